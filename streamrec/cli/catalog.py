@@ -7,8 +7,9 @@ from streamrec.cli.flags import KAFKA, with_settings
 from streamrec.datasets.catalog import Row, read_catalog
 from streamrec.errors import InputError
 from streamrec.kafka.admin import Admin
-from streamrec.service.decoding import FIRST_MILLISECONDS, Rejected, parse, read_time
-from streamrec.service.entries import MAX_ENTRY_BYTES, read_entry
+from streamrec.service.catalog_file import checked
+from streamrec.service.decoding import Rejected, parse
+from streamrec.service.entries import MAX_ENTRY_BYTES
 from streamrec.service.replaying import outlet_for
 from streamrec.service.settings import Settings
 
@@ -37,22 +38,10 @@ def load(settings: Settings, file: Path) -> None:
 
 
 def _message(row: Row) -> tuple[bytes, bytes]:
-    where, fields = row
+    fields = checked(row)
+    value = orjson.dumps(fields)
     try:
-        item, _ = read_entry(fields)
-        dated = [name for name in ("published", "expires") if fields.get(name) is not None]
-        value = orjson.dumps(
-            fields | {"item": item} | {name: _time(fields[name], name) for name in dated}
-        )
         parse(value, MAX_ENTRY_BYTES)
     except Rejected as reason:
-        raise InputError(f"{where}: {reason}.") from None
-    return item.encode(), value
-
-
-def _time(value: object, name: str) -> int:
-    """As epoch seconds, 20301231 or a spreadsheet's day number would expire an item for good."""
-    time = read_time(value, name)
-    if time < FIRST_MILLISECONDS:
-        raise Rejected(f"invalid time: {name} {value!r} is before 1973. Write it like 2030-12-31")
-    return time
+        raise InputError(f"{row[0]}: {reason}.") from None
+    return fields["item"].encode(), value

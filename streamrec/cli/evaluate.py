@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from streamrec.cli.files import dataset_options
+from streamrec.cli.files import catalog_option, dataset_options
 from streamrec.cli.flags import ENGINE, MODELS_NOTE, with_settings
 from streamrec.cli.method import method_options, plan_for
 from streamrec.cli.terminal import print_json, progress
@@ -14,6 +14,7 @@ from streamrec.errors import Fault, InputError
 from streamrec.evaluation import table
 from streamrec.evaluation.comparison import compare
 from streamrec.evaluation.protocols import Method
+from streamrec.service.catalog_file import read_terms
 from streamrec.service.settings import Settings
 
 _OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, path_type=Path)
@@ -37,6 +38,7 @@ _OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, path_type=Pa
 @click.option(
     "--per-event", type=_OUTPUT, metavar="FILE", help="Save each rank, as CSV or FILE.parquet."
 )
+@catalog_option
 @method_options
 @dataset_options
 def evaluate(
@@ -45,6 +47,7 @@ def evaluate(
     served: bool | None,
     report: Path | None,
     per_event: Path | None,
+    catalog: Path | None,
     protocol: str | None,
     sample: float,
     as_json: bool,
@@ -67,9 +70,10 @@ def evaluate(
         if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
             raise InputError(f"cannot write {path}: {path.parent} is not a folder open to writing")
 
+    entries = read_terms(catalog, settings) if catalog else None
     dataset = read_dataset()
     with progress("Evaluating", len(dataset.events)) as advance:
-        comparison = compare(dataset, plan, method, settings.workers, advance)
+        comparison = compare(dataset, plan, method, settings.workers, advance, entries)
     if as_json:
         print_json(comparison.summary)
     else:

@@ -41,6 +41,13 @@ _COLUMN_FLAGS: dict[str, dict[str, Any]] = {
 }
 _FIELDS = [flag.split("/")[0].removeprefix("--").replace("-", "_") for flag in _COLUMN_FLAGS]
 
+catalog_option = click.option(
+    "--catalog",
+    type=click.Path(readable=False, path_type=Path),
+    metavar="FILE",
+    help="Items, as `catalog load` takes them. Each is known from its `published` time on.",
+)
+
 
 def dataset_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Give a command FILE..., --limit and the column flags, as one keyword: `read_dataset`.

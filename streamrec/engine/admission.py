@@ -19,7 +19,7 @@ from streamrec.state.randomness import draw, mix
 from streamrec.state.rows import SIZE, START, Rows, append, find, keep_last, read
 
 # An earlier time, in 1973, is taken for a broken clock and makes no item old.
-_PLAUSIBLE = 100_000_000_000
+PLAUSIBLE = 100_000_000_000
 
 
 class Ledger(NamedTuple):
@@ -96,7 +96,7 @@ def _number_users(ledger: Ledger, batch: Batch, events: Events) -> None:
 @part
 def _note_sighting(ledger: Ledger, shelf: Shelf, user: int, item: int, time: int) -> None:
     ledger.user_seen[user] = ledger.item_seen[item] = ledger.learned[0]
-    if ledger.item_born[item] == 0 and time >= _PLAUSIBLE:
+    if ledger.item_born[item] == 0 and time >= PLAUSIBLE:
         ledger.item_born[item] = time
     if shelf.exclusive and not shelf.stocked[item]:
         shelf.hidden[item] = True

@@ -14,6 +14,7 @@ from streamrec.engine import UNSCORED, Engine, Plan
 from streamrec.evaluation import prequential, table
 from streamrec.evaluation.protocols import Method
 from streamrec.evaluation.result import WINDOW, Result
+from streamrec.evaluation.stocking import Catalog
 from streamrec.evaluation.training import Advance
 
 # Rows turned into text at a time, so that hashing needs little memory.
@@ -84,12 +85,19 @@ def compare(
     method: Method,
     workers: int = 1,
     advance: Advance = lambda _: None,
+    catalog: Catalog | None = None,
 ) -> Comparison:
     events = dataset.events
     plan = method.applied(plan, events)
     with Engine(plan, workers) as engine:
         results = prequential.evaluate(
-            engine, events, method.scored_from, advance, served=method.served, sample=method.sample
+            engine,
+            events,
+            method.scored_from,
+            advance,
+            served=method.served,
+            sample=method.sample,
+            catalog=catalog,
         )
     return Comparison(dataset, plan, method, workers, results)
 

@@ -9,6 +9,7 @@ from streamrec.engine import ANSWER, FRESH, LEARN, Engine
 from streamrec.engine.memory import Memory, Seat
 from streamrec.evaluation.diversity import Followers, diversity
 from streamrec.evaluation.result import Course, Result
+from streamrec.evaluation.stocking import Catalog, Stocking
 from streamrec.evaluation.training import Advance, as_batch, strides
 from streamrec.evaluation.watch import Mark, Watch
 from streamrec.state.arrays import Mask, Numbers
@@ -22,6 +23,7 @@ def evaluate(
     *,
     served: bool = False,
     sample: float = 1.0,
+    catalog: Catalog | None = None,
 ) -> list[Result]:
     """Learn all `events`, and from the fraction `start` on score those of a `sample` of the users.
 
@@ -39,9 +41,10 @@ def evaluate(
     watch = Watch(engine, items, scored)
     shape = (len(engine.plan.models), len(events))
     ranks, served_ranks = np.empty(shape, np.int16), np.empty(shape, np.int16)
-    began = 0.0
+    stocking, began = Stocking(engine, catalog, stream.times), 0.0
     # Steps fall in the same places wherever scoring starts, so `start` cannot change the model.
     for at, stop in strides(engine, len(events)):
+        stocking.advance(at)
         if at <= first < stop:
             watch.mark(at)
             began = time.perf_counter()
@@ -61,7 +64,7 @@ def evaluate(
             ranks=ranks[place],
             served=served_ranks[place] if served else None,
             diversity=diversity(followers, watch.lists[place]),
-            coverage=float(watch.listed[place].sum() / items.max()),
+            coverage=float(watch.listed[place, 1:].sum() / items.max()),
             edges=seat.model.edges(),
             bytes=_bytes(engine.memory, seat),
             update_us=1e6 * float(closing.updating[place] - opening.updating[place]) / timed,

@@ -1,0 +1,39 @@
+"""A catalog over the course of a dataset: entries come when published and go when they expire."""
+
+from collections.abc import Mapping
+
+from streamrec.engine import Engine
+from streamrec.engine.admission import PLAUSIBLE
+from streamrec.engine.plan import MAX_BATCH
+from streamrec.engine.shelf import NEXT_EXPIRY, NO_EXPIRY, Terms
+from streamrec.state.arrays import Ints
+
+Catalog = Mapping[str, Terms]
+
+
+class Stocking:
+    """`times` are the events'. If they are no dates, all entries are there from the start."""
+
+    def __init__(self, engine: Engine, catalog: Catalog | None, times: Ints) -> None:
+        self._engine, self._times = engine, times
+        self._dated = times.max(initial=0) >= PLAUSIBLE
+        # The next to be published is last.
+        self._waiting = sorted((catalog or {}).items(), key=lambda one: one[1].published)[::-1]
+
+    def advance(self, at: int) -> None:
+        """Call it before the step that begins with event `at`."""
+        now, due = int(self._times[at]), {}
+        horizon = max(now, 0) if self._dated else NO_EXPIRY
+        while self._waiting and self._waiting[-1][1].published <= horizon:
+            item, terms = self._waiting.pop()
+            due[item] = terms
+        if due or 0 < self._engine.memory.shelf.facts[NEXT_EXPIRY] <= now:
+            self._engine.settle()
+            stock_up(self._engine, due, now)
+
+
+def stock_up(engine: Engine, entries: Mapping[str, Terms | None], now: int) -> None:
+    """Change any number of entries."""
+    pairs = list(entries.items())
+    for start in range(0, max(len(pairs), 1), MAX_BATCH):
+        engine.stock(dict(pairs[start : start + MAX_BATCH]), now)

@@ -1,0 +1,17 @@
+"""`evaluate --catalog`."""
+
+import polars as pl
+
+
+def test_entries_hold_from_their_publication_until_they_expire(command, file, events, tmp_path):
+    middle = events["timestamp"][len(events) // 2]
+    catalog, ranks = tmp_path / "items.csv", tmp_path / "ranks.csv"
+    catalog.write_text(
+        f"item,available,published,expires\ni1,false,,\ni2,false,{middle},\ni3,true,,{middle}\n"
+    )
+    command("evaluate", file, "--model", "markov", "--catalog", catalog, "--per-event", ranks)
+    hits = pl.read_csv(ranks).filter(pl.col("markov") > 0)
+    last_hit = dict(hits.group_by("item").agg(pl.col("timestamp").max()).iter_rows())
+    assert "i1" not in last_hit
+    # An entry takes effect between steps, and one of these lasts under a minute.
+    assert max(last_hit["i2"], last_hit["i3"]) < middle + 60_000 < last_hit["i4"]
