@@ -10,7 +10,7 @@ def test_entries_hold_from_their_publication_until_they_expire(command, file, ev
         f"item,available,published,expires\ni1,false,,\ni2,false,{middle},\ni3,true,,{middle}\n"
     )
     command("evaluate", file, "--model", "markov", "--catalog", catalog, "--per-event", ranks)
-    hits = pl.read_csv(ranks).filter(pl.col("markov") > 0)
+    hits = pl.read_csv(ranks, infer_schema_length=None).filter(pl.col("markov") > 0)
     last_hit = dict(hits.group_by("item").agg(pl.col("timestamp").max()).iter_rows())
     assert "i1" not in last_hit
     # An entry takes effect between steps, and one of these lasts under a minute.
