@@ -2,11 +2,19 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from streamrec.errors import InputError
+
+
+def _split(value: Any) -> Any:
+    return value.split(";") if isinstance(value, str) else value
+
+
+# A variable gives several with semicolons between.
+Words = Annotated[tuple[str, ...], BeforeValidator(_split)]
 
 
 class Options(BaseModel):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from streamrec.api.inputs import Data, dataset_of, plan_of
+from streamrec.api.inputs import Data, UrlSettings, dataset_of, plan_of
 from streamrec.datasets import Columns
 from streamrec.errors import InputError
 from streamrec.evaluation.comparison import Comparison, compare
@@ -26,12 +26,13 @@ def evaluate(
     top: int = 20,
     batch: int | None = None,
     seed: int = 0,
+    urls: UrlSettings = False,
 ) -> Comparison:
     """What `streamrec evaluate` does. The result prints as its table."""
     flags = {"protocol": protocol, "start": start, "sample": sample, "served": served}
     method = Method.parse(flags, "")
-    plan = plan_of(models, top=top, seed=seed, batch=method.batch(batch))
-    return compare(dataset_of(data, columns), plan, method)
+    plan = plan_of(models, top=top, seed=seed, batch=method.batch(batch), urls=urls)
+    return compare(dataset_of(data, columns, plan.urls), plan, method)
 
 
 def register(name: str, model: type[Model[Any]]) -> None:

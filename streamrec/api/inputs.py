@@ -13,9 +13,12 @@ from streamrec.datasets import Columns, Dataset, read_events
 from streamrec.engine import Plan
 from streamrec.errors import InputError
 from streamrec.service.settings import Settings
+from streamrec.urls import UrlOptions
 
 # A path or several, a dataset, a data frame, or rows of (user, item) or (user, item, time).
 Data = str | os.PathLike[str] | Dataset | pl.DataFrame | Iterable[Any]
+# Whether items are URLs, or the settings of the table `[urls]`.
+UrlSettings = bool | Mapping[str, Any]
 _ROLES = ("user", "item", "timestamp")
 
 
@@ -24,13 +27,16 @@ def plan_of(models: str | Iterable[str], **settings: Any) -> Plan:
     return Settings.parse({"model": labels, **settings}, "").plan()
 
 
-def dataset_of(data: Data, columns: Columns | None) -> Dataset:
+def dataset_of(data: Data, columns: Columns | None, urls: UrlOptions) -> Dataset:
     if isinstance(data, Dataset):
-        return data
+        if not urls.enabled:
+            return data
+        # It may have been read without the option, and cleaning twice changes nothing.
+        data, columns = data.events, Columns(time_format="ms")
     if isinstance(data, str | os.PathLike):
         data = [data]
     if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):
-        return read_events([Path(path) for path in data], columns=columns or Columns())
+        return read_events([Path(path) for path in data], columns=columns or Columns(), urls=urls)
 
     frame = _frame(data)
     if columns is None:
@@ -40,7 +46,7 @@ def dataset_of(data: Data, columns: Columns | None) -> Dataset:
         path = Path(folder) / "events.parquet"
         frame.write_parquet(path)
         try:
-            dataset = read_events([path], columns=columns)
+            dataset = read_events([path], columns=columns, urls=urls)
         except InputError as error:
             raise InputError(str(error).replace(str(path), "the data")) from None
     return replace(dataset, description=dataset.description.replace(str(path), "memory"))

@@ -2,10 +2,11 @@
 
 import weakref
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from streamrec.api.inputs import Data, dataset_of, plan_of
+from streamrec.api.inputs import Data, UrlSettings, dataset_of, plan_of
 from streamrec.datasets import Columns
 from streamrec.engine import Engine
 from streamrec.engine.desk import Desk, Query
@@ -15,6 +16,7 @@ from streamrec.models.registry import DEFAULT_MODEL
 from streamrec.state import checkpoint
 from streamrec.state.checkpoint import Checkpoint, Damaged
 from streamrec.state.directory import StateDirectory
+from streamrec.urls import Refused, Urls
 
 Id = str | int
 
@@ -29,18 +31,24 @@ class Recommender:
         top: int = 20,
         batch: int = 256,
         seed: int = 0,
+        urls: UrlSettings = False,
         _resumed: Checkpoint | None = None,
     ) -> None:
         # A model that was allowed more than the usual limits must not be cut down by loading it.
         limits = _resumed.facts["room"] if _resumed else {}
-        plan = plan_of(model, top=top, batch=batch, seed=seed, limits=limits)
+        plan = plan_of(model, top=top, batch=batch, seed=seed, limits=limits, urls=urls)
+        self._urls = Urls(plan.urls)
+        self.last_read = ""
+        """What the latest `learn` took, and what it left out."""
         self._engine = Engine(plan, checkpoint=_resumed)
         self._desk = Desk(self._engine.memory)
         weakref.finalize(self, self._engine.__exit__)
 
     def learn(self, data: Data, *, columns: Columns | None = None) -> Self:
         """Learn events in time order, after all that were learned before."""
-        train(self._engine, dataset_of(data, columns).events)
+        dataset = dataset_of(data, columns, self._urls.options)
+        train(self._engine, dataset.events)
+        self.last_read = dataset.description
         return self
 
     def recommend(
@@ -57,10 +65,18 @@ class Recommender:
             size=min(n or self._engine.plan.top, self._engine.memory.item_ids.count),
             now=0,  # Before any event, so that the user counts as still in their visit.
             user=None if user is None else str(user),
-            trail=list(map(str, trail)),
+            trail=self._pages(map(str, trail)),
         )
         answer = self._desk.answer(query)
         return list(zip(answer.items, answer.scores, strict=True))
+
+    def _pages(self, items: Iterable[str]) -> list[str]:
+        """A refused URL is as unknown as any item that was never learned."""
+        pages = []
+        for item in items:
+            with suppress(Refused):
+                pages.append(self._urls.page(item))
+        return pages
 
     def save(self, directory: str | Path) -> Path:
         """Add a checkpoint to a state directory, from which `streamrec run` can start too."""
@@ -73,7 +89,8 @@ class Recommender:
         """The first model in a checkpoint, or in the newest one of a state directory."""
         stored = _open(Path(path))
         label, top = stored.facts["models"][0]["label"], stored.facts["top"]
-        return cls(label, top=top, batch=batch, seed=seed, _resumed=stored)
+        urls = stored.facts.get("urls", False)
+        return cls(label, top=top, batch=batch, seed=seed, urls=urls, _resumed=stored)
 
     @property
     def facts(self) -> dict[str, Any]:

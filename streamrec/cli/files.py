@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 import structlog
 
+from streamrec.urls import UrlOptions
+
 if TYPE_CHECKING:
     from streamrec.datasets import Dataset
 
@@ -20,6 +22,10 @@ _COLUMN_FLAGS: dict[str, dict[str, Any]] = {
         "help": "The column of times. DATE+CLOCK joins two; 'none' keeps the order of the rows.",
     },
     "--type": {"metavar": "COLUMN", "help": "The column of event types; 'none' ignores it."},
+    "--referrer": {
+        "metavar": "COLUMN",
+        "help": "The column of items that events came from; 'none' ignores it.",
+    },
     "--rating": {"metavar": "COLUMN", "help": "The column that --min-rating looks at."},
     "--min-rating": {"type": float, "metavar": "X", "help": "Keep the rows rated X or more."},
     "--time-format": {
@@ -52,13 +58,16 @@ catalog_option = click.option(
 def dataset_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Give a command FILE..., --limit and the column flags, as one keyword: `read_dataset`.
 
-    The command calls it when it is ready, so that cheaper checks can fail first.
+    The command calls it when it is ready, so that cheaper checks can fail first. It goes under
+    `with_settings`, whose `urls` it follows.
     """
 
     @wraps(command)
     def wrapper(*args: Any, files: tuple[Path, ...], limit: int | None, **options: Any) -> Any:
         said = {field: options.pop(field) for field in _FIELDS}
-        return command(*args, read_dataset=partial(_read, files, limit, said), **options)
+        urls = options["settings"].urls if "settings" in options else UrlOptions()
+        read = partial(_read, files, limit, said, urls)
+        return command(*args, read_dataset=read, **options)
 
     path = click.Path(allow_dash=True, readable=False, path_type=Path)
     parameters = [
@@ -74,9 +83,11 @@ def dataset_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return decorated
 
 
-def _read(files: tuple[Path, ...], limit: int | None, said: dict[str, Any]) -> "Dataset":
+def _read(
+    files: tuple[Path, ...], limit: int | None, said: dict[str, Any], urls: UrlOptions
+) -> "Dataset":
     from streamrec.datasets import Columns, read_events
 
-    dataset = read_events(files, columns=Columns(**said), limit=limit)
+    dataset = read_events(files, columns=Columns(**said), limit=limit, urls=urls)
     structlog.get_logger().info(f"Read {dataset.description}")
     return dataset

@@ -9,11 +9,12 @@ import click
 
 from streamrec.models.registry import MODELS
 from streamrec.service.settings import Settings, load_settings
+from streamrec.urls import UrlOptions
 
 Command = Callable[..., Any]
 
 KAFKA = ("bootstrap", "prefix")
-ENGINE = ("model", "top", "seed", "workers", "batch")
+ENGINE = ("model", "top", "seed", "workers", "batch", "urls")
 MODELS_NOTE = f"Models: {', '.join(MODELS)}. `streamrec models` lists their options."
 
 _METAVARS = {
@@ -56,6 +57,9 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
 
 
 def _flag(name: str) -> Callable[[Command], Command]:
+    if name == "urls":
+        meaning = UrlOptions.model_fields["enabled"].description
+        return click.option("--urls/--no-urls", default=None, help=meaning)
     field = Settings.model_fields[name]
     default = field.default[0] if name == "model" else field.default
     return click.option(

@@ -16,7 +16,7 @@ _POSITIVE = click.FloatRange(1e-6, 1e12)
 
 
 @click.command()
-@with_settings(*KAFKA, "delivery")
+@with_settings(*KAFKA, "delivery", "urls")
 @click.option("--rate", type=_POSITIVE, metavar="EVENTS_PER_S", help="Send at a steady rate.")
 @click.option(
     "--speed", type=_POSITIVE, metavar="FACTOR", help="Send at this multiple of the recorded pace."

@@ -4,15 +4,21 @@ import re
 
 import polars as pl
 
+from streamrec.datasets.dataset import Columns
+from streamrec.datasets.names import plain
 from streamrec.datasets.source import Source
 from streamrec.datasets.table import FLAW, PLACE, Table
+from streamrec.urls import UrlOptions, site_of
 
 _QUOTED = r'(?:[^"\\]|\\.)*'
 # The agent needs no closing quote, because servers cut long lines short.
 _LINE = (
-    r"^(?:\S+ )?(?P<address>\S+) \S+ (?P<login>\S+) \[(?P<time>[^\]]+)\] "
-    rf'"(?P<request>{_QUOTED})" (?P<status>[0-9]{{3}}) \S+(?: "{_QUOTED}" "(?P<agent>{_QUOTED}))?'
+    r"^(?:(?P<host>\S+) )?(?P<address>\S+) \S+ (?P<login>\S+) \[(?P<time>[^\]]+)\] "
+    rf'"(?P<request>{_QUOTED})" (?P<status>[0-9]{{3}}) \S+'
+    rf'(?: "(?P<referrer>{_QUOTED})" "(?P<agent>{_QUOTED}))?'
 )
+_HOST = r"(?i)^([a-z0-9.-]+\.[a-z]{2,})(?::[0-9]+)?$"
+_REFERRER = r"(?i)^https?://(?:www\.)?(?P<site>[^/?#]+)(?P<path>[^?#]*)(?P<query>[^#]*)"
 _ASSET = (
     r"(?i)\.(css|m?js|map|json|xml|xsl|rss|atom|txt|webmanifest|wasm"
     r"|png|jpe?g|gif|ico|svg|webp|avif|bmp|tiff?|woff2?|ttf|otf|eot"
@@ -31,7 +37,7 @@ def is_access_log(source: Source) -> bool:
     return any(re.match(_LINE, line[:10_000]) for line in source.head(5))
 
 
-def read_access_log(source: Source) -> Table:
+def read_access_log(source: Source, said: Columns, urls: UrlOptions) -> Table:
     line, agent, url = pl.col("line"), pl.col("agent"), pl.col("url")
     unreadable = "'" + line.str.head(80) + "' is not in common or combined log format"
     requests = (
@@ -46,6 +52,8 @@ def read_access_log(source: Source) -> Table:
             pl.concat_str("address", agent, separator=" ", ignore_nulls=True).alias("browser"),
             pl.col("login").replace("-", None),
             url.alias("page_and_query"),
+            "referrer",
+            pl.col("host").str.extract(_HOST).str.to_lowercase(),
             PLACE,
             pl.when(pl.col("status").is_null()).then(unreadable).alias(FLAW),
             _reason_to_leave_out().alias("reason"),
@@ -56,7 +64,29 @@ def read_access_log(source: Source) -> Table:
     left_out = ", ".join(f"{reason} {count:,}" for reason, count in reasons.iter_rows())
     pages = requests.filter(pl.col("reason").is_null()).drop("reason")
     notes = [f"left out: {left_out}"] if left_out else []
-    return Table(source.name, "web server log", pages.lazy(), notes=notes)
+    with_query = urls.enabled or plain(said.item or "") == "page_and_query"
+    pages = _with_own_referrers(pages, urls.site, with_query)
+    if urls.enabled:  # Cleaning decides about queries, and each virtual host is a site.
+        origin = ("https://" + pl.col("host")).fill_null("")
+        pages = pages.with_columns(page=origin + pl.col("page_and_query"))
+    unused = ["host"] if pages["referrer"].count() or said.referrer else ["host", "referrer"]
+    return Table(source.name, "web server log", pages.drop(unused).lazy(), notes=notes)
+
+
+def _with_own_referrers(pages: pl.DataFrame, home: str | None, with_query: bool) -> pl.DataFrame:
+    """Keep the referrers that are pages of this log, as paths like theirs.
+
+    A log seldom says whose it is. Then it belongs to the host that refers from most of its pages.
+    """
+    parts = pages["referrer"].str.extract_groups(_REFERRER).struct.unnest()
+    sites, paths = parts["site"].str.to_lowercase(), parts["path"].replace("", "/")
+    logged = paths.is_in(pages["page"].drop_nulls().unique().implode())
+    # Every site has a front page, so a referrer from one says nothing.
+    witnesses = pl.DataFrame([sites, paths]).filter(logged & (paths != "/")).unique()
+    likeliest = witnesses["site"].mode().sort().first()
+    own = pages["host"].str.strip_prefix("www.").fill_null(site_of(home or "") or likeliest or "")
+    referrers = paths + parts["query"] if with_query else paths
+    return pages.with_columns(referrer=pl.when(logged & (sites == own)).then(referrers))
 
 
 def _reason_to_leave_out() -> pl.Expr:

@@ -4,8 +4,7 @@ import polars as pl
 
 from streamrec.datasets.table import PLACE, Rows, counted
 from streamrec.errors import InputError
-
-_LONGEST_ID = 1024
+from streamrec.state.ids import MAX_ID_BYTES
 
 
 def convert_ids(rows: Rows, role: str) -> None:
@@ -25,8 +24,16 @@ def convert_ids(rows: Rows, role: str) -> None:
         missing &= ~pl.col("type").cast(pl.String).is_in(["erase", "request"]).fill_null(False)
         rows.frame = rows.frame.with_columns(pl.col(role).fill_null(""))
     rows.reject(missing, other, f"the {role} is missing, and the {other} is {{quoted}}", advice)
-    too_long = f"the {role} {{quoted}} is longer than {_LONGEST_ID:,} bytes"
-    rows.reject(size > _LONGEST_ID, role, too_long, advice)
+    too_long = f"the {role} {{quoted}} is longer than {MAX_ID_BYTES:,} bytes"
+    rows.reject(size > MAX_ID_BYTES, role, too_long, advice)
+
+
+def convert_referrers(rows: Rows) -> None:
+    """Make the column text, as `convert_ids` would. No referrer is a reason to stop."""
+    ids = pl.col("referrer")
+    if rows.frame.schema["referrer"].is_float():
+        ids = pl.when(ids == ids.round()).then(ids).cast(pl.Int64, strict=False)
+    rows.frame = rows.frame.with_columns(ids.cast(pl.String))
 
 
 def reject_totals(rows: Rows) -> None:

@@ -34,6 +34,8 @@ class Columns:
     """Whether delimited text begins with column names, where its first row does not show it."""
     skip_bad_rows: bool = False
     """Leave out and count the rows that cannot be read, instead of stopping at the first."""
+    referrer: str | None = None
+    """The item that an event came from. `none` ignores a column that would be recognised."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,6 @@ class Dataset:
     """Events in time order."""
 
     events: pl.DataFrame
-    """`user` and `item` (text), `timestamp` (epoch milliseconds), and `type` if there is one."""
+    """`user` and `item` (text), `timestamp` (epoch milliseconds), perhaps `type` and `referrer`."""
     description: str
     """One line that says what was taken."""

@@ -57,16 +57,16 @@ def parse_dates(text: pl.Series, order: DateOrder | None) -> pl.Series:
     if times.null_count() == len(times) and not _fitting(_trimmed(sample), patterns):
         return times
 
-    todo = (times.is_null() & text.is_not_null()).arg_true()
-    rest = _trimmed(text.gather(todo))
+    unread = (times.is_null() & text.is_not_null()).arg_true()
+    rest = _trimmed(text.gather(unread))
     likely = _fitting(rest.head(_SAMPLE), patterns)
     for pattern in dict.fromkeys(likely + patterns):
         if rest.is_empty():
             break
         parsed = parse_pattern(rest, pattern)
         if parsed.count():
-            times.scatter(todo, parsed)
-            todo, rest = todo.filter(parsed.is_null()), rest.filter(parsed.is_null())
+            times.scatter(unread, parsed)
+            unread, rest = unread.filter(parsed.is_null()), rest.filter(parsed.is_null())
     return times
 
 

@@ -73,7 +73,8 @@ def _field(line: str, path: str) -> object:
 def _shape(lines: pl.Series, said: Columns) -> dict[str, Any]:
     """The fields, as a tree. A sample shows most, and a search finds rare ones that matter."""
     sample = [*lines.head(_SAMPLE_LINES), *lines.gather_every(len(lines) // _SAMPLE_LINES + 1)]
-    for name in filter(None, (said.type or "type", said.rating, said.user, said.item, said.time)):
+    optional = (said.type or "type", said.referrer or "referrer", said.rating)
+    for name in filter(None, (*optional, said.user, said.item, said.time)):
         key = f'"{name.rpartition(".")[2]}"'
         sample.extend(lines.filter(lines.str.contains(key, literal=True)).head(1))
     shape: dict[str, Any] = {}

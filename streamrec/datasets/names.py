@@ -23,6 +23,7 @@ _PATTERNS = {
         r"type|(event|interaction|action|behaviou?r)_?type",
         r"event(_?name)?|action|interaction|behaviou?r",
     ],
+    "referrer": [r"(http_|page_|document_)?referr?er(_?(id|url))?"],
     "rating": [r"rating|stars", r"\w+_rating|score|overall"],
 }
 

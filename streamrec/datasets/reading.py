@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from streamrec.datasets import cells
+from streamrec.datasets import cells, pages
 from streamrec.datasets.access_log import is_access_log, read_access_log
 from streamrec.datasets.dataset import Columns, Dataset
 from streamrec.datasets.delimited import read_delimited
@@ -17,7 +17,9 @@ from streamrec.datasets.source import Source, as_text, load
 from streamrec.datasets.table import FLAW, PLACE, Rows, Table, counted, named
 from streamrec.datasets.times import convert_times
 from streamrec.errors import InputError
+from streamrec.urls import UrlOptions, Urls
 
+_EVENT = ("user", "item", "timestamp", "type", "referrer")
 _UNTIMED_START = 946_684_800_000
 """Rows without times are set a second apart from 2000-01-01 on."""
 
@@ -37,6 +39,7 @@ def read_events(
     *,
     columns: Columns = Columns(),  # noqa: B008 - it is frozen
     limit: int | None = None,
+    urls: UrlOptions = UrlOptions(),  # noqa: B008
 ) -> Dataset:
     """Read files as one dataset, sorted by time. Ties keep the order of the files and their rows.
 
@@ -47,7 +50,8 @@ def read_events(
         raise InputError("No file was given. Name one, or - for standard input.")
     if limit is not None and limit < 1:
         raise InputError(f"--limit {limit} leaves no events. Give 1 or more.")
-    parts = [_read_file(Path(path), columns) for path in paths]
+    cleaner = Urls(urls)
+    parts = [_read_file(Path(path), columns, cleaner) for path in paths]
     events = pl.concat([part.events for part in parts], how="diagonal")
     if events.is_empty():
         cause = "No row is left" if any(part.notes for part in parts) else "There are no rows"
@@ -61,16 +65,27 @@ def read_events(
     taken = counted(len(events), "event")
     if limit is not None and limit < len(events):
         events, taken = events.head(limit), f"the first {limit:,} of {taken}"
-    return Dataset(events.rechunk(), f"{taken} from {_describe(parts)}")
+    description = f"{taken} from {_describe(parts)}"
+    if "referrer" in events.columns:
+        given = (events["referrer"] != "").sum()
+        events = pages.clean_referrers(events, cleaner)
+        kept = events["referrer"].count() if "referrer" in events.columns else 0
+        if kept < given:
+            description += f"; dropped {counted(int(given) - kept, 'referrer')} of {given:,}"
+    return Dataset(events.rechunk(), description)
 
 
-def _read_file(path: Path, said: Columns) -> _Part:
-    rows, roles, form = _read_rows(load(path), said)
+def _read_file(path: Path, said: Columns, urls: Urls) -> _Part:
+    rows, roles, form = _read_rows(load(path), said, urls.options)
     rows.reject(pl.col(FLAW).is_not_null(), FLAW, "{value}")
     cells.require_single_values(rows, roles)
     cells.reject_totals(rows)
     cells.convert_ids(rows, "user")
+    if urls.options.enabled:
+        pages.clean_items(rows, urls)
     cells.convert_ids(rows, "item")
+    if "referrer" in roles:
+        cells.convert_referrers(rows)
     if "clock" in roles:
         rows.frame = rows.frame.with_columns(time=pl.concat_str("time", "clock", separator=" "))
         roles["time"] += "+" + roles.pop("clock")
@@ -83,32 +98,32 @@ def _read_file(path: Path, said: Columns) -> _Part:
     if said.min_rating is not None:
         cells.keep_rated(rows, said.min_rating)
 
-    kept = [name for name in ("user", "item", "timestamp", "type") if name in rows.frame.columns]
+    kept = [name for name in _EVENT if name in rows.frame.columns]
     how = ", ".join(f"{role}={column}" for role, column in roles.items())
     return _Part(rows.name, rows.frame.select(kept), f"{form}; {how}", rows.notes)
 
 
-def _read_rows(source: Source, said: Columns) -> tuple[Rows, dict[str, str], str]:
+def _read_rows(source: Source, said: Columns, urls: UrlOptions) -> tuple[Rows, dict[str, str], str]:
     """The chosen columns under the names of their roles, which those were, and the file's form."""
     try:
         try:
-            return _choose(_read_table(source, said, tidy=False), said)
+            return _choose(_read_table(source, said, urls, tidy=False), said)
         except pl.exceptions.PolarsError:
             # Polars is quick, but strict, and does not say on which line it gave up.
-            return _choose(_read_table(source, said, tidy=True), said)
+            return _choose(_read_table(source, said, urls, tidy=True), said)
     except pl.exceptions.PolarsError as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{source.name} cannot be read ({cause}). Export it again.") from None
 
 
-def _read_table(source: Source, said: Columns, *, tidy: bool) -> Table:
+def _read_table(source: Source, said: Columns, urls: UrlOptions, *, tidy: bool) -> Table:
     if is_parquet(source):
         return read_parquet(source)
     text = as_text(source)
     if is_json(text):
         return read_json_lines(text, said, tidy=tidy)
     if is_access_log(text):
-        return read_access_log(text)
+        return read_access_log(text, said, urls)
     return read_delimited(text, said, tidy=tidy)
 
 

@@ -25,6 +25,8 @@ def assign_roles(table: Table, said: Columns) -> dict[str, str]:
         roles |= picker.time(said.time)
     if said.type != NONE and (column := picker.find("type", said.type)):
         roles["type"] = column
+    if said.referrer != NONE and (column := picker.find("referrer", said.referrer)):
+        roles["referrer"] = column
     if said.min_rating is not None:
         roles["rating"] = picker.require("rating", said.rating)
     elif said.rating:

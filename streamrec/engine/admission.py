@@ -10,6 +10,7 @@ import numpy as np
 
 from streamrec.engine.batch import DISLIKE, LEARN, Batch
 from streamrec.engine.shelf import Shelf
+from streamrec.engine.sites import Sites, place
 from streamrec.models.contract import NEVER, Asks, Events
 from streamrec.state.arrays import NOBODY, Ints
 from streamrec.state.id_table import IdTable, fetch_ahead, number_of
@@ -33,6 +34,7 @@ class Ledger(NamedTuple):
     user_seen: Ints  # how many events had been learned, with the latest that named them
     item_seen: Ints
     item_born: Ints  # the time of its first event
+    sites: Sites
     learned: Ints
     history_limit: int
     seed: int
@@ -48,7 +50,10 @@ def admit(
         learns, dislikes = batch.duties[event] & LEARN != 0, batch.duties[event] & DISLIKE != 0
         user, time, serial = events.user[event], batch.times[event], ledger.learned[0]
         item = number_of(ledger.item_ids, batch.items, event, learns or dislikes)
-        source = number_of(ledger.item_ids, batch.referrers, event, learns)
+        # Only a URL can have been checked for being the site's own. Other referrers must be known.
+        source = number_of(ledger.item_ids, batch.referrers, event, learns and ledger.sites.apart)
+        place(ledger.sites, ledger.item_ids, item)
+        place(ledger.sites, ledger.item_ids, source)
 
         # A late event has no gap, and the next is measured from it, so no clock can stick.
         known = histories.heads[user, SIZE] > 0
@@ -59,6 +64,8 @@ def admit(
                 ledger.item_seen[source] = serial + 1
             elif known:
                 source = histories.keys[before.stop[event] - 1]
+            if ledger.sites.apart and ledger.sites.of[source] != ledger.sites.of[item]:
+                source = NOBODY
             append(histories, user, item, idle)
             keep_last(histories, user, ledger.history_limit)
             ledger.user_time[user], idle = time, 0.0
@@ -96,7 +103,9 @@ def _number_users(ledger: Ledger, batch: Batch, events: Events) -> None:
 @part
 def _note_sighting(ledger: Ledger, shelf: Shelf, user: int, item: int, time: int) -> None:
     ledger.user_seen[user] = ledger.item_seen[item] = ledger.learned[0]
-    if ledger.item_born[item] == 0 and time >= PLAUSIBLE:
+    # A page's spellings may come in any order, and it is as old as the oldest.
+    older = ledger.sites.apart and time < ledger.item_born[item]
+    if (ledger.item_born[item] == 0 or older) and time >= PLAUSIBLE:
         ledger.item_born[item] = time
     if shelf.exclusive and not shelf.stocked[item]:
         shelf.hidden[item] = True

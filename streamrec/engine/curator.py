@@ -9,6 +9,7 @@ import numpy as np
 
 from streamrec.engine.memory import Memory
 from streamrec.engine.shelf import BOOSTED, ENTRIES, PICKS, Shelf
+from streamrec.engine.sites import Fence
 from streamrec.models.contract import Asks, Lists, Model, Rules, trail_of
 from streamrec.state import rows
 from streamrec.state.arrays import Floats, Mask, Numbers
@@ -31,8 +32,15 @@ class Curator:
         self._memory = memory
         self._hidden = np.zeros(memory.items.capacity, np.bool_)
         self._taken = np.zeros(memory.items.capacity, np.bool_)
+        self.fence = Fence(memory.ledger.sites, memory.item_ids.table)
 
     def rank(
+        self, model: Model[Any], asks: Asks, which: Numbers, rules: Rules, lists: Lists
+    ) -> None:
+        for lot, confined in self.fence.split(asks, which, rules):
+            self._rank_on_one_site(model, asks, lot, confined, lists)
+
+    def _rank_on_one_site(
         self, model: Model[Any], asks: Asks, which: Numbers, rules: Rules, lists: Lists
     ) -> None:
         dislikes = self._memory.ledger.dislikes

@@ -10,6 +10,7 @@ from streamrec.engine.curator import Curator, empty_lists
 from streamrec.engine.memory import Memory
 from streamrec.engine.reasons import Reason, explain, lone_ask
 from streamrec.engine.shelf import NEXT_EXPIRY
+from streamrec.engine.sites import ANYWHERE, Fence, site_key
 from streamrec.models.contract import NEVER, Asks, Rules
 from streamrec.state.arrays import NOBODY, Mask, Numbers
 
@@ -42,31 +43,40 @@ class Desk:
         self._memory, self._curator = memory, Curator(memory)
         self._model = memory.seats[0].model
         self._hidden = np.zeros(memory.items.capacity, np.bool_)
+        self._fence = Fence(memory.ledger.sites, memory.item_ids.table)
         self._first = np.zeros(1, np.uint32)
 
     def warm(self) -> None:
         """Compile or load all that `answer` needs, without holding the lock meanwhile."""
         asks, nothing, lists = lone_ask([], [], 0), self._first[:0], empty_lists(1, 1)
         self._memory.item_ids.numbers([])
+        self._guests_site(Query(size=1, now=0, trail=["/"]))
         self._curator.rank(self._model, asks, nothing, self._memory.rules, lists)
         self._curator.warm(asks, nothing, self._memory.rules, lists)
 
     def answer(self, query: Query) -> Answer:
         memory, lists = self._memory, empty_lists(1, query.size)
         with memory.lock.shared:
-            asks = self._ask(query)
-            rules = Rules(self._filter(query), memory.plan.repeats)
+            site = self._guests_site(query)
+            asks = self._ask(query, site)
+            rules = self._fence.within(site, Rules(self._filter(query), memory.plan.repeats))
             self._curator.rank(self._model, asks, self._first, rules, lists)
             numbers, scores = lists.items[:1, : lists.size[0]], lists.scores[0, : lists.size[0]]
             reasons = explain(memory, asks, rules, numbers[0]) if query.explain else []
             (items,) = memory.item_ids.names(numbers)
         return Answer(items, scores.astype(np.float64).round(6).tolist(), reasons)
 
-    def _ask(self, query: Query) -> Asks:
+    def _guests_site(self, query: Query) -> int:
+        """That of their last page, though it may be one that nobody has visited yet."""
+        if not (self._memory.plan.urls.enabled and query.user is None and query.trail):
+            return ANYWHERE
+        return int(site_key(np.frombuffer(bytearray(query.trail[-1], "utf-8"), np.uint8)))
+
+    def _ask(self, query: Query, site: int) -> Asks:
         memory, ledger = self._memory, self._memory.ledger
         if query.user is None:
             trail = memory.item_ids.numbers(query.trail)
-            trail = trail[trail != NOBODY]
+            trail = trail[(trail != NOBODY) & (ledger.sites.of[trail] == site)]
             return lone_ask(trail, np.where(np.arange(len(trail)), _GUEST_GAP, NEVER), 0)
         (user,) = memory.user_ids.numbers([query.user]).tolist()
         start, size, _ = ledger.histories.heads[user].tolist()

@@ -14,6 +14,7 @@ from streamrec.engine.crew import Crew
 from streamrec.engine.memory import Memory
 from streamrec.engine.plan import Plan
 from streamrec.engine.shelf import ENTRIES, Terms
+from streamrec.engine.sites import place_all
 from streamrec.engine.upkeep import Evictions, drop_items, drop_users, has_room, keep_up, tidy
 from streamrec.errors import InputError
 from streamrec.state.arena import Arena
@@ -108,6 +109,7 @@ class Engine:
         with self.lock.exclusive:
             memory.item_ids.numbers([item for item, terms in entries.items() if terms], create=True)
             numbers = memory.item_ids.numbers(list(entries))
+            place_all(memory.ledger.sites, memory.item_ids.table, numbers)
             shelf.put(numbers, list(entries.values()))
             shelf.review(memory.item_ids.count, now)
             keep_up(memory, self.evictions)
@@ -187,6 +189,8 @@ class Engine:
                 raise InputError(f"the checkpoint does not hold a model: {error!r}") from error
         for seat in memory.seats:
             seat.model.refresh(memory.item_ids.count)
+        items = np.arange(memory.item_ids.count, dtype=np.uint32)
+        place_all(memory.ledger.sites, memory.item_ids.table, items)
         memory.shelf.hidden[1 : memory.item_ids.count] = self.plan.catalog_only
         keep_up(memory, self.evictions)
 

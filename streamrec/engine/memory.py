@@ -13,6 +13,7 @@ from streamrec.engine.mailbox import Slot
 from streamrec.engine.plan import MAX_BATCH, MAX_WORKERS, Limits, Plan
 from streamrec.engine.scoring import Served
 from streamrec.engine.shelf import Shelf
+from streamrec.engine.sites import Sites
 from streamrec.models.contract import Bounds, Lists, Model, Rules
 from streamrec.models.registry import Choice, model_type
 from streamrec.state.arena import Arena
@@ -61,6 +62,7 @@ class Memory:
             user_seen=self.users.column("seen", np.int64),
             item_seen=self.items.column("seen", np.int64),
             item_born=self.items.column("born", np.int64),
+            sites=Sites.declare(arena, self.items.capacity, plan.urls.enabled),
             learned=arena.array(1, np.int64),
             history_limit=plan.limits.history,
             seed=plan.seed,

@@ -8,6 +8,7 @@ from pydantic import Field
 from streamrec.models.registry import Choice
 from streamrec.options import Options
 from streamrec.state.rows import STRIPES
+from streamrec.urls import UrlOptions
 
 MAX_BATCH = 16_384
 MAX_TOP = 1000
@@ -49,3 +50,4 @@ class Plan:
     catalog_only: bool = False
     limits: Limits = field(default_factory=Limits)
     types: dict[str, float | str] = field(default_factory=dict)  # see `meanings_of`
+    urls: UrlOptions = field(default_factory=UrlOptions)

@@ -38,6 +38,8 @@ def take(memory: Memory) -> Checkpoint:
             for seat in memory.seats
         ],
     }
+    if memory.plan.urls.enabled:
+        facts["urls"] = memory.plan.urls.model_dump(mode="json")
     return Checkpoint(facts, arrays)
 
 

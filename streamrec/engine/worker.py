@@ -61,7 +61,7 @@ class Worker:
     def _read(
         self, every: Numbers, to_learn: Numbers, to_score: Numbers, to_answer: Numbers
     ) -> None:
-        memory, judge = self._memory, self._judge
+        memory, judge, fence = self._memory, self._judge, self._curator.fence
         mark_repeats(judge, to_learn)
         scored = self._chosen[: choose_fresh(judge, to_score, self._chosen)]
         for place, seat in enumerate(memory.seats):
@@ -70,8 +70,11 @@ class Worker:
             model.observe(memory.events, memory.before, to_learn, memory.rules, seat.before)
             observed = perf_counter()
             unranked = self._unranked[: choose_unranked(scored, seat.before, self._unranked)]
+            if fence.needed:  # The lists that `observe` left are of all sites.
+                unranked = scored
             if len(unranked):
-                model.rank(memory.before, unranked, memory.rules, seat.before)
+                for lot, rules in fence.split(memory.before, unranked, memory.rules):
+                    model.rank(memory.before, lot, rules, seat.before)
             score_fresh(judge, scored, seat.before, memory.fresh_ranks[place])
             if len(to_answer):
                 self._curator.rank(model, memory.after, to_answer, memory.rules, seat.after)

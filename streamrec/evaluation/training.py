@@ -35,6 +35,8 @@ def as_batch(events: pl.DataFrame, types: dict[str, float | str]) -> Batch:
     times = events["timestamp"].to_numpy().copy()
     duties = np.full(len(events), LEARN, np.uint8)
     batch = Batch.of_views(_texts(events["user"]), _texts(events["item"]), times, duties)
+    if "referrer" in events.columns:
+        batch = batch._replace(referrers=_texts(events["referrer"].fill_null("")))
     if "type" in events.columns:
         meanings = meanings_of(types)
         for name in meanings.keys() & set(events["type"].unique()):

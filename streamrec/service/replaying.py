@@ -60,7 +60,8 @@ def _messages(events: pl.DataFrame, names: FieldNames) -> list[tuple[bytes, byte
     if (events["timestamp"] < FIRST_MILLISECONDS).any():
         moments = pl.from_epoch("timestamp", "ms")
         columns["timestamp"] = moments.dt.strftime("%Y-%m-%dT%H:%M:%S%.3fZ")
-    body = _nested({getattr(names, name): column for name, column in columns.items()})
+    paths = names.model_dump()
+    body = _nested({paths.get(name, name): column for name, column in columns.items()})
     return events.select(
         key=pl.col("user").cast(pl.Binary), value=body.struct.json_encode().cast(pl.Binary)
     ).rows()

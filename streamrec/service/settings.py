@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BeforeValidator,
     Field,
     SecretStr,
     ValidationError,
@@ -21,17 +20,10 @@ from streamrec.engine.plan import MAX_BATCH, MAX_TOP, MAX_WORKERS, Limits, Plan
 from streamrec.errors import InputError
 from streamrec.kafka.cluster import Cluster, TopicNames, flatten
 from streamrec.models.registry import DEFAULT_MODEL, Choice
-from streamrec.options import Options, unknown
+from streamrec.options import Options, Words, unknown
+from streamrec.urls import UrlOptions
 
 _VARIABLE_PREFIX = "STREAMREC_"
-
-
-def _split(value: Any) -> Any:
-    return value.split(";") if isinstance(value, str) else value
-
-
-# A variable gives several with semicolons between.
-Words = Annotated[tuple[str, ...], BeforeValidator(_split)]
 
 
 class FieldNames(Options):
@@ -124,6 +116,7 @@ class Settings(Cluster):
     types: dict[str, TypeRule] = Field(default_factory=dict)
     fields: FieldNames = Field(default_factory=FieldNames)
     limits: Limits = Field(default_factory=Limits)
+    urls: UrlOptions = Field(default_factory=UrlOptions)
 
     @field_validator("types", mode="wrap")
     @classmethod
@@ -159,6 +152,7 @@ class Settings(Cluster):
             self.catalog_only,
             self.limits,
             dict(self.types),
+            urls=self.urls,
         )
 
 
@@ -167,6 +161,7 @@ TABLES: dict[str, type[Options]] = {
     "fields": FieldNames,
     "limits": Limits,
     "web": WebOptions,
+    "urls": UrlOptions,
 }
 
 
@@ -175,6 +170,8 @@ def load_settings(config: Path | None, flags: Mapping[str, Any]) -> Settings:
     values = _from_file(config) if config else {}
     for table, name, value in _from_variables(os.environ):
         (values.setdefault(table, {}) if table else values)[name] = value
+    if "urls" in flags:  # The flag is one switch of a table.
+        flags = {**flags, "urls": values.get("urls", {}) | {"enabled": flags["urls"]}}
     return Settings.parse(values | dict(flags), "settings")
 
 
@@ -191,6 +188,8 @@ def _from_file(path: Path) -> dict[str, Any]:
     values = {name.replace("-", "_"): value for name, value in values.items()}
     if isinstance(values.get("topics"), dict):
         values["topics"] = {name.replace("-", "_"): v for name, v in values["topics"].items()}
+    if isinstance(values.get("urls"), bool):
+        values["urls"] = {"enabled": values["urls"]}
     Settings.parse(values, str(path))
     return values | {"kafka": flatten(values.get("kafka", {}))}
 
@@ -202,6 +201,7 @@ def _from_variables(variables: Mapping[str, str]) -> list[tuple[str, str, str]]:
     }
     for table, options in TABLES.items():
         places |= {f"{table}_{name}": (table, name) for name in options.model_fields}
+    places["urls"] = ("urls", "enabled")
     found = []
     for variable, value in variables.items():
         if not variable.startswith(_VARIABLE_PREFIX) or not value:

@@ -2,6 +2,7 @@ import pytest
 
 from streamrec.datasets import Columns, read_events
 from streamrec.errors import InputError
+from streamrec.urls import UrlOptions
 
 
 @pytest.fixture
@@ -9,10 +10,11 @@ def read(tmp_path, monkeypatch):
     """Read text or bytes as the file `sample`, whose name says nothing of its form."""
     monkeypatch.chdir(tmp_path)
 
-    def read(content, *, limit=None, **said):
+    def read(content, *, limit=None, urls=None, **said):
         path = tmp_path / "sample"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_events([path.relative_to(tmp_path)], columns=Columns(**said), limit=limit)
+        paths, urls = [path.relative_to(tmp_path)], UrlOptions(**urls or {})
+        return read_events(paths, columns=Columns(**said), limit=limit, urls=urls)
 
     return read
 

@@ -41,8 +41,9 @@ def test_files_as_published_need_no_flags(data, pattern, events, taken):
 
 def test_every_line_of_a_real_log_is_taken_or_accounted_for(data):
     dataset = read_events([data / "as-published/access.log.gz"])
-    reasons = dataset.description.split("left out: ")[1].split(", ")
+    reasons = dataset.description.split("left out: ")[1].split(";")[0].split(", ")
     left_out = sum(int(reason.split()[-1].replace(",", "")) for reason in reasons)
     assert len(dataset.events) + left_out == 10_000
     assert len(dataset.events) > 1_000
+    assert set() < set(dataset.events["referrer"].drop_nulls()) <= set(dataset.events["item"])
     assert not dataset.events["item"].str.contains(r"\.(png|css|js|ico)$|robots\.txt").any()

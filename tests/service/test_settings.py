@@ -44,6 +44,15 @@ def test_client_properties_come_dotted_quoted_or_from_variables(load):
     assert "hunter2" not in repr(settings) + settings.redact("bad password hunter2")
 
 
+def test_urls_are_turned_on_by_a_flag_a_variable_or_any_of_their_settings(load):
+    assert not load().urls.enabled
+    for settings in (load("urls = true"), load(URLS="1"), load(URLS_PRIVATE="/a;/b")):
+        assert settings.urls.enabled
+    for flag in (True, False):
+        urls = load("[urls]\nquery = 'drop'", {"urls": flag}).urls
+        assert (urls.enabled, urls.query) == (flag, "drop")
+
+
 def test_variables_that_are_not_ours_are_left_alone(load):
     assert load(PORT="tcp://10.0.0.1:80", SERVICE_HOST="x", DATA="x", TOP="") == Settings()
 

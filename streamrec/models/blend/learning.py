@@ -59,7 +59,7 @@ def _list_links(learner: Learner, events: Events, asks: Asks, which: Numbers, sh
         trail, gaps = trail_of(asks, event)
         ahead = load4(_AFTER, 0) + load4(_LIFT, 0) * learner.notes.heads[event]["rarity"]
         weight, gap = _weight_of(events, event), asks.idle[event]
-        reach = min(learner.setup.reach, len(trail))
+        reach = min(learner.setup.reach, len(trail)) if source != NOBODY else 0
         # A referrer says where the user came from, whatever the trail and the clock say.
         if source != NOBODY and (reach == 0 or source != trail[-1]):
             reach, gap = 1, np.float32(0)

@@ -1,0 +1,56 @@
+"""Items that are URLs, and the pages that events say they came from."""
+
+from collections import Counter
+
+import polars as pl
+
+from streamrec.datasets.table import Rows, counted
+from streamrec.urls import Refused, Urls
+
+_ITEM, _REFERRER = pl.col("item"), pl.col("referrer")
+
+
+def clean_items(rows: Rows, urls: Urls) -> None:
+    """Give each page its one spelling, and leave out the rows whose URL is refused."""
+    frame = rows.frame.with_columns(_ITEM.cast(pl.String))
+    if "type" in frame.columns:  # These need no item, so none may stand in their way.
+        itemless = pl.col("type").cast(pl.String).is_in(["erase", "request"])
+        frame = frame.with_columns(item=pl.when(itemless).then(pl.lit("")).otherwise(_ITEM))
+
+    pages: dict[str, str] = {}
+    refused: list[str] = []
+    reasons: Counter[str] = Counter()
+    for url, count in frame.filter(_ITEM != "")["item"].value_counts().iter_rows():
+        try:
+            pages[url] = urls.page(url)
+        except Refused as reason:
+            refused.append(url)
+            reasons[str(reason)] += count
+    kept = frame.filter(~_ITEM.is_in(refused).fill_null(False))
+    rows.frame = kept.with_columns(_ITEM.replace(pages))
+
+    if reasons:
+        why = ", ".join(f"{reason} {count:,}" for reason, count in sorted(reasons.items()))
+        rows.notes.append(f"refused the URL of {counted(reasons.total(), 'row')}: {why}")
+    if len(distinct := set(pages.values())) < len(pages):
+        rows.notes.append(f"{len(pages):,} URLs are {counted(len(distinct), 'page')}")
+
+
+def clean_referrers(events: pl.DataFrame, urls: Urls) -> pl.DataFrame:
+    """Null for a referrer that is no page of the item's site. The column goes if all are.
+
+    Where items are not URLs, a referrer must be one of the items, and not `google` or `email`.
+    """
+    if urls.options.enabled:
+        jumps = events.select(_REFERRER, _ITEM).drop_nulls().unique()
+        sources = pl.Series([urls.referrer(*jump) for jump in jumps.iter_rows()], dtype=pl.String)
+        events = events.join(
+            jumps.with_columns(source=sources), ["referrer", "item"], "left", maintain_order="left"
+        )
+        events = events.with_columns(referrer="source").drop("source")
+        usable = _REFERRER != ""
+    else:
+        usable = _REFERRER.is_in(_ITEM.unique().implode()) & (_REFERRER != "")
+    usable &= (_REFERRER != _ITEM) & (_ITEM != "")
+    events = events.with_columns(pl.when(usable).then(_REFERRER))
+    return events if events["referrer"].count() else events.drop("referrer")
