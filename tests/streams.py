@@ -30,12 +30,14 @@ def engine_for(*models, workers=1, checkpoint=None, limits=None, **plan):
     return Engine(plan, workers, checkpoint, Recommendations(models[0], "json"))
 
 
-def step(engine, events, duties=EVERYTHING, weight=1):
+def step(engine, events, duties=EVERYTHING, weight=1, referrers=None):
     users, items, times = zip(*events, strict=True)
     users, items = [user.encode() for user in users], [item.encode() for item in items]
     duties = np.zeros(len(events), np.uint8) + np.uint8(duties)
     batch = Batch.of_views(Texts.of(users), Texts.of(items), np.array(times, np.int64), duties)
     batch.weights[:] = weight
+    if referrers:
+        batch = batch._replace(referrers=Texts.of([one.encode() for one in referrers]))
     return engine.step(batch, [(user, time, 0, 0) for user, time in zip(users, times, strict=True)])
 
 

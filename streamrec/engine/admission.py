@@ -52,6 +52,7 @@ def admit(
         item = number_of(ledger.item_ids, batch.items, event, learns or dislikes)
         # Only a URL can have been checked for being the site's own. Other referrers must be known.
         source = number_of(ledger.item_ids, batch.referrers, event, learns and ledger.sites.apart)
+        events.referred[event] = source != NOBODY
         place(ledger.sites, ledger.item_ids, item)
         place(ledger.sites, ledger.item_ids, source)
 
@@ -65,7 +66,7 @@ def admit(
             elif known:
                 source = histories.keys[before.stop[event] - 1]
             if ledger.sites.apart and ledger.sites.of[source] != ledger.sites.of[item]:
-                source = NOBODY
+                source, events.referred[event] = NOBODY, False
             append(histories, user, item, idle)
             keep_last(histories, user, ledger.history_limit)
             ledger.user_time[user], idle = time, 0.0

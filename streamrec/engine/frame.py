@@ -38,6 +38,7 @@ class Frame(NamedTuple):
             weight=column(np.float32),
             serial=column(np.int64),
             repeat=column(np.bool_),
+            referred=column(np.bool_),
         )
         before, after = (
             Asks(

@@ -92,6 +92,7 @@ class Memory:
             Section(self.arena, self.users.capacity), Section(self.arena, self.items.capacity)
         )
         model = model_type(choice.name)(choice.options, by_item, bounds)
+        model.consult(self.item_ids)
         model.meet(audience)
         return Seat(
             choice,

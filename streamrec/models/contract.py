@@ -13,6 +13,7 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 from streamrec.options import Options
 from streamrec.state.arrays import Floats, Ints, Mask, Numbers, Words
 from streamrec.state.audience import Audience
+from streamrec.state.ids import Ids
 from streamrec.state.jit import part
 from streamrec.state.section import Section
 
@@ -30,6 +31,7 @@ class Events(NamedTuple):
     weight: Floats
     serial: Ints  # how many events were learned before this one
     repeat: Mask  # the item is in the user's history already
+    referred: Mask  # the source is a referrer
 
 
 class Asks(NamedTuple):
@@ -89,8 +91,11 @@ class Model(ABC, Generic[OptionsT]):
         self.options = options
         self.section = section
 
+    def consult(self, items: Ids) -> None:
+        """Keep the table of items' ids, if their text matters. It follows `__init__` at once."""
+
     def meet(self, audience: Audience) -> None:
-        """Declare the arrays that are about users, if any. It follows `__init__` at once."""
+        """Declare the arrays that are about users, if any. It follows `consult`."""
 
     def edges(self) -> int:
         """The size of its graph, as people are told it."""

@@ -12,6 +12,7 @@ from streamrec.options import Options, unknown
 MODELS = {
     "blend": "streamrec.models.blend:Blend",
     "igsi": "streamrec.models.igsi:Igsi",
+    "pigeon": "streamrec.models.pigeon:Pigeon",
     "session-knn": "streamrec.models.rivals.session_knn:SessionKnn",
     "item-knn": "streamrec.models.rivals.item_knn:ItemKnn",
     "markov": "streamrec.models.rivals.markov:Markov",

@@ -62,6 +62,12 @@ def owns(share: int, row: int) -> bool:
     return has_stripe(share, _stripe_of(row))
 
 
+def owned(share: int, rows: Numbers) -> Mask:
+    """`owns`, of many rows at once."""
+    ours: Mask = (share >> ((rows.astype(np.int64) >> 4) & (STRIPES - 1))) & 1 == 1
+    return ours
+
+
 @inline
 def has_stripe(share: int, stripe: int) -> bool:
     return (share >> stripe) & 1 == 1
@@ -115,6 +121,20 @@ def keep_last(rows: Rows, row: int, size: int) -> None:
         rows.heads[row, START] += excess
         rows.heads[row, ROOM] -= excess
         resize(rows, row, size)
+
+
+@inline
+def put_last(rows: Rows, row: int, key: int, most: int) -> None:
+    """Make `key` the latest of a row that holds the `most` latest keys, each once."""
+    keys = read(rows, row)[0]
+    place = find(keys, key)
+    if place < 0:
+        append(rows, row, key, 1.0)
+        keep_last(rows, row, most)
+    else:
+        for at in range(place, len(keys) - 1):
+            keys[at] = keys[at + 1]
+        keys[-1] = key
 
 
 @inline

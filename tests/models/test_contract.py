@@ -20,10 +20,12 @@ VARIANTS = [
     "igsi:walks=100,forgetting=decay,days=0.005",
     "igsi:walks=100,forgetting=queue",
     "item-knn:score=share,span=all,recent=all,neighbours=10",
+    "pigeon:order=1,topical=false,weights=pooled,candidates=1",
     "trending:hours=0.1",
 ]
 # Spawning is slow, so one model stands for each way of sharing memory between workers.
 WORKERS = {"blend": (1, 2, 4), "igsi": (1, 2, 4), "session-knn": (1, 2), "raisgd": (1, 2)}
+WORKERS |= {"pigeon": (1, 3)}
 every_model = pytest.mark.parametrize("model", [*MODELS, *VARIANTS])
 
 

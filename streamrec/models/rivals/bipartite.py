@@ -7,8 +7,8 @@ import numpy as np
 from streamrec.models.contract import Bounds, Events
 from streamrec.state.arrays import Ints, Numbers
 from streamrec.state.audience import Audience
-from streamrec.state.jit import inline, kernel
-from streamrec.state.rows import Rows, append, find, keep_last, read
+from streamrec.state.jit import kernel
+from streamrec.state.rows import Rows, put_last
 
 
 class Bipartite(NamedTuple):
@@ -35,19 +35,6 @@ class Bipartite(NamedTuple):
 def connect(graph: Bipartite, events: Events, which: Numbers) -> None:
     for event in which:
         user, item = events.user[event], events.item[event]
-        _put_last(graph.items, user, item, graph.most_items)
-        _put_last(graph.users, item, user, graph.most_users)
+        put_last(graph.items, user, item, graph.most_items)
+        put_last(graph.users, item, user, graph.most_users)
         graph.active[user] = graph.latest[0] = events.serial[event]
-
-
-@inline
-def _put_last(rows: Rows, row: int, key: int, most: int) -> None:
-    keys = read(rows, row)[0]
-    place = find(keys, key)
-    if place < 0:
-        append(rows, row, key, 1.0)
-        keep_last(rows, row, most)
-    else:
-        for at in range(place, len(keys) - 1):
-            keys[at] = keys[at + 1]
-        keys[-1] = key

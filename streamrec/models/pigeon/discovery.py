@@ -1,0 +1,83 @@
+"""One user's topics, from their pages' keywords and their jumps (section IV-A)."""
+
+import warnings
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from sklearn import config_context
+from sklearn.cluster import affinity_propagation
+
+from streamrec.models.pigeon.options import PigeonOptions
+from streamrec.state.arrays import Doubles, Ints
+
+# Equal weights must stay equal, whatever the rounding errors on their way.
+_DECIMALS = 9
+# URLs give many equal similarities, on which the usual 0.5 swings to and fro.
+_DAMPING = 0.7
+
+
+class Topics(NamedTuple):
+    of_page: Ints  # numbered from the topic with most pages
+    words: Ints  # the user's dictionary, ascending
+    relevance: Doubles  # by topic and word
+
+
+def discover(pages: Sequence[Sequence[int]], jumps: Doubles, options: PigeonOptions) -> Topics:
+    """`pages` has each page's keywords, and `jumps` how often each page led to each."""
+    words, columns = np.unique(list(chain.from_iterable(pages)), return_inverse=True)
+    frequencies = np.zeros((len(pages), len(words)))
+    np.add.at(frequencies, (np.repeat(range(len(pages)), list(map(len, pages))), columns), 1)
+
+    spread = propagate(frequencies, jumps, options.alpha)
+    features = telling = _unit(_heaviest(spread, options.keywords))
+    if not options.common:
+        # On a single site, the host's words would make all pages alike.
+        telling = _unit(features * ~frequencies.all(axis=0))
+    topics = cluster((telling @ telling.T).round(_DECIMALS), options.preference)
+    members = topics == np.arange(topics.max() + 1)[:, None]
+    means = members @ features / members.sum(axis=1, keepdims=True)
+    return Topics(topics, words, _heaviest(means, options.keywords))
+
+
+def propagate(frequencies: Doubles, jumps: Doubles, alpha: float) -> Doubles:
+    """The limit of F = α W F + (1 - α) F0, found by solving and not by iterating."""
+    own = frequencies / frequencies.sum(axis=1, keepdims=True)
+    present = np.sign(frequencies)
+    shared, sizes = present @ present.T, present.sum(axis=1)
+    affinity = jumps * shared / (sizes[:, None] + sizes - shared)
+    totals = affinity.sum(axis=1, keepdims=True)
+    # A page with nothing in common with any that it led to keeps a row of zeros.
+    np.divide(affinity, totals, out=affinity, where=totals > 0)
+    spread: Doubles = np.linalg.inv(np.eye(len(own)) - alpha * affinity) @ own
+    return (1 - alpha) * spread
+
+
+def cluster(similarity: Doubles, preference: float) -> Ints:
+    """Each page's topic."""
+    # An exemplar costs the preference, and gains at most its similarity to all the other pages.
+    # Unless two could pay their way, no clustering beats a single topic.
+    gains = similarity.sum(axis=1) - similarity.diagonal()
+    if np.count_nonzero(gains.round(_DECIMALS - 3) > -preference) < 2:
+        return np.zeros(len(similarity), np.int64)
+    with warnings.catch_warnings(action="ignore"), config_context(skip_parameter_validation=True):
+        # If it does not converge we take where it got to, which may be one label for all.
+        _, labels = affinity_propagation(
+            similarity, preference=preference, damping=_DAMPING, random_state=0
+        )
+    _, topics, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    return np.argsort(np.argsort(-sizes, kind="stable"))[topics]
+
+
+def _unit(vectors: Doubles) -> Doubles:
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors / np.where(lengths > 0, lengths, 1)
+
+
+def _heaviest(weights: Doubles, most: int) -> Doubles:
+    """Zero all but the `most` greatest of each row. Earlier columns win ties."""
+    weights = weights.round(_DECIMALS)
+    lighter = np.argsort(-weights, axis=1, kind="stable")[:, most:]
+    weights[np.arange(len(weights))[:, None], lighter] = 0
+    return weights

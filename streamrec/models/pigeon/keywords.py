@@ -1,0 +1,34 @@
+"""The keywords of a URL (section IV-A). Any other id is read in the same way."""
+
+import re
+import zlib
+from functools import lru_cache
+from urllib.parse import unquote, unquote_plus
+
+_MOST = 32
+_SCHEME = re.compile(r"^https?://", re.IGNORECASE)
+# Only spaces and ASCII punctuation part words, so that no script's own marks do.
+_WORD = re.compile(r"[^\s!-/:-@\[-`{-~]{2,}")
+_OF_THE_WEB = "www index default html htm shtml php asp aspx jsp cgi"
+_OF_ENGLISH = "an and are as at be by for from in is it of on or the to with"
+_STOP_WORDS = frozenset(f"{_OF_THE_WEB} {_OF_ENGLISH}".split())
+
+
+def keywords(url: str) -> list[str]:
+    """The words of the host, the path and the parameters' values. There is always one.
+
+    >>> keywords("http://dblp.uni-trier.de/db/index.html")
+    ['dblp', 'uni', 'trier', 'de', 'db']
+    """
+    place, _, query = _SCHEME.sub("", url).partition("#")[0].partition("?")
+    values = (unquote_plus(pair.rpartition("=")[2]) for pair in query.split("&"))
+    words = _WORD.findall(" ".join([unquote(place), *values]).casefold())
+    # Dates and serial numbers say nothing of a topic.
+    telling = [word for word in words if word not in _STOP_WORDS and not word.isdecimal()]
+    return telling[:_MOST] or [url]
+
+
+@lru_cache(1 << 16)
+def hashed_keywords(url: str) -> tuple[int, ...]:
+    """As numbers that all processes agree on without sharing a dictionary."""
+    return tuple(zlib.crc32(word.encode()) for word in keywords(url))

@@ -1,0 +1,77 @@
+"""Each user's topics, as a row of keywords in ascending order. The row's keys are not used."""
+
+import numpy as np
+
+from streamrec.models.pigeon.visits import UNDECIDED
+from streamrec.state.arrays import NOBODY, Array, Doubles, Ints, Numbers
+from streamrec.state.jit import kernel, part
+from streamrec.state.rows import Rows, append, read, resize
+
+# A profile holds a user's largest topics only, which bounds the cost of a matching.
+MOST_TOPICS = 16
+
+KEYWORD = np.dtype([("word", np.uint32), ("topic", np.uint32), ("relevance", np.float32)])
+
+
+def profile_of(words: Ints, relevance: Doubles) -> Array:
+    columns, topics = np.nonzero(relevance[:MOST_TOPICS].T)
+    profile = np.empty(len(topics), KEYWORD)
+    profile["word"], profile["topic"] = words[columns], topics
+    profile["relevance"] = relevance[topics, columns]
+    return profile
+
+
+@kernel
+def replace(profiles: Rows, users: Numbers, keywords: Array, bounds: Ints) -> None:
+    """Give each user their stretch of `keywords`."""
+    for at, user in enumerate(users):
+        resize(profiles, user, 0)
+        for keyword in keywords[bounds[at] : bounds[at + 1]]:
+            append(profiles, user, NOBODY, keyword)
+
+
+@kernel
+def count_topics(profiles: Rows, users: Numbers, counts: Ints) -> None:
+    for at, user in enumerate(users):
+        counts[at] = _topics_in(read(profiles, user)[1])
+
+
+@part
+def _topics_in(profile: Array) -> int:
+    count = 0
+    for keyword in profile:
+        count = max(count, keyword["topic"] + 1)
+    return count
+
+
+@kernel
+def suggest(profiles: Rows, users: Numbers, words: Numbers, bounds: Ints, topics: Ints) -> None:
+    """For each user, the topic nearest to their stretch of `words`. The larger wins a tie."""
+    for at, user in enumerate(users):
+        profile, best = read(profiles, user)[1], 0.0
+        topics[at] = UNDECIDED
+        for topic in range(_topics_in(profile)):
+            nearness = 0.0
+            for keyword in profile:
+                if keyword["topic"] == topic:
+                    for word in words[bounds[at] : bounds[at + 1]]:
+                        nearness += keyword["relevance"] * (keyword["word"] == word)
+            if nearness > best:
+                topics[at], best = topic, nearness
+
+
+@kernel
+def weigh_edges(
+    profiles: Rows, ones: Numbers, others: Numbers, starts: Ints, widths: Ints, edges: Doubles
+) -> None:
+    """Add up each pair of users' matrix of topic against topic, which begins at its start."""
+    for pair in range(len(ones)):
+        ours, theirs, first = read(profiles, ones[pair])[1], read(profiles, others[pair])[1], 0
+        for keyword in ours:
+            while first < len(theirs) and theirs[first]["word"] < keyword["word"]:
+                first += 1
+            line = starts[pair] + keyword["topic"] * widths[pair]
+            for match in theirs[first:]:
+                if match["word"] != keyword["word"]:
+                    break
+                edges[line + match["topic"]] += keyword["relevance"] * match["relevance"]

@@ -1,0 +1,35 @@
+"""How alike two users are, by the best matching of their topics (section V-A)."""
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from streamrec.models.pigeon.profiles import count_topics, weigh_edges
+from streamrec.state.arrays import Doubles, Numbers
+from streamrec.state.rows import Rows
+
+
+def matched(edges: Doubles) -> float:
+    """The mean edge of the heaviest matching, in which each of the fewer topics has a partner."""
+    chosen: list[float] = edges[linear_sum_assignment(edges, maximize=True)].tolist()
+    return sum(chosen) / len(chosen)
+
+
+def similarities(profiles: Rows, askers: Numbers, others: Numbers) -> Doubles:
+    """Pair by pair. To an asker who has no topics yet, everybody is alike."""
+    heights, widths = np.empty((2, len(askers)), np.int64)
+    count_topics(profiles, askers, heights)
+    count_topics(profiles, others, widths)
+    sizes = np.maximum(heights * widths, 1)
+    starts, edges = np.cumsum(sizes) - sizes, np.zeros(sizes.sum())
+    weigh_edges(profiles, askers, others, starts, widths, edges)
+
+    # With a single topic on one side, or a single edge, the heaviest edge is the matching.
+    fewer = np.minimum(heights, widths)
+    found: Doubles = np.maximum.reduceat(edges, starts) / np.maximum(fewer, 1)
+    contested = np.flatnonzero((fewer > 1) & (np.add.reduceat(edges > 0, starts, dtype=int) > 1))
+    found[contested] = [
+        matched(edges[start : start + size].reshape(-1, width))
+        for start, size, width in np.column_stack([starts, sizes, widths])[contested].tolist()
+    ]
+    found[heights == 0] = 1
+    return found
