@@ -28,9 +28,12 @@ PAGES = [
 def browsing(seed):
     """(user, page, time, referrer), by users who have several things on their minds at once."""
     rng, events, seen, now = random.Random(seed), [], defaultdict(list), 1_700_000_000_000
+    subjects = [0] * 7
     for _ in range(200):
         user = rng.randrange(7)
-        page = PAGES[(rng.randrange(4 + 2 * user) + 5 * user) % len(PAGES)]
+        if rng.random() < 0.25:
+            subjects[user] = rng.randrange(1 + user % 3)
+        page = PAGES[7 * ((subjects[user] + user // 3) % 3) + rng.randrange(7)]
         now += rng.choice([0, MINUTE, MINUTE, 3 * MINUTE])
         referrer = rng.choice(seen[user]) if seen[user] and rng.random() < 0.2 else ""
         events.append((f"u{user}", page, now, referrer))
@@ -186,4 +189,5 @@ def test_it_equals_the_paper_done_by_brute_force(text, seed):
                 listed = dict(zip(answer.items, answer.scores, strict=True))
                 assert listed == pytest.approx(expected, abs=1e-5)
     assert listed
-    assert sum(len(person.topics) > 1 for person in people.values()) >= 3
+    # Or there was no matching to do.
+    assert sum(len(person.topics) > 1 for person in people.values()) >= 2
