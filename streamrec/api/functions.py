@@ -7,7 +7,7 @@ from streamrec.api.inputs import Data, UrlSettings, dataset_of, plan_of
 from streamrec.datasets import Columns
 from streamrec.errors import InputError
 from streamrec.evaluation.comparison import Comparison, compare
-from streamrec.evaluation.protocols import Method, ProtocolName
+from streamrec.evaluation.protocols import HORIZON, Method, ProtocolName
 from streamrec.models.contract import Model
 from streamrec.models.registry import DEFAULT_MODEL, MODELS
 
@@ -23,6 +23,7 @@ def evaluate(
     start: float | None = None,
     sample: float = 1.0,
     served: bool = True,
+    horizon: float = HORIZON,
     top: int = 20,
     batch: int | None = None,
     seed: int = 0,
@@ -30,7 +31,7 @@ def evaluate(
 ) -> Comparison:
     """What `streamrec evaluate` does. The result prints as its table."""
     flags = {"protocol": protocol, "start": start, "sample": sample, "served": served}
-    method = Method.parse(flags, "")
+    method = Method.parse(flags | {"horizon": horizon}, "")
     plan = plan_of(models, top=top, seed=seed, batch=method.batch(batch), urls=urls)
     return compare(dataset_of(data, columns, plan.urls), plan, method)
 

@@ -13,7 +13,7 @@ from streamrec.datasets import Dataset
 from streamrec.errors import Fault, InputError
 from streamrec.evaluation import table
 from streamrec.evaluation.comparison import compare
-from streamrec.evaluation.protocols import Method
+from streamrec.evaluation.protocols import HORIZON, Method
 from streamrec.service.catalog_file import read_terms
 from streamrec.service.settings import Settings
 
@@ -34,6 +34,13 @@ _OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, path_type=Pa
     help="Also score the list that each user was last given, which doubles the ranking.  "
     "[default: with several models or --report]",
 )
+@click.option(
+    "--horizon",
+    type=float,
+    metavar="MINUTES",
+    help="Give served lists' precision and recall over this long. It implies --served.  "
+    "[default: 30]",
+)
 @click.option("--report", type=_OUTPUT, metavar="FILE.html", help="Write the table and plots.")
 @click.option(
     "--per-event", type=_OUTPUT, metavar="FILE", help="Save each rank, as CSV or FILE.parquet."
@@ -45,6 +52,7 @@ def evaluate(
     settings: Settings,
     start: float | None,
     served: bool | None,
+    horizon: float | None,
     report: Path | None,
     per_event: Path | None,
     catalog: Path | None,
@@ -61,10 +69,12 @@ def evaluate(
     """
     if start is not None and not 0 <= start < 1:
         raise click.BadParameter("it must be at least 0 and below 1", param_hint="--start")
+    if served is False and horizon is not None:
+        raise click.UsageError("--horizon scores served lists, so it cannot go with --no-served")
     if served is None:
-        served = len(settings.model) > 1 or report is not None
+        served = len(settings.model) > 1 or report is not None or horizon is not None
     flags = {"protocol": protocol, "start": start, "sample": sample, "served": served}
-    method = Method.parse(flags, "")
+    method = Method.parse(flags | {"horizon": HORIZON if horizon is None else horizon}, "")
     plan = plan_for(settings, method)
     for path in filter(None, [report, per_event]):
         if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):

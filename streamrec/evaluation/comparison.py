@@ -97,6 +97,7 @@ def compare(
             advance,
             served=method.served,
             sample=method.sample,
+            minutes=method.horizon,
             catalog=catalog,
         )
     return Comparison(dataset, plan, method, workers, results)

@@ -8,6 +8,8 @@ import polars as pl
 from streamrec.engine import ANSWER, FRESH, LEARN, Engine
 from streamrec.engine.memory import Memory, Seat
 from streamrec.evaluation.diversity import Followers, diversity
+from streamrec.evaluation.horizon import Horizon
+from streamrec.evaluation.protocols import HORIZON
 from streamrec.evaluation.result import Course, Result
 from streamrec.evaluation.stocking import Catalog, Stocking
 from streamrec.evaluation.training import Advance, as_batch, strides
@@ -23,11 +25,13 @@ def evaluate(
     *,
     served: bool = False,
     sample: float = 1.0,
+    minutes: float = HORIZON,
     catalog: Catalog | None = None,
 ) -> list[Result]:
     """Learn all `events`, and from the fraction `start` on score those of a `sample` of the users.
 
-    `served` also scores the list that each user was last given. `advance` hears of progress.
+    `served` also scores the list that each user was last given, against their next item and against
+    all of their next `minutes`. `advance` hears of progress.
     """
     first = int(len(events) * start)
     stream = as_batch(events, engine.plan.types)
@@ -38,7 +42,8 @@ def evaluate(
     if served:
         stream.duties[scored | (sampled & _last_before(events, first))] |= ANSWER
 
-    watch = Watch(engine, items, scored)
+    watch = Watch(engine, events["item"], items, scored)
+    horizon = Horizon(engine, stream, users, items, minutes) if served else None
     shape = (len(engine.plan.models), len(events))
     ranks, served_ranks = np.empty(shape, np.int16), np.empty(shape, np.int16)
     stocking, began = Stocking(engine, catalog, stream.times), 0.0
@@ -51,6 +56,8 @@ def evaluate(
         outcome = engine.step(stream.part(at, stop), overlap=True)
         ranks[:, at:stop], served_ranks[:, at:stop] = outcome.fresh, outcome.served
         watch.note(at, outcome.fresh)
+        if horizon:
+            horizon.note(at, stop, watch.code_of)
         advance(stop - at)
     elapsed = time.perf_counter() - began
 
@@ -63,6 +70,7 @@ def evaluate(
             choice=seat.choice,
             ranks=ranks[place],
             served=served_ranks[place] if served else None,
+            horizon=horizon.rates(place) if horizon else None,
             diversity=diversity(followers, watch.lists[place]),
             coverage=float(watch.listed[place, 1:].sum() / items.max()),
             edges=seat.model.edges(),

@@ -11,6 +11,7 @@ from streamrec.models.registry import Choice
 from streamrec.options import Options
 
 ProtocolName = Literal["thesis-6.2", "thesis-6.3"]
+HORIZON = 30.0  # minutes, as in PIGEON's paper
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,9 @@ class Method(Options):
 
     served: bool = False
     """Also score the list that each user was last given."""
+
+    horizon: Annotated[float, Field(gt=0, le=1e9)] = HORIZON
+    """Score served lists against all that their user picked within this many minutes."""
 
     @property
     def splits(self) -> Protocol:

@@ -27,6 +27,7 @@ class Result:
     choice: Choice
     ranks: Array  # by event: from 1, 0 for a miss, or UNSCORED
     served: Array | None  # likewise, in the list that the user was last given
+    horizon: dict[str, float] | None  # those lists against all that came soon after
     diversity: float | None
     coverage: float
     edges: int
@@ -55,6 +56,7 @@ class Result:
             "model": self.choice.label,
             **Tally.of(self.ranks).rates(),
             "served": None if self.served is None else Tally.of(self.served).rates(),
+            "horizon": self.horizon,
             "diversity": self.diversity,
             "coverage": round(self.coverage, 6),
             "edges": self.edges,

@@ -19,6 +19,10 @@ def _rate(measures: Summary | None, name: str) -> str:
     return f"{measures[name]:.4f}" if measures and known else "-"
 
 
+def _ahead(result: Summary, name: str) -> str:
+    return _rate(result["horizon"], name) if result["horizon"]["followed"] else "-"
+
+
 def _verdict(result: Summary) -> str:
     if not (test := result["mcnemar"]):
         return "-"
@@ -63,6 +67,23 @@ QUALITY = [
         lambda one: _rate(one, "coverage"),
     ),
 ]
+AHEAD = [
+    Column(
+        "precision",
+        "The share of a served list that its user picked within the horizon.",
+        lambda one: _ahead(one, "precision"),
+    ),
+    Column(
+        "recall",
+        "The share of their picks within the horizon that the list held.",
+        lambda one: _ahead(one, "recall"),
+    ),
+    Column(
+        "list coverage",
+        "The share of served lists in which the model had something of its own to offer.",
+        lambda one: _rate(one["horizon"], "coverage"),
+    ),
+]
 COST = [
     Column("edges", "Entries in the model's graph at the end.", lambda one: f"{one['edges']:,}"),
     Column("MB", "The model's size in a checkpoint.", lambda one: f"{one['bytes'] / 1e6:,.2f}"),
@@ -79,7 +100,8 @@ SIGNIFICANCE = [
 def groups(summary: Summary) -> list[list[Column]]:
     """The columns that this run has something to say in."""
     quality = [one for one in QUALITY if one.title != "served" or summary["options"]["served"]]
-    return [quality, COST, SIGNIFICANCE] if len(summary["results"]) > 1 else [quality, COST]
+    ahead = [AHEAD] if summary["options"]["served"] else []
+    return [quality, *ahead, COST, *([SIGNIFICANCE] if len(summary["results"]) > 1 else [])]
 
 
 def caption(summary: Summary) -> str:
@@ -89,10 +111,11 @@ def caption(summary: Summary) -> str:
             f"None of the {summary['events']:,} events could be scored. That takes a known user "
             f"meeting an item new to them, after the first {options['start'] * 100:g}% of the data."
         )
+    ahead = f" Precision and recall look {options['horizon']:g} minutes ahead."
     return (
         f"{first['evaluated']:,} of {summary['events']:,} events evaluated, with lists of "
         f"{options['top']}, at {first['events_per_second']:,.0f} events/s."
-    )
+    ) + (ahead if options["served"] else "")
 
 
 def as_text(summary: Summary) -> str:

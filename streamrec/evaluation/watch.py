@@ -1,8 +1,10 @@
 """What is noted after each step besides ranks: which items were listed, sizes and times."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from streamrec.engine import UNSCORED, Engine
 from streamrec.engine.worker import RANKING
@@ -28,9 +30,10 @@ class Mark(NamedTuple):
 class Watch:
     """Items go by the dataset's `codes` here, since the engine may reuse a number."""
 
-    def __init__(self, engine: Engine, codes: Numbers, scored: Mask) -> None:
-        self._engine, self._codes = engine, codes
-        self._code_of = np.zeros(engine.memory.items.capacity, np.uint32)
+    def __init__(self, engine: Engine, ids: pl.Series, codes: Numbers, scored: Mask) -> None:
+        self._engine, self._ids, self._codes = engine, ids, codes
+        self._numbered = 1
+        self.code_of = np.zeros(engine.memory.items.capacity, np.uint32)
         candidates = np.flatnonzero(scored)
         chosen = candidates[:: len(candidates) // _KEPT_LISTS + 1]
         self._slots = np.full(len(codes), -1, np.int64)
@@ -47,7 +50,8 @@ class Watch:
     def note(self, at: int, ranks: Ints) -> None:
         """Take in the step that began with event `at`. Lists count from the first mark on."""
         done = at + ranks.shape[1]
-        self._code_of[self._engine.memory.events.item[: done - at]] = self._codes[at:done]
+        self.code_of[self._engine.memory.events.item[: done - at]] = self._codes[at:done]
+        self._code_unpicked()
         if self.marks:
             self._note_lists(at, ranks)
             if done >= min(self.marks[-1].events + self._stride, len(self._codes)):
@@ -60,11 +64,23 @@ class Watch:
         edges, ranking = [seat.model.edges() for seat in memory.seats], seconds[:, RANKING]
         self.marks.append(Mark(events, edges, seconds.sum(axis=1) - ranking, ranking))
 
+    def _code_unpicked(self) -> None:
+        """An item of the catalog, or a referrer, can be listed before its first event."""
+        ids = self._engine.memory.item_ids
+        for number in range(self._numbered, ids.count):
+            if not self.code_of[number]:
+                self.code_of[number] = self._code_by_id.get(ids.name(number), 0)
+        self._numbered = ids.count
+
+    @cached_property
+    def _code_by_id(self) -> dict[str, int]:
+        return {one: code for code, one in enumerate(self._ids.unique(maintain_order=True), 1)}
+
     def _note_lists(self, at: int, ranks: Ints) -> None:
         slots = self._slots[at:]
         for place, seat in enumerate(self._engine.memory.seats):
             listed, kept = self.listed[place], self.lists[place]
-            _note(seat.before, ranks[place], self._code_of, slots, listed, kept)
+            _note(seat.before, ranks[place], self.code_of, slots, listed, kept)
 
 
 @pinned

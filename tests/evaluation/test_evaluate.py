@@ -88,6 +88,8 @@ def test_data_with_nothing_to_score_says_so(command, file, tmp_path):
     ("arguments", "cause"),
     [
         (["--start", "nan"], "at least 0 and below 1"),
+        (["--horizon", "0"], "horizon"),
+        (["--horizon", "5", "--no-served"], "cannot go with"),
         (["--sample", "0"], "sample"),
         (["--protocol", "thesis"], "thesis-6.2"),
         (["--report", "nowhere/report.html"], "cannot write nowhere/report.html"),
