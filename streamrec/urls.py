@@ -30,7 +30,7 @@ _TRACKING = (
 _SECRET = re.compile(r"pass(word|wd)|pwd|(\w+[_-])?(token|secret|signature)|api[_-]?key")
 _LOCAL_NAME = re.compile(r"[^.]*|.*\.(localhost|localdomain|local|internal|lan|home\.arpa)")
 _SESSION_IN_PATH = re.compile(r";jsessionid=[^/]*", re.IGNORECASE)
-_ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
+_ESCAPE = re.compile(r"%(?:[0-9a-fA-F]{2})?")
 _UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
 _SITE = re.compile(r"https?://(?:www\.)?([^/]*)")
 
@@ -121,24 +121,25 @@ class Urls:
             page = origin + self._path(url) + self._query(url)
         except Refused as reason:
             return "", str(reason)
+        except ValueError:
+            return "", "not a URL"
         return (page, "") if len(page) <= MAX_ID_BYTES else ("", "too long")
 
     def _parse(self, text: str) -> tuple[URL, str]:
         """Also returns what comes before the path, which is nothing for a path of no site."""
         home, relative = self.options.site or "", text.startswith("/")
-        try:
-            url = URL(_NOWHERE + text if relative else text)
-        except ValueError:
-            raise Refused("not a URL") from None
-        if relative:
-            if url.pathname.startswith("//"):  # As a link, it would lead to another host.
-                raise Refused("not a URL")
-            return url, home
+        url = URL(_NOWHERE + text if relative else text)
         if url.protocol not in ("http:", "https:"):
             raise Refused("not http or https")
         if url.username or url.password:
             raise Refused("holds credentials")
-        url.hostname = url.hostname.rstrip(".") or url.hostname
+        # Both go through the parser again: what is left may be an address, or a dot segment.
+        url.hostname = url.hostname.rstrip(".")
+        url.pathname = _SESSION_IN_PATH.sub("", _ESCAPE.sub(_plainest, url.pathname))
+        if relative:
+            if url.pathname.startswith("//"):  # As a link, it would lead to another host.
+                raise Refused("not a URL")
+            return url, home
         if home and site_of(url.origin) == site_of(home):
             return url, home
         if _is_local(url):
@@ -146,7 +147,7 @@ class Urls:
         return url, url.origin
 
     def _path(self, url: URL) -> str:
-        path = _SESSION_IN_PATH.sub("", _ESCAPE.sub(_plainest, url.pathname))
+        path: str = url.pathname
         # As lenient as any server, so that no spelling of a private path gets through.
         if self._private.match(re.sub(r"(;[^/]*)?[/\\]+", "/", unquote(path) + "/")):
             raise Refused("private path")
@@ -177,6 +178,8 @@ def _is_local(url: URL) -> bool:
 
 def _plainest(escape: re.Match[str]) -> str:
     """The one spelling that RFC 3986 gives an escape, which the WHATWG's standard leaves alone."""
+    if escape[0] == "%":  # Left bare, it could join what follows into a new escape.
+        return "%25"
     character = unquote(escape[0])
     return character if _UNRESERVED.fullmatch(character) else escape[0].upper()
 

@@ -24,6 +24,8 @@ def cleaner(**options):
         ("https://example.org/?utm_source=x&id=7&FBCLID=1", "https://example.org/?id=7"),
         ("https://example.org/a?b=2&a=9&a=1&", "https://example.org/a?a=9&a=1&b=2"),
         ("/news/../a;jsessionid=1F?gclid=" + "x" * 2000, "/a"),
+        ("/100%/%2%65%2%65/a", "/100%25/%252e%252e/a"),
+        ("/a/..;jsessionid=1/b", "/b"),
         ("/administration", "/administration"),
     ],
 )
@@ -32,7 +34,17 @@ def test_a_page_has_one_spelling(url, page):
 
 
 REFUSALS = {
-    "not a URL": ["sku-1", "example.org/a", "https://", "//example.org/a", "/\\example.org"],
+    "not a URL": [
+        "sku-1",
+        "example.org/a",
+        "https://",
+        "http://a.1..",
+        "http://./",
+        "//example.org/a",
+        "/\\example.org",
+        "/;jsessionid=1/example.org",
+        "/\ud800",
+    ],
     "not http or https": ["javascript:alert(1)", "file:///notes.txt", "ftp://example.org/a"],
     "holds credentials": ["https://ann:pw@example.org/", "/reset?token=1", "/a?API_KEY=1"],
     "local host": [
