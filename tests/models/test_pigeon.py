@@ -14,8 +14,9 @@ from streamrec.models.pigeon import refitting
 from streamrec.models.pigeon.discovery import propagate
 from streamrec.models.pigeon.keywords import keywords
 from streamrec.models.pigeon.similarity import matched
+from streamrec.state.arrays import NOBODY
 from streamrec.state.section import under
-from tests.streams import ask, clicks, engine_for, feed, step
+from tests.streams import ask, engine_for, step
 
 START = 1_700_000_000_000
 
@@ -28,6 +29,12 @@ def browse(engine, user, pages, start=START):
 def after(engine, *trail):
     answer = Desk(engine.memory).answer(Query(20, now=0, trail=trail))
     return dict(zip(answer.items, answer.scores, strict=True))
+
+
+def visits_of(engine, user):
+    rows = engine.memory.seats[0].model._visits.rows
+    start, size, _ = rows.heads[engine.memory.user_ids.numbers([user])[0]]
+    return rows.values[start : start + size]
 
 
 def test_the_papers_similarity_example_is_0_9():
@@ -74,22 +81,24 @@ def planted(seed):
     return visits
 
 
-def recovered(model, seeds=range(20)):
+def recovered(model):
     """The mean adjusted Rand index of found against planted topics: 1 is perfect, 0 is chance."""
+    seeds = range(20)
     with engine_for(model) as engine:
         for seed in seeds:
             step(engine, [(f"u{seed}", page, START) for page, _ in planted(seed)], LEARN)
-        rows = engine.memory.seats[0].model._visits.rows
-        found = [rows.values[start : start + size]["topic"] for start, size, _ in rows.heads[1:21]]
+        found = [visits_of(engine, f"u{seed}")["topic"] for seed in seeds]
     truths = ([topic for _, topic in planted(seed)] for seed in seeds)
     return np.mean(list(map(adjusted_rand_score, truths, found)))
 
 
 def test_it_recovers_planted_topics_and_does_worse_without_propagation():
-    propagated, alone = recovered("pigeon"), recovered("pigeon:alpha=0")
-    print(f"adjusted Rand index {propagated:.3f}, and {alone:.3f} without propagation")
-    assert propagated > 0.8
-    assert alone < propagated - 0.1
+    index = {
+        model: recovered(model) for model in ("pigeon", "pigeon:alpha=0", "pigeon:common=true")
+    }
+    print(*(f"{model} {found:.2f}" for model, found in index.items()), sep="\n")
+    assert index["pigeon"] > 0.9
+    assert max(index["pigeon:alpha=0"], index["pigeon:common=true"]) < 0.5
 
 
 TWO_MISSIONS = " ".join(f"/sport/ball/s{n} /food/soup/f{n}" for n in range(6))
@@ -164,13 +173,10 @@ def test_an_erased_users_pages_and_topics_are_gone():
 
 def test_an_evicted_page_is_no_state_of_whatever_takes_its_number():
     with engine_for("pigeon:fill=false", limits={"items": 20}) as engine:
-        feed(engine, [("ann", f"i{n}", START) for n in range(2)])
-        for user, item, time in clicks(60, items=1000):
-            step(engine, [(f"{user}{item}", f"new-{item}", time), ("other", "i1", time)], LEARN)
-        assert engine.memory.item_ids.numbers(["i0"]).tolist() == [0]
-        sources = engine.memory.seats[0].model._visits.rows
-        start, size, _ = sources.heads[1]
-        assert sources.values[start : start + size][["source", "kin"]].tolist() == [(0, 0)]
+        browse(engine, "ann", "/old /kept")
+        for number in range(60):
+            browse(engine, f"u{number}", f"/kept /new{number}")
+        assert visits_of(engine, "ann")[["source", "kin"]].tolist() == [(NOBODY, NOBODY)]
 
 
 def test_without_the_extra_it_says_what_to_install(monkeypatch):
