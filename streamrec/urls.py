@@ -7,6 +7,7 @@ import fnmatch
 import ipaddress
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Literal
 from urllib.parse import unquote
@@ -101,6 +102,14 @@ class Urls:
         if reason:
             raise Refused(reason)
         return page
+
+    def pages(self, items: Iterable[str]) -> list[str]:
+        """Without those that are refused, which are as unknown as any never learned."""
+        pages = []
+        for item in items:
+            with suppress(Refused):
+                pages.append(self.page(item))
+        return pages
 
     def referrer(self, url: str, page: str) -> str:
         """The item that a jump to the clean `page` came from. Empty unless it is of that site."""

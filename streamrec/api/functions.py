@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from streamrec.api.inputs import Data, UrlSettings, dataset_of, plan_of
+from streamrec.api.inputs import Data, Entries, UrlSettings, catalog_of, dataset_of, plan_of
 from streamrec.datasets import Columns
 from streamrec.errors import InputError
 from streamrec.evaluation.comparison import Comparison, compare
@@ -28,12 +28,14 @@ def evaluate(
     batch: int | None = None,
     seed: int = 0,
     urls: UrlSettings = False,
+    catalog: Entries | None = None,
 ) -> Comparison:
     """What `streamrec evaluate` does. The result prints as its table."""
     flags = {"protocol": protocol, "start": start, "sample": sample, "served": served}
     method = Method.parse(flags | {"horizon": horizon}, "")
     plan = plan_of(models, top=top, seed=seed, batch=method.batch(batch), urls=urls)
-    return compare(dataset_of(data, columns, plan.urls), plan, method)
+    entries = None if catalog is None else catalog_of(catalog, plan.urls)
+    return compare(dataset_of(data, columns, plan.urls), plan, method, catalog=entries)
 
 
 def register(name: str, model: type[Model[Any]]) -> None:

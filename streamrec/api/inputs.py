@@ -7,18 +7,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import orjson
 import polars as pl
 
 from streamrec.datasets import Columns, Dataset, read_events
+from streamrec.datasets.catalog import read_catalog
 from streamrec.engine import Plan
+from streamrec.engine.shelf import Terms
 from streamrec.errors import InputError
+from streamrec.service.catalog_file import terms_of
 from streamrec.service.settings import Settings
 from streamrec.urls import UrlOptions
 
 # A path or several, a dataset, a data frame, or rows of (user, item) or (user, item, time).
 Data = str | os.PathLike[str] | Dataset | pl.DataFrame | Iterable[Any]
+# A file or a folder of pages, or the fields of catalog messages.
+Entries = str | os.PathLike[str] | pl.DataFrame | Iterable[Mapping[str, Any]]
 # Whether items are URLs, or the settings of the table `[urls]`.
 UrlSettings = bool | Mapping[str, Any]
+_LENIENT_JSON = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
 _ROLES = ("user", "item", "timestamp")
 
 
@@ -50,6 +57,21 @@ def dataset_of(data: Data, columns: Columns | None, urls: UrlOptions) -> Dataset
         except InputError as error:
             raise InputError(str(error).replace(str(path), "the data")) from None
     return replace(dataset, description=dataset.description.replace(str(path), "memory"))
+
+
+def catalog_of(entries: Entries, urls: UrlOptions) -> dict[str, Terms]:
+    if isinstance(entries, str | os.PathLike):
+        return terms_of(read_catalog(Path(entries)), urls)
+    rows = entries.iter_rows(named=True) if isinstance(entries, pl.DataFrame) else entries
+    return terms_of((_as_message(f"entry {at}", row) for at, row in enumerate(rows, 1)), urls)
+
+
+def _as_message(where: str, entry: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """By way of JSON, so that dates and NumPy's numbers are read as in any other."""
+    try:
+        return where, orjson.loads(orjson.dumps({**entry}, option=_LENIENT_JSON))
+    except TypeError as error:
+        raise InputError(f"{where}: give a dict of a catalog message's fields ({error})") from None
 
 
 def _frame(data: Any) -> pl.DataFrame:

@@ -1,22 +1,23 @@
 """One model that learns and recommends."""
 
+import time
 import weakref
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from streamrec.api.inputs import Data, UrlSettings, dataset_of, plan_of
+from streamrec.api.inputs import Data, Entries, UrlSettings, catalog_of, dataset_of, plan_of
 from streamrec.datasets import Columns
 from streamrec.engine import Engine
-from streamrec.engine.desk import Desk, Query
+from streamrec.engine.desk import Answer, Desk, Query
 from streamrec.errors import InputError
+from streamrec.evaluation.stocking import stock_up
 from streamrec.evaluation.training import train
 from streamrec.models.registry import DEFAULT_MODEL
 from streamrec.state import checkpoint
 from streamrec.state.checkpoint import Checkpoint, Damaged
 from streamrec.state.directory import StateDirectory
-from streamrec.urls import Refused, Urls
+from streamrec.urls import Urls
 
 Id = str | int
 
@@ -51,10 +52,34 @@ class Recommender:
         self.last_read = dataset.description
         return self
 
+    def stock(self, catalog: Entries) -> Self:
+        """Add or replace catalog entries. No checkpoint holds them: stock again after `load`."""
+        stock_up(self._engine, catalog_of(catalog, self._urls.options), int(time.time() * 1000))
+        return self
+
+    def unstock(self, items: Iterable[Id]) -> Self:
+        """Remove catalog entries."""
+        pages = self._urls.pages(map(str, [items] if isinstance(items, str | int) else items))
+        stock_up(self._engine, dict.fromkeys(pages), int(time.time() * 1000))
+        return self
+
     def recommend(
         self, user: Id | None = None, *, items: Iterable[Id] | None = None, n: int | None = None
     ) -> list[tuple[str, float]]:
         """(item, score), best first, for a user or for a guest who saw `items`, oldest first."""
+        answer = self._answer(user, items, n, explain=False)
+        return list(zip(answer.items, answer.scores, strict=True))
+
+    def explain(
+        self, user: Id | None = None, *, items: Iterable[Id] | None = None, n: int | None = None
+    ) -> dict[str, dict[str, Any]]:
+        """The same list's items, each with its reason as HTTP gives it."""
+        answer = self._answer(user, items, n, explain=True)
+        return {item: why.told() for item, why in zip(answer.items, answer.reasons, strict=True)}
+
+    def _answer(
+        self, user: Id | None, items: Iterable[Id] | None, n: int | None, explain: bool
+    ) -> Answer:
         if user is not None and items is not None:
             raise InputError("give a user or a guest's items, not both")
         if n is not None and n < 1:
@@ -65,18 +90,10 @@ class Recommender:
             size=min(n or self._engine.plan.top, self._engine.memory.item_ids.count),
             now=0,  # Before any event, so that the user counts as still in their visit.
             user=None if user is None else str(user),
-            trail=self._pages(map(str, trail)),
+            trail=self._urls.pages(map(str, trail)),
+            explain=explain,
         )
-        answer = self._desk.answer(query)
-        return list(zip(answer.items, answer.scores, strict=True))
-
-    def _pages(self, items: Iterable[str]) -> list[str]:
-        """A refused URL is as unknown as any item that was never learned."""
-        pages = []
-        for item in items:
-            with suppress(Refused):
-                pages.append(self._urls.page(item))
-        return pages
+        return self._desk.answer(query)
 
     def save(self, directory: str | Path) -> Path:
         """Add a checkpoint to a state directory, from which `streamrec run` can start too."""

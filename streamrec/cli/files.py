@@ -51,7 +51,7 @@ catalog_option = click.option(
     "--catalog",
     type=click.Path(readable=False, path_type=Path),
     metavar="FILE",
-    help="Items, as `catalog load` takes them. Each is known from its `published` time on.",
+    help="A catalog file, or a folder of pages. An entry counts from its `published` time on.",
 )
 
 

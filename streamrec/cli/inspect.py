@@ -70,7 +70,10 @@ def _print_edges(checkpoint: Checkpoint) -> None:
     ids, model = under("item_ids", checkpoint.arrays), under("models/0", checkpoint.arrays)
     text, bounds = ids["text"].tobytes(), [0, *np.cumsum(ids["lengths"]).tolist()]
     names = np.array([_cell(text[start:stop].decode()) for start, stop in pairwise(bounds)], object)
-    rows = under(next(name for name in model if name.endswith("/sizes")).rpartition("/")[0], model)
+    sizes = next((name for name in model if name.endswith("/sizes")), None)
+    if sizes is None:
+        raise InputError(f"{checkpoint.facts['models'][0]['name']} keeps no edges in a checkpoint")
+    rows = under(sizes.rpartition("/")[0], model)
     sources = np.repeat(names, rows["sizes"])
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["source", "target", "weight"])

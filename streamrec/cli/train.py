@@ -1,22 +1,25 @@
 from collections.abc import Callable
+from pathlib import Path
 
 import click
 
-from streamrec.cli.files import dataset_options
+from streamrec.cli.files import catalog_option, dataset_options
 from streamrec.cli.flags import ENGINE, MODELS_NOTE, with_settings
 from streamrec.cli.terminal import progress
 from streamrec.datasets import Dataset
 from streamrec.engine import Engine
 from streamrec.errors import Fault, InputError
 from streamrec.evaluation import training
+from streamrec.service.catalog_file import read_terms
 from streamrec.service.settings import Settings
 from streamrec.state.directory import StateDirectory
 
 
 @click.command(epilog=MODELS_NOTE)
 @with_settings(*ENGINE, "state_dir")
+@catalog_option
 @dataset_options
-def train(settings: Settings, read_dataset: Callable[[], Dataset]) -> None:
+def train(settings: Settings, catalog: Path | None, read_dataset: Callable[[], Dataset]) -> None:
     """Learn from history into a checkpoint that `run` starts from.
 
     `run` then learns all that its topic holds, so the files should end where the topic begins.
@@ -28,9 +31,10 @@ def train(settings: Settings, read_dataset: Callable[[], Dataset]) -> None:
                 f"{directory.path} holds a model already, which training would replace. "
                 "Use a new --state-dir, and name all the files at once."
             )
+        entries = read_terms(catalog, settings) if catalog else None
         events = read_dataset().events
         with Engine(plan, settings.workers) as engine, progress("Learning", len(events)) as advance:
-            training.train(engine, events, advance)
+            training.train(engine, events, advance, entries)
             checkpoint = engine.snapshot()
         try:
             path = directory.save(checkpoint)

@@ -1,10 +1,11 @@
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import get_args
 
 import click
 
-from streamrec.cli.files import dataset_options
+from streamrec.cli.files import catalog_option, dataset_options
 from streamrec.cli.flags import ENGINE, MODELS_NOTE, with_settings
 from streamrec.cli.method import method_options, plan_for
 from streamrec.cli.terminal import print_json, progress
@@ -15,6 +16,7 @@ from streamrec.evaluation.comparison import Comparison
 from streamrec.evaluation.protocols import Method
 from streamrec.evaluation.spaces import parse_space, usual_space
 from streamrec.evaluation.tuning import Measure, Tuner
+from streamrec.service.catalog_file import read_terms
 from streamrec.service.settings import Settings
 
 _SHOWN_TRIALS = 10
@@ -55,6 +57,7 @@ _SHOWN_TRIALS = 10
     show_default=True,
     help="What to make largest.",
 )
+@catalog_option
 @method_options
 @dataset_options
 def tune(
@@ -64,6 +67,7 @@ def tune(
     grid: tuple[str, ...],
     split: float | None,
     measure: Measure,
+    catalog: Path | None,
     protocol: str | None,
     sample: float,
     as_json: bool,
@@ -87,6 +91,7 @@ def tune(
     tuner = Tuner(
         dataset, plan, method, split or method.splits.tuning[1], measure, settings.workers
     )
+    tuner.catalog = read_terms(catalog, settings) if catalog else None
     with progress("Tuning", 1 + (math.prod(map(len, space.values())) if grid else trials)) as done:
         tuner.heard = lambda _: done(1)
         if grid:

@@ -10,6 +10,7 @@ from typing import Any
 
 import orjson
 
+from streamrec.datasets.folder import read_folder
 from streamrec.datasets.json_lines import is_json
 from streamrec.datasets.names import plain, usual
 from streamrec.datasets.source import Source, as_text, load
@@ -28,7 +29,11 @@ _TRUTHS |= dict.fromkeys(["false", "no", "n", "0", "out of stock", "sold out"], 
 
 
 def read_catalog(path: Path) -> list[Row]:
-    """CSV with a header, or JSON Lines."""
+    """CSV with a header, or JSON Lines, or a folder of pages."""
+    if path.is_dir():
+        if pages := list(read_folder(path)):
+            return pages
+        raise InputError(f"{path} holds no .html pages. Name a site's folder, or a catalog file.")
     source = as_text(load(path))
     rows = list(_json_rows(source) if is_json(source) else _csv_rows(source))
     if not rows:

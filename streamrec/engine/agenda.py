@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from streamrec.engine.batch import ANSWER, FRESH, LEARN
+from streamrec.engine.batch import ANSWER, FRESH, LEARN, SHOWN
 from streamrec.engine.plan import MAX_WORKERS
 from streamrec.state.arena import Arena
 from streamrec.state.arrays import Array, Bytes, Ints, Numbers
@@ -21,6 +21,8 @@ class Agenda(NamedTuple):
     queues: Numbers  # by worker and queue: events
     lengths: Ints
     lessons: Numbers  # all events to be learned
+    impressions: Numbers  # all events that are SHOWN
+    shown: Ints  # how many those are
     hands: Array  # by a hash of the user: their events not yet dealt, and their worker
 
     @classmethod
@@ -30,6 +32,8 @@ class Agenda(NamedTuple):
             queues=arena.array((MAX_WORKERS, 4, batch), np.uint32),
             lengths=arena.array((MAX_WORKERS, 4), np.int64),
             lessons=arena.array(batch, np.uint32),
+            impressions=arena.array(batch, np.uint32),
+            shown=arena.array(1, np.int64),
             hands=arena.array((_HANDS, 2), np.int16),
         )
 
@@ -44,7 +48,7 @@ def deal(agenda: Agenda, users: Numbers, duties: Bytes, workers: int) -> int:
     for user in users[:size]:
         hands[user % _HANDS, _EVENTS] += 1
     agenda.lengths[:workers] = 0
-    dealt, lessons = 0, 0
+    dealt, lessons, shown = 0, 0, 0
     for event in range(size):
         hand, duty = hands[users[event] % _HANDS], duties[event]
         if hand[_EVENTS]:
@@ -56,4 +60,7 @@ def deal(agenda: Agenda, users: Numbers, duties: Bytes, workers: int) -> int:
             agenda.lengths[hand[_WORKER], queue] += duty & wanted == wanted
         agenda.duties[event], agenda.lessons[lessons] = duty, event
         lessons += duty & LEARN
+        agenda.impressions[shown] = event
+        shown += duty & SHOWN != 0
+    agenda.shown[0] = shown
     return lessons

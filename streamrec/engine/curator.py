@@ -75,6 +75,8 @@ class Curator:
             draft = empty_lists(len(lists.size), lists.items.shape[1] + DEPTH)
         model.rank(asks, which, rules, draft)
         if shelf.facts[ENTRIES]:
+            if model.vets_catalog():
+                shelf = shelf._replace(newest=shelf.newest[:0])
             finish(shelf, asks, which, rules, draft, lists, self._bench(draft.items.shape[1]))
 
     def _bench(self, width: int) -> Bench:

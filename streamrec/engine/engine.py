@@ -11,6 +11,7 @@ from streamrec.engine.admission import admit
 from streamrec.engine.agenda import TO_ANSWER, deal
 from streamrec.engine.batch import Batch, Outcome, Render
 from streamrec.engine.crew import Crew
+from streamrec.engine.librarians import Librarians
 from streamrec.engine.memory import Memory
 from streamrec.engine.plan import Plan
 from streamrec.engine.shelf import ENTRIES, Terms
@@ -51,6 +52,8 @@ class Engine:
             stack.callback(arena.close)
             self.memory = Memory(arena, plan, snapshot.room_for(plan, checkpoint))
             self.lock = self.memory.lock
+            self.librarians = Librarians(self.memory)
+            stack.callback(self.librarians.close)
             self.crew = Crew(self.memory, workers, render)
             stack.callback(self.crew.close)
             self._start(checkpoint)
@@ -104,13 +107,17 @@ class Engine:
 
     def stock(self, entries: Mapping[str, Terms | None], now: int) -> dict[str, int]:
         """Change up to a batch of catalog entries, of which None removes one, and hide those
-        that have expired by `now`. Returns the items' numbers, which stay while they do."""
+        that have expired by `now`. Returns the items' numbers, which stay while they do.
+
+        Their pages reach the models as the `librarians` are set to work.
+        """
         memory, shelf, most = self.memory, self.memory.shelf, self.plan.limits.items // 2
         with self.lock.exclusive:
             memory.item_ids.numbers([item for item, terms in entries.items() if terms], create=True)
             numbers = memory.item_ids.numbers(list(entries))
             place_all(memory.ledger.sites, memory.item_ids.table, numbers)
             shelf.put(numbers, list(entries.values()))
+            self.librarians.put(numbers, list(entries.values()), now)
             shelf.review(memory.item_ids.count, now)
             keep_up(memory, self.evictions)
         # Entries are never evicted, and other items need room too.

@@ -6,13 +6,14 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
-TypeRule = Annotated[float, Field(ge=0.001, le=1000)] | Literal["ignore", "negative"]
+TypeRule = Annotated[float, Field(ge=0.001, le=1000)] | Literal["ignore", "negative", "impression"]
 
 
 class Action(Enum):
     PICK = auto()
     DISLIKE = auto()
     IGNORE = auto()
+    IMPRESSION = auto()
     REQUEST = auto()
     ERASE = auto()
 
@@ -25,12 +26,22 @@ class Meaning(NamedTuple):
 
 VIEW = Meaning(Action.PICK)
 RESERVED = {"request": Meaning(Action.REQUEST), "erase": Meaning(Action.ERASE)}
-_WORDS = {"ignore": Meaning(Action.IGNORE), "negative": Meaning(Action.DISLIKE)}
+_WORDS = {
+    "ignore": Meaning(Action.IGNORE),
+    "negative": Meaning(Action.DISLIKE),
+    "impression": Meaning(Action.IMPRESSION),
+}
+# Unlike the reserved ones, these may be given another meaning.
+_USUAL = {"impression": _WORDS["impression"]}
 
 
 def meanings_of(rules: Mapping[str, float | str]) -> dict[str, Meaning]:
     """By type. One that is not here is a view."""
-    return RESERVED | {
-        name: _WORDS[rule] if isinstance(rule, str) else Meaning(Action.PICK, rule, kind)
-        for kind, (name, rule) in enumerate(sorted(rules.items()), 1)
-    }
+    return (
+        RESERVED
+        | _USUAL
+        | {
+            name: _WORDS[rule] if isinstance(rule, str) else Meaning(Action.PICK, rule, kind)
+            for kind, (name, rule) in enumerate(sorted(rules.items()), 1)
+        }
+    )

@@ -20,6 +20,10 @@ class Reason(NamedTuple):
     because: str  # "item", "trend" or "catalog"
     item: str | None = None
     boost: float | None = None
+    entities: list[str] | None = None  # those that it shares with `item`
+
+    def told(self) -> dict[str, Any]:
+        return {name: value for name, value in self._asdict().items() if value is not None}
 
 
 def lone_ask(items: ArrayLike, gaps: ArrayLike, idle: float, user: int = NOBODY) -> Asks:
@@ -38,11 +42,15 @@ def lone_ask(items: ArrayLike, gaps: ArrayLike, idle: float, user: int = NOBODY)
 
 def explain(memory: Memory, asks: Asks, rules: Rules, listed: Numbers) -> list[Reason]:
     model, shelf = memory.seats[0].model, memory.shelf
+    library, related = model.library, {}
     # Nobody has no edges, so what follows it is what the model lists whatever the trail.
     anyway = _scores_after(model, NOBODY, rules)
     support: dict[int, tuple[float, int]] = {}
     for back, source in enumerate(dict.fromkeys(asks.items[::-1][:_SOURCES].tolist())):
         scores, neighbours = _scores_after(model, source, rules), model.section.keys_of(source)
+        if library:
+            related[source] = library.neighbours(source)
+            neighbours.update(related[source])
         for item in listed.tolist():
             score = scores.get(item, 0)
             if score > 0 and (item in neighbours or score > _CLEAR_LIFT * anyway.get(item, 0)):
@@ -53,7 +61,9 @@ def explain(memory: Memory, asks: Asks, rules: Rules, listed: Numbers) -> list[R
         boosted = shelf.stocked[item] and shelf.boost[item] != 1
         boost = round(float(shelf.boost[item]), 6) if boosted else None
         if item in support:
-            reasons.append(Reason("item", memory.item_ids.name(support[item][1]), boost))
+            source = support[item][1]
+            shared = library.shared(source, item) if library and item in related[source] else None
+            reasons.append(Reason("item", memory.item_ids.name(source), boost, shared))
         else:
             reasons.append(
                 Reason("trend" if memory.ledger.item_seen[item] else "catalog", None, boost)

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from streamrec.models.pages import Page
 from streamrec.state.arena import Arena
 from streamrec.state.arrays import Floats, Ints, Mask, Numbers
 
@@ -19,6 +20,7 @@ class Terms(NamedTuple):
     boost: float = 1.0
     published: int = 0
     expires: int = NO_EXPIRY
+    page: Page | None = None
 
 
 class Shelf(NamedTuple):
@@ -53,7 +55,12 @@ class Shelf(NamedTuple):
         for number, terms in zip(numbers.tolist(), entries, strict=True):
             self.stocked[number] = terms is not None
             self.hidden[number] = self.exclusive if terms is None else not terms.available
-            _, self.boost[number], self.published[number], self.expires[number] = terms or Terms()
+            _, boost, published, expires, _ = terms or Terms()
+            self.boost[number], self.published[number], self.expires[number] = (
+                boost,
+                published,
+                expires,
+            )
 
     def review(self, items: int, now: int) -> None:
         """Hide what has expired, and sum up the rest."""

@@ -19,6 +19,7 @@ from streamrec.engine.scoring import (
     serve,
 )
 from streamrec.state.arrays import Numbers
+from streamrec.state.rows import leads
 
 OBSERVING, RANKING, LEARNING = range(3)
 _SCORE_DECIMALS = 6
@@ -53,8 +54,11 @@ class Worker:
 
     def write(self, lessons: int, share: int) -> None:
         memory = self._memory
+        shown = memory.agenda.shown.item() if leads(share) else 0
         for place, seat in enumerate(memory.seats):
             began = perf_counter()
+            if shown:
+                seat.model.notice(memory.events.item[memory.agenda.impressions[:shown]])
             seat.model.learn(memory.events, memory.before, memory.agenda.lessons[:lessons], share)
             self._seconds[place, LEARNING] += perf_counter() - began
 

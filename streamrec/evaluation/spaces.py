@@ -27,6 +27,7 @@ _SPACES = {
     "igsi": "sources=1..8 steps=1..4 gamma=0.3..0.95",
     "pigeon": "order=1,2 topical=true,false weights=similarity,equal,pooled neighbours=30..500 "
     "candidates=1..10 penalty=0.05..1.0",
+    "content": "entities=16..256 neighbours=32..256 sources=1..8 fade=0.05..1.0",
     "session-knn": "neighbours=50..500 visitors=50..1000 trail=0.3..8.0 memory=1000..1000000 "
     "distance=0.5..20.0 backward=0.0..1.0",
     "item-knn": "neighbours=20..300 span=1,2,3,5,10,20,50 recent=1,2,3,5,10,all",

@@ -37,3 +37,5 @@ def stock_up(engine: Engine, entries: Mapping[str, Terms | None], now: int) -> N
     pairs = list(entries.items())
     for start in range(0, max(len(pairs), 1), MAX_BATCH):
         engine.stock(dict(pairs[start : start + MAX_BATCH]), now)
+    engine.librarians.work()
+    engine.librarians.check()

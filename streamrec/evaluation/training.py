@@ -5,18 +5,26 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import polars as pl
 
-from streamrec.engine import DISLIKE, LEARN, Batch, Engine
+from streamrec.engine import DISLIKE, LEARN, SHOWN, Batch, Engine
 from streamrec.engine.meanings import Action, meanings_of
+from streamrec.evaluation.stocking import Catalog, Stocking
 from streamrec.state.ids import Texts
 
 Advance = Callable[[int], object]
 
-_DUTIES = {Action.PICK: LEARN, Action.DISLIKE: DISLIKE}
+_DUTIES = {Action.PICK: LEARN, Action.DISLIKE: DISLIKE, Action.IMPRESSION: SHOWN}
 
 
-def train(engine: Engine, events: pl.DataFrame, advance: Advance = lambda _: None) -> None:
+def train(
+    engine: Engine,
+    events: pl.DataFrame,
+    advance: Advance = lambda _: None,
+    catalog: Catalog | None = None,
+) -> None:
     stream = as_batch(events, engine.plan.types)
+    stocking = Stocking(engine, catalog, stream.times)
     for start, stop in strides(engine, len(events)):
+        stocking.advance(start)
         engine.step(stream.part(start, stop), overlap=True)
         advance(stop - start)
     engine.settle()

@@ -12,6 +12,7 @@ from streamrec.evaluation import prequential
 from streamrec.evaluation.comparison import Comparison, compare
 from streamrec.evaluation.protocols import Method
 from streamrec.evaluation.spaces import Range, Space, varied
+from streamrec.evaluation.stocking import Catalog
 from streamrec.evaluation.training import Advance
 from streamrec.models.registry import Choice
 
@@ -39,6 +40,7 @@ class Tuner:
     measure: Measure = "hit_rate"
     workers: int = 1
     heard: Callable[[Trial], object] = lambda _: None
+    catalog: Catalog | None = None
     trials: list[Trial] = field(default_factory=list)
 
     @property
@@ -80,7 +82,7 @@ class Tuner:
         labels = dict.fromkeys([self.given.label, self.best.model])
         plan = replace(self.plan, models=tuple(map(Choice.parse, labels)))
         method = self.method.starting_at(self.split)
-        return compare(self.dataset, plan, method, self.workers, advance)
+        return compare(self.dataset, plan, method, self.workers, advance, self.catalog)
 
     def _corners(self, space: Space) -> Iterator[Choice]:
         for values in itertools.product(*space.values()):
@@ -100,7 +102,9 @@ class Tuner:
         warm_up, end = method.splits.tuning
         plan = method.applied(replace(self.plan, models=(choice,)), events)
         with Engine(plan, self.workers) as engine:
-            (result,) = prequential.evaluate(engine, early, warm_up / end, sample=method.sample)
+            (result,) = prequential.evaluate(
+                engine, early, warm_up / end, sample=method.sample, catalog=self.catalog
+            )
         rates = Tally.of(result.ranks).rates()
         if not rates["evaluated"]:
             raise InputError(

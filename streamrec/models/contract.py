@@ -8,7 +8,7 @@ a call is about, in stream order.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
 
 from streamrec.options import Options
 from streamrec.state.arrays import Floats, Ints, Mask, Numbers, Words
@@ -16,6 +16,9 @@ from streamrec.state.audience import Audience
 from streamrec.state.ids import Ids
 from streamrec.state.jit import part
 from streamrec.state.section import Section
+
+if TYPE_CHECKING:
+    from streamrec.models.content.library import Library
 
 # The gap before a user's first event, in seconds.
 NEVER = 1e9
@@ -86,6 +89,8 @@ class Model(ABC, Generic[OptionsT]):
     """
 
     options_type: ClassVar[type[Options]]
+    # A model that reads pages declares one, and the engine keeps it in step with the catalog.
+    library: "Library | None" = None
 
     def __init__(self, options: OptionsT, section: Section, bounds: Bounds) -> None:
         self.options = options
@@ -123,6 +128,13 @@ class Model(ABC, Generic[OptionsT]):
 
         Whatever cannot be dealt out by item is done by the worker that `leads(share)`.
         """
+
+    def notice(self, shown: Numbers) -> None:
+        """Count the items of the step's impressions. The leading worker does, before `learn`."""
+
+    def vets_catalog(self) -> bool:
+        """Whether catalog items may reach its short lists only by its own choice."""
+        return False
 
     def drop(self, gone: Mask) -> None:
         """Forget items, whose numbers will be reused. `refresh` follows."""

@@ -13,6 +13,7 @@ MODELS = {
     "blend": "streamrec.models.blend:Blend",
     "igsi": "streamrec.models.igsi:Igsi",
     "pigeon": "streamrec.models.pigeon:Pigeon",
+    "content": "streamrec.models.content:Content",
     "session-knn": "streamrec.models.rivals.session_knn:SessionKnn",
     "item-knn": "streamrec.models.rivals.item_knn:ItemKnn",
     "markov": "streamrec.models.rivals.markov:Markov",

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import structlog
@@ -16,13 +17,23 @@ from streamrec.kafka.repeated import Repeated
 from streamrec.service.decoding import Rejected, parse, read_id
 from streamrec.service.entries import MAX_ENTRY_BYTES, WITHHELD, Entry, read_entry
 from streamrec.service.messages import DeadLetter, Reject
+from streamrec.service.settings import Settings
+from streamrec.service.spellings import Spellings
+from streamrec.urls import Refused
 
 log = structlog.get_logger()
 
 # By item: its number and its entry, or None once that is removed.
 Changes = dict[str, tuple[int, Entry | None]]
 
-_FETCH = 10_000
+_FETCH = 2000
+CACHE_FILE = "pages.sqlite"
+# Pages get at most half of the time between steps, in slices of at most this many seconds.
+_SLICE = 0.02
+# A start waits this long for them, and then answers with those that it has.
+_FIRST_WAIT = 30.0
+# Past this much unread text, entries wait in Kafka instead.
+_MOST_UNREAD = 250_000_000
 # Every instance keeps the latest bad records, in case it becomes the one to report them.
 _REJECTS_KEPT = 1000
 
@@ -38,13 +49,17 @@ class Catalog:
         self._partitions = 0
         # Only where the two differ. A tombstone has nothing but its key.
         self._items_by_key: dict[bytes, str] = {}
+        self._spellings = Spellings(engine.plan.urls)
         self.rejects: list[Reject] = []
+        assert isinstance(admin.cluster, Settings)
+        engine.librarians.prepare(admin.cluster.state_dir / CACHE_FILE)
+        self._rested_since = time.monotonic()
 
     def close(self) -> None:
         self._reader.close()
 
     def read_to_end(self, interrupted: Callable[[], bool]) -> None:
-        partitions = range(self.topic.partitions)
+        partitions, librarians = range(self.topic.partitions), self._engine.librarians
         starts = self._admin.starts(self.topic.name, partitions)
         ends = self._admin.ends(self.topic.name, partitions)
         self._extend(len(partitions))
@@ -52,17 +67,41 @@ class Catalog:
             max(position, starts[partition]) < ends[partition]
             for partition, position in self._reader.positions(partitions).items()
         ):
-            self.follow(wait=0.05)
+            if self._is_swamped():
+                librarians.work(_SLICE)
+            else:
+                self._take(wait=0.05)
+        deadline = time.monotonic() + _FIRST_WAIT
+        while librarians.is_busy and not interrupted() and time.monotonic() < deadline:
+            librarians.work(_SLICE)
+        if librarians.is_busy:
+            log.info("still reading the catalog's pages; they join the lists as that goes on")
+        elif not interrupted():
+            librarians.prune()
 
-    def follow(self, wait: float = 0) -> None:
-        """Take in what has arrived, and what has expired."""
+    def follow(self) -> None:
+        """Take in what has arrived and what has expired, and work on pages for a moment."""
+        librarians = self._engine.librarians
+        if not self._is_swamped():
+            self._take(wait=0)
+        if librarians.is_busy:
+            librarians.work(min(time.monotonic() - self._rested_since, _SLICE))
+            librarians.prune()
+        self._rested_since = time.monotonic()
+
+    def _is_swamped(self) -> bool:
+        return self._engine.librarians.unread_characters > _MOST_UNREAD
+
+    def _take(self, wait: float) -> None:
         records, out_of_range = self._reader.fetch(_FETCH, wait)
         entries = dict(filter(None, map(self._read, records)))
         now = int(time.time() * 1000)
         if entries or 0 < self._engine.memory.shelf.facts[NEXT_EXPIRY] <= now:
             terms = {item: entry.terms if entry else None for item, entry in entries.items()}
             numbers = self._engine.stock(terms, now)
-            self._announce({item: (numbers[item], entry) for item, entry in entries.items()})
+            self._announce(
+                {item: (numbers[item], _light(entry)) for item, entry in entries.items()}
+            )
         for partition in out_of_range:
             self._reader.rewind(partition)
         if asked := self._describing.answer():
@@ -83,21 +122,39 @@ class Catalog:
         item = self._items_by_key.get(record.key())
         try:
             if record.value() is None:
-                return item or _key(record), None
+                return self._removal(item or _key(record))
             fields = parse(record.value(), MAX_ENTRY_BYTES)
             named = fields.get("item")
             item = _key(record) if named is None else read_id(named, "item").decode()
             if record.key() and record.key() != item.encode():
                 self._items_by_key[record.key()] = item
-            return read_entry(fields | {"item": item})
-        except Rejected as reason:
+            _, entry = read_entry(fields | {"item": self._spellings.urls.page(item)})
+            return self._merged(item, entry)
+        except (Rejected, Refused) as reason:
             partition, offset = record.partition(), record.offset()
             log.warning("bad catalog entry", partition=partition, offset=offset, cause=str(reason))
             letter = DeadLetter(record.key(), record.value(), f"bad catalog entry: {reason}")
             self.rejects = [*self.rejects[1 - _REJECTS_KEPT :], (partition, offset, letter)]
-        with suppress(Rejected):
-            return item or _key(record), WITHHELD
+        with suppress(Rejected, Refused):
+            return self._merged(item or _key(record), WITHHELD)
         return None
+
+    def _merged(self, item: str, entry: Entry) -> tuple[str, Entry]:
+        page, terms = self._spellings.add(item, entry.terms)
+        return page, entry if terms is entry.terms else replace(entry, terms=terms)
+
+    def _removal(self, item: str) -> tuple[str, None] | None:
+        with suppress(Refused):
+            if page := self._spellings.remove(item):
+                return page, None
+        return None
+
+
+def _light(entry: Entry | None) -> Entry | None:
+    """Without its content, which only the engine needs."""
+    if entry is None or entry.terms.page is None:
+        return entry
+    return replace(entry, terms=entry.terms._replace(page=None))
 
 
 def _key(record: Record) -> str:

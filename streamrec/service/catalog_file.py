@@ -1,36 +1,59 @@
-"""A catalog file's rows, checked as the service would check them."""
+"""A catalog file's rows, checked and merged as the service would."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import structlog
 
 from streamrec.datasets.catalog import Row, read_catalog
 from streamrec.engine.shelf import Terms
 from streamrec.errors import InputError
-from streamrec.service.decoding import FIRST_MILLISECONDS, Rejected, read_time
+from streamrec.service.decoding import FIRST_MILLISECONDS, Rejected, read_id, read_time
 from streamrec.service.entries import read_entry
 from streamrec.service.settings import Settings
+from streamrec.service.spellings import Spellings
+from streamrec.urls import Refused, UrlOptions
+
+log = structlog.get_logger()
+
+
+class Checked(NamedTuple):
+    where: str
+    fields: dict[str, Any]  # of its message
+    terms: Terms
 
 
 def read_terms(path: Path, settings: Settings) -> dict[str, Terms]:
     """What the engine needs of each item."""
-    return terms_of(read_catalog(path))
+    return terms_of(read_catalog(path), settings.urls)
 
 
-def terms_of(rows: Iterable[Row]) -> dict[str, Terms]:
-    entries = (read_entry(checked(row)) for row in rows)
-    return {item: entry.terms for item, entry in entries}
+def terms_of(rows: Iterable[Row], urls: UrlOptions) -> dict[str, Terms]:
+    return {row.fields["item"]: row.terms for row in checked(rows, urls)}
 
 
-def checked(row: Row) -> dict[str, Any]:
-    """The fields of the row's message."""
-    where, fields = row
-    try:
-        item, _ = read_entry(fields)
-        dated = [name for name in ("published", "expires") if fields.get(name) is not None]
-        return fields | {"item": item} | {name: _time(fields[name], name) for name in dated}
-    except Rejected as reason:
-        raise InputError(f"{where}: {reason}.") from None
+def checked(rows: Iterable[Row], urls: UrlOptions) -> Iterator[Checked]:
+    """Those whose URL is refused are left out, and counted in the log."""
+    spellings, refused = Spellings(urls), Counter[str]()
+    for where, fields in rows:
+        try:
+            item = read_id(fields.get("item"), "item").decode()
+            _, entry = read_entry(fields | {"item": spellings.urls.page(item)})
+            dated = [name for name in ("published", "expires") if fields.get(name) is not None]
+            times = {name: _time(fields[name], name) for name in dated}
+        except Rejected as reason:
+            raise InputError(f"{where}: {reason}.") from None
+        except Refused as reason:
+            refused[str(reason)] += 1
+            continue
+        page, terms = spellings.add(item, entry.terms)
+        times |= {"published": terms.published} if terms.published else {}
+        yield Checked(where, fields | {"item": page} | times, terms)
+    if refused:
+        reasons = ", ".join(f"{reason} {count:,}" for reason, count in sorted(refused.items()))
+        log.warning(f"Left out catalog entries whose URL is refused: {reasons}")
 
 
 def _time(value: object, name: str) -> int:

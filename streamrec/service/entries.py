@@ -8,11 +8,10 @@ import orjson
 
 from streamrec.engine.shelf import NO_EXPIRY, Terms
 from streamrec.service.decoding import UNDATED, Rejected, read_id, read_time
+from streamrec.service.pages import CONTENT, read_page
 
 MAX_ENTRY_BYTES = 900_000
 MAX_BOOST = 1e9
-# Too bulky to keep for display.
-_CONTENT = ("text", "html", "entities")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,13 +39,17 @@ def read_entry(fields: dict[str, Any]) -> tuple[str, Entry]:
     if type(categories) is not list:
         raise Rejected("wrong type: categories must be a list")
     published, expires = (read_time(fields.get(name), name) for name in ("published", "expires"))
+    published = 0 if published == UNDATED else max(published, 1)
+    site = read_id(fields["site"], "site").decode() if fields.get("site", "") != "" else None
     terms = Terms(
         available,
         boost,
-        published=0 if published == UNDATED else max(published, 1),
+        published,
         expires=NO_EXPIRY if expires == UNDATED else expires,
+        page=read_page(item, fields, site, published),
     )
-    shown = {name: value for name, value in fields.items() if name not in _CONTENT}
+    # Content is too bulky to keep for display.
+    shown = {name: value for name, value in fields.items() if name not in CONTENT}
     try:
         orjson.dumps(shown)
     except orjson.JSONEncodeError:
@@ -54,6 +57,6 @@ def read_entry(fields: dict[str, Any]) -> tuple[str, Entry]:
     return item, Entry(
         terms,
         tuple(read_id(category, "a category").decode() for category in categories),
-        read_id(fields["site"], "site").decode() if fields.get("site", "") != "" else None,
+        site,
         shown,
     )

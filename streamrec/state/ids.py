@@ -30,9 +30,9 @@ __all__ = ["MAX_ID_BYTES", "Ids", "Texts"]
 class Ids:
     """One process's handle on a table with room for `capacity` numbers."""
 
-    def __init__(self, arena: Arena, capacity: int) -> None:
+    def __init__(self, arena: Arena, capacity: int, longest: int = MAX_ID_BYTES) -> None:
         self.table = IdTable(
-            text=arena.array(2 * capacity * MAX_ID_BYTES, np.uint8),
+            text=arena.array(2 * capacity * longest, np.uint8),
             spans=arena.array(capacity, np.uint64),
             slots=arena.array(4 * capacity + 16, np.uint32),
             facts=arena.array(8, np.int64),

@@ -15,29 +15,29 @@ class Section:
 
     def __init__(self, arena: Arena, capacity: int) -> None:
         self.capacity = capacity
-        self._arena = arena
+        self.arena = arena
         self._rows: dict[str, Rows] = {}
         self._columns: Arrays = {}
         self._fixed: Arrays = {}
 
     def rows(self, name: str, entries: int, value: DTypeLike = np.float32) -> Rows:
         """A growing row for each number, with `entries` in all."""
-        self._rows[name] = row_store.reserve(self._arena, self.capacity, entries, value)
+        self._rows[name] = row_store.reserve(self.arena, self.capacity, entries, value)
         return self._rows[name]
 
     def column(self, name: str, dtype: DTypeLike, *shape: int) -> Array:
         """A value (or an array of `shape`) for each number; zero again once it is dropped."""
-        self._columns[name] = self._arena.array((self.capacity, *shape), dtype)
+        self._columns[name] = self.arena.array((self.capacity, *shape), dtype)
         return self._columns[name]
 
     def fixed(self, name: str, dtype: DTypeLike, *shape: int) -> Array:
         """An array that is saved whole and that `drop` leaves alone."""
-        self._fixed[name] = self._arena.array(shape, dtype)
+        self._fixed[name] = self.arena.array(shape, dtype)
         return self._fixed[name]
 
     def unsaved(self, dtype: DTypeLike, *shape: int) -> Array:
         """A shared array that no checkpoint holds: a step's notes, or something derived."""
-        return self._arena.array(shape, dtype)
+        return self.arena.array(shape, dtype)
 
     def entries(self) -> int:
         return sum(map(row_store.entries, self._rows.values())) if self._rows else 0

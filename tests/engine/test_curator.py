@@ -25,7 +25,7 @@ def test_availability_dislikes_and_boosts(model):
         assert (len(set(items)), items[0]) == (5, "pick")
         assert not {first, second} & set(items)
     assert on_demand.scores == sorted(on_demand.scores, reverse=True)
-    assert on_demand.reasons[0] == ("catalog", None, 1e9)
+    assert on_demand.reasons[0] == ("catalog", None, 1e9, None)
 
 
 @every_model

@@ -38,7 +38,7 @@ def test_every_model_serves_users_and_guests_and_comes_back_from_disk(model, tmp
     path = first.save(tmp_path)
     guest = first.recommend(items=["i3", "never seen", "i4"], n=30)
     assert len(guest) == 30
-    assert guest[0][1] > 0
+    assert (guest[0][1] > 0) == (model != "content")  # which scores only a catalog's pages
     assert not {"i3", "i4"} & dict(guest).keys()
     for again in map(streamrec.Recommender.load, (tmp_path, path)):
         assert again.facts == first.facts

@@ -10,10 +10,13 @@ from streamrec.engine import ANSWER, FRESH, LEARN
 from streamrec.models.contract import UNRANKED, Lists
 from streamrec.models.registry import MODELS
 from streamrec.state import checkpoint
+from tests.pages import ring, stock
 from tests.streams import ask, clicks, engine_for, feed, state_of, step
 
 EVENTS = clicks(3000)
 VARIANTS = [
+    "blend:content=true",
+    "content:sources=3,impressions=20,min_ctr=0.02,patience=700",
     "igsi:sources=all,fade=sources,window=0.01",
     "igsi:walks=exact,forgetting=none",
     "igsi:walks=100,forgetting=window,days=0.005",
@@ -25,13 +28,21 @@ VARIANTS = [
 ]
 # Spawning is slow, so one model stands for each way of sharing memory between workers.
 WORKERS = {"blend": (1, 2, 4), "igsi": (1, 2, 4), "session-knn": (1, 2), "raisgd": (1, 2)}
-WORKERS |= {"pigeon": (1, 3)}
+WORKERS |= {"pigeon": (1, 3), "content": (1, 2), "blend:content=true": (1, 2)}
 every_model = pytest.mark.parametrize("model", [*MODELS, *VARIANTS])
+
+
+def stocked(model, **plan):
+    """An engine with pages for most items, if the model's text speaks of content."""
+    engine = engine_for(model, **plan)
+    if "content" in model:
+        stock(engine, **ring(70))
+    return engine
 
 
 @every_model
 def test_lists_are_best_first_and_hold_nothing_twice_or_seen(model):
-    with engine_for(model, batch=50, top=10) as engine:
+    with stocked(model, batch=50, top=10) as engine:
         messages, _, _ = feed(engine, EVENTS)
     seen = {}
     for (user, item, _), message in zip(EVENTS, messages, strict=True):
@@ -46,7 +57,7 @@ def test_lists_are_best_first_and_hold_nothing_twice_or_seen(model):
 
 @every_model
 def test_it_beats_chance(model):
-    with engine_for(model, batch=50, top=5) as engine:
+    with stocked(model, batch=50, top=5) as engine:
         _, fresh, _ = feed(engine, clicks(4000, users=400))
     scored = [rank for rank in fresh[2000:] if rank >= 0]
     assert np.mean(np.array(scored) > 0) > 1.1 * 5 / 80
@@ -72,7 +83,7 @@ def test_with_the_default_model_a_heavy_pick_outweighs_three_views():
 
 @every_model
 def test_asking_changes_nothing(model):
-    with engine_for(model) as engine:
+    with stocked(model) as engine:
         feed(engine, EVENTS)
         before = state_of(engine, leaving_out="served")
         assert [ask(engine, "u1"), ask(engine, "new")] == [ask(engine, "u1"), ask(engine, "new")]
@@ -81,7 +92,7 @@ def test_asking_changes_nothing(model):
 
 @every_model
 def test_hidden_items_are_never_listed_and_the_list_is_still_full(model):
-    with engine_for(model, top=5) as engine:
+    with stocked(model, top=5) as engine:
         feed(engine, clicks(3000, users=600))
         ids = engine.memory.item_ids
         hidden = set(ask(engine, "u1")) | {f"i{number}" for number in range(60)}
@@ -95,7 +106,7 @@ def test_hidden_items_are_never_listed_and_the_list_is_still_full(model):
 @every_model
 def test_repeats_can_be_allowed(model):
     events = [(f"u{at % 9}", f"i{at // 9 % 4}", at) for at in range(400)]
-    with engine_for(model, batch=10, repeats=True) as engine:
+    with stocked(model, batch=10, repeats=True) as engine:
         feed(engine, events)
         assert len(ask(engine, "u1")) >= 3
 
@@ -104,7 +115,7 @@ def test_repeats_can_be_allowed(model):
 def test_what_is_learned_does_not_depend_on_scoring_or_answering(model):
     states = []
     for duties in (LEARN, LEARN | FRESH, LEARN | ANSWER):
-        with engine_for(model, batch=100) as engine:
+        with stocked(model, batch=100) as engine:
             feed(engine, EVENTS, duties)
             states.append(state_of(engine, leaving_out="served"))
     assert states[0] == states[1] == states[2]
@@ -115,7 +126,7 @@ def test_a_list_depends_on_neither_the_predicted_item_nor_later_events(model):
     past, present, lists = EVENTS[:2000], EVENTS[2000:2050], []
     user, _, time = present[-1]
     for item, future in [("i1", EVENTS[2050:2100]), ("i2", []), ("new", [(user, "i3", time)] * 50)]:
-        with engine_for(model, batch=100) as engine:
+        with stocked(model, batch=100) as engine:
             feed(engine, past)
             step(engine, [*present[:-1], (user, item, time), *future])
             seat = engine.memory.seats[0]
@@ -129,7 +140,7 @@ def test_a_list_depends_on_neither_the_predicted_item_nor_later_events(model):
 @every_model
 def test_the_scored_list_is_the_one_that_rank_makes_without_the_item(model):
     """`observe` may hand over a list that it made while knowing the item."""
-    with engine_for(model, batch=100) as engine:
+    with stocked(model, batch=100) as engine:
         feed(engine, EVENTS[:2000])
         memory, seat, honest = engine.memory, engine.memory.seats[0], []
         observe = seat.model.observe
@@ -157,11 +168,11 @@ def test_workers_and_resuming_change_no_byte(model, tmp_path):
     plan = {"batch": 200, "limits": {"users": 250, "items": 190, "history": 15}}
     results = []
     for workers in WORKERS.get(model, (1,)):
-        with engine_for(model, workers=workers, **plan) as engine:
+        with stocked(model, workers=workers, **plan) as engine:
             feed(engine, events[:3000])
             checkpoint.write(tmp_path / "half", engine.snapshot())
             results.append((feed(engine, events[3000:]), state_of(engine)))
-    with engine_for(model, checkpoint=checkpoint.read(tmp_path / "half"), **plan) as engine:
+    with stocked(model, checkpoint=checkpoint.read(tmp_path / "half"), **plan) as engine:
         results.append((feed(engine, events[3000:]), state_of(engine)))
     assert all(result == results[0] for result in results)
 
@@ -185,7 +196,7 @@ def test_memory_is_bounded_and_a_reused_number_inherits_nothing(model):
 def test_one_event_from_1970_or_2099_freezes_nothing(model, stray):
     hits = []
     for time in (EVENTS[1000][2], stray):
-        with engine_for(model, batch=50, top=5) as engine:
+        with stocked(model, batch=50, top=5) as engine:
             events = [*EVENTS[:1000], (*EVENTS[1000][:2], time), *EVENTS[1001:]]
             hits.append(sum(rank > 0 for rank in feed(engine, events)[1]))
     assert hits[1] == pytest.approx(hits[0], rel=0.03)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from tools.bench import growth, offline, online, plot, web
+from tools.bench import content, growth, offline, online, plot, web
 from tools.bench.common import Absent, Benchmark
 
 # Those that run in this process come last: a child's peak memory starts at its parent's.
@@ -19,6 +19,8 @@ BENCHMARKS: dict[str, Benchmark] = {
     "checkpoint": growth.checkpoint,
     "endless": growth.endless,
     "bot": growth.bot,
+    "content": content.growth,
+    "content-accuracy": content.accuracy,
 }
 
 

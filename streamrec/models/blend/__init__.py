@@ -19,6 +19,8 @@ from streamrec.models.blend.ranking import Desk, Knowledge, Setup
 from streamrec.models.blend.reading import Reader, answer, take_notes
 from streamrec.models.blend.shortlist import Shortlist
 from streamrec.models.blend.taste import Tastes
+from streamrec.models.content.library import Library
+from streamrec.models.content.options import GraphOptions
 from streamrec.models.contract import Asks, Bounds, Events, Lists, Model, Rules
 from streamrec.state.arrays import Numbers
 from streamrec.state.section import Section
@@ -41,12 +43,15 @@ class Blend(Model[BlendOptions]):
             taste=options.taste,
             study=float(options.study),
         )
+        library = Library(GraphOptions(dictionary=options.dictionary), section)
+        self.library = library if options.content else None
         self.known = Knowledge(
             Graph.declare(section, bounds.edges),
             Crowd.declare(section),
             Mixture.declare(section),
             Network.declare(section),
             Tastes.declare(section),
+            library.related,
         )
         notes = Notes.declare(section, bounds.batch, options.shortlist)
         candidates = Candidates.of(section.capacity, options)

@@ -25,6 +25,8 @@ _GROUPS = 4
 # Slots for nobody and the leaders.
 RESERVED = 64
 _HOP_DEPTH = 16
+# Related pages read for the last page, and for each before it.
+KIN_DEPTHS = (64, 16, 16)
 _ONES = np.ones(4, np.float32)
 
 
@@ -36,21 +38,23 @@ class Candidates(NamedTuple):
     slot_of: Numbers  # by item; zeros between calls
     items: Numbers  # by slot, as are the rest
     evidence: Floats
-    trends: Floats  # for the reserved slots: the item's shares of the crowd's picks
+    trends: Floats  # a leader's shares of the crowd's picks, then any item's `kinship`
     scores: Floats
 
     @classmethod
     def of(cls, items: int, options: BlendOptions) -> Self:
         back = np.arange(options.sources)
         depths = np.ceil(options.depth * np.select([back < 1, back < 4], [2, 1], 0.5))
-        room = RESERVED + int(depths.sum()) + options.hops * _HOP_DEPTH + 2 * LANES
+        room = (
+            RESERVED + int(depths.sum()) + options.hops * _HOP_DEPTH + sum(KIN_DEPTHS) + 2 * LANES
+        )
         return cls(
             depths=depths.astype(np.uint32),
             hops=options.hops,
             slot_of=np.zeros(items, np.uint32),
             items=np.zeros(room, np.uint32),
             evidence=scratch(room, LANES),
-            trends=scratch(RESERVED, LANES),
+            trends=scratch(room, LANES),
             scores=scratch(room),
         )
 
@@ -118,6 +122,15 @@ def _add_row(
         cell = slot * _GROUPS + group
         store(evidence, cell, multiply_add(load4(edges, at), scale, load4(evidence, cell)))
     return count
+
+
+@part
+def admit(candidates: Candidates, count: int, item: int) -> int:
+    """Give an item a slot, unless it has one. Returns how many are in use."""
+    if candidates.slot_of[item]:
+        return count
+    candidates.slot_of[item], candidates.items[count] = count, item
+    return count + 1
 
 
 @part

@@ -66,7 +66,9 @@ def study(
         return
     notes.heads[event]["kind"] = verdict.kind
     shares = notes.shares[event]
-    mixture.apportion(known.mixture, verdict.kind, candidates, verdict.slots, slot, shares)
+    mixture.apportion(
+        known.mixture, verdict.kind, candidates, verdict.slots, verdict.sided, slot, shares
+    )
 
     picked = find(short.items[:size], item)
     if picked < 0:

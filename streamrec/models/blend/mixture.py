@@ -1,9 +1,9 @@
 """The first ranking: a weighted sum of each candidate's probabilities.
 
-Each lane of evidence and each horizon of the crowd is an *expert*, and each kind of situation has
-its own weights for them. A weight grows while its expert's share of the items that came is larger
-than its share of all that could have been listed. That is expectation-maximisation, on the
-likelihood among the items which the user has not seen.
+Each lane of evidence, each horizon of the crowd and each view of related pages is an *expert*, and
+each kind of situation has its own weights for them. A weight grows while its expert's share of the
+items that came is larger than its share of all that could have been listed. That is expectation-
+maximisation, on the likelihood among the items which the user has not seen.
 """
 
 from typing import NamedTuple, Self
@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamrec.models.blend.arithmetic import blocks, dots
-from streamrec.models.blend.candidates import RESERVED, Candidates
+from streamrec.models.blend.candidates import Candidates
 from streamrec.models.blend.situation import KINDS
 from streamrec.models.blend.vectors import (
     LANES,
@@ -63,25 +63,30 @@ class Mixture(NamedTuple):
 
 
 @part
-def score(mixture: Mixture, kind: int, candidates: Candidates, count: int) -> None:
+def score(mixture: Mixture, kind: int, candidates: Candidates, count: int, sided: int) -> None:
+    """Only the first `sided` slots have anything in `trends`."""
     scores = candidates.scores
     weights = load(mixture.weights, 2 * kind + _EVIDENCE)
     for block in range(blocks(count)):
         store(scores, block, dots(candidates.evidence, block, weights))
     weights = load(mixture.weights, 2 * kind + _TRENDS)
-    for block in range(RESERVED // LANES):
+    for block in range(blocks(sided)):
         store(scores, block, load(scores, block) + dots(candidates.trends, block, weights))
 
 
 @part
 def apportion(
-    mixture: Mixture, kind: int, candidates: Candidates, count: int, picked: int, shares: Floats
+    mixture: Mixture,
+    kind: int,
+    candidates: Candidates,
+    count: int,
+    sided: int,
+    picked: int,
+    shares: Floats,
 ) -> None:
     """Write each expert's share of the `picked` slot's score, and of all scores."""
     whole = np.float32(0)
-    for half, (rows, size) in enumerate(
-        ((candidates.evidence, count), (candidates.trends, RESERVED))
-    ):
+    for half, (rows, size) in enumerate(((candidates.evidence, count), (candidates.trends, sided))):
         weights, offered = load(mixture.weights, 2 * kind + half), filled(0.0)
         for slot in range(size):
             offered = offered + if_positive(filled(candidates.scores[slot]), load(rows, slot), 0.0)

@@ -34,3 +34,9 @@ class BlendOptions(Options):
 
     study: Annotated[float, Field(ge=0, le=1)] = 0.125
     """The share of events that train the mixture, the network and tastes; more while young."""
+
+    content: bool = True
+    """Also draw on what pages are about, if the catalog has their entities, text or HTML."""
+
+    dictionary: str | None = None
+    """A file of entities and their names, to find in pages' text. Without one, key phrases."""

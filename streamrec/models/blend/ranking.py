@@ -6,9 +6,10 @@ import numpy as np
 
 from streamrec.models.blend import mixture, shortlist, situation
 from streamrec.models.blend.arithmetic import blocks
-from streamrec.models.blend.candidates import Candidates, disqualify, gather
+from streamrec.models.blend.candidates import RESERVED, Candidates, disqualify, gather
 from streamrec.models.blend.crowd import LEADERS, Crowd
 from streamrec.models.blend.graph import Graph
+from streamrec.models.blend.kinship import gather_kin
 from streamrec.models.blend.mixture import Mixture
 from streamrec.models.blend.network import Network
 from streamrec.models.blend.ordering import bar_for, keep_above, make_keys, order, place_of
@@ -16,6 +17,7 @@ from streamrec.models.blend.shortlist import Shortlist
 from streamrec.models.blend.taste import Tastes, taste_of
 from streamrec.models.blend.vectors import filled, load, total
 from streamrec.models.contract import Lists, Rules
+from streamrec.models.pages import Related
 from streamrec.state.arrays import Floats, Mask, Numbers
 from streamrec.state.jit import part
 
@@ -39,6 +41,7 @@ class Knowledge(NamedTuple):
     mixture: Mixture
     network: Network
     tastes: Tastes
+    related: Related
 
 
 class Desk(NamedTuple):
@@ -58,6 +61,7 @@ class Verdict(NamedTuple):
     kind: int  # of situation
     slots: int  # in use
     size: int  # of the shortlist
+    sided: int  # slots with evidence beside the graph's
 
 
 @part
@@ -81,7 +85,12 @@ def weigh(
     now = situation.situation_of(gaps, idle)
     kind = situation.kind_of(now)
     count = gather(candidates, known.graph, trail)
-    mixture.score(known.mixture, kind, candidates, count)
+    sided = RESERVED
+    if known.related.pages[0]:
+        count = sided = gather_kin(
+            candidates, count, known.related, known.graph, known.crowd, trail
+        )
+    mixture.score(known.mixture, kind, candidates, count, sided)
     disqualify(candidates, count, trail, rules)
 
     # Any size near the most will do, and is found sooner.
@@ -97,7 +106,7 @@ def weigh(
         shortlist.describe_each(short, size, candidates, known.crowd, known.tastes.vectors, whole)
         taste = taste_of(known.tastes, trail[first_liked(setup, trail) :])
         shortlist.judge(short, size, known.network, taste)
-    return Verdict(kind, count, size)
+    return Verdict(kind, count, size, sided)
 
 
 @part

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamrec.models.blend.candidates import dismiss, expect, seat_leaders, unseat_leaders
 from streamrec.models.blend.crowd import commonness
+from streamrec.models.blend.kinship import dismiss_kin
 from streamrec.models.blend.lessons import UNSTUDIED, Notes, study
 from streamrec.models.blend.ranking import (
     Desk,
@@ -80,6 +81,8 @@ def answer(
                 liked = trail[first_liked(setup, trail) :]
                 study(known, desk, verdict, liked, picks[ask], notes, ask)
             dismiss(desk.candidates, verdict.slots)
+            if known.related.pages[0]:
+                dismiss_kin(desk.candidates, verdict.slots)
         if not pretends:
             lists.size[ask] = size
             if size < lists.items.shape[1]:

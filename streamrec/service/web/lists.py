@@ -8,6 +8,7 @@ from streamrec.engine.desk import Desk, Query
 from streamrec.engine.plan import Plan
 from streamrec.service.web.schemas import ItemQuestion
 from streamrec.service.web.showcase import Showcase
+from streamrec.urls import Urls
 
 _REMEMBERED_ITEMS = 500_000
 _REMEMBERED_SECONDS = 600
@@ -16,7 +17,7 @@ _REMEMBERED_SECONDS = 600
 class Lister:
     def __init__(self, desk: Desk, showcase: Showcase, plan: Plan) -> None:
         self._desk, self._showcase, self._plan = desk, showcase, plan
-        self._pages = _Pages()
+        self._pages, self._urls = _Pages(), Urls(plan.urls)
 
     def reply(
         self, asked: ItemQuestion, user: str | None = None, explain: bool = False
@@ -28,8 +29,8 @@ class Lister:
                 size=asked.offset + size,
                 now=now,
                 user=user,
-                trail=asked.item,
-                exclude=spread(asked.exclude),
+                trail=self._urls.pages(asked.item),
+                exclude=self._urls.pages(spread(asked.exclude)),
                 among=[
                     self._showcase.with_any(kind, names) for kind, names in tags.items() if names
                 ],
@@ -48,8 +49,7 @@ class Lister:
         if names := field_names(asked):
             reply["fields"] = {name: self._showcase.field(items, name) for name in names}
         if explain:
-            reasons = (answer.reasons[place]._asdict().items() for place in places)
-            reply["explanations"] = [{k: v for k, v in one if v is not None} for one in reasons]
+            reply["explanations"] = [answer.reasons[place].told() for place in places]
         return reply
 
 

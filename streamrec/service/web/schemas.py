@@ -53,6 +53,7 @@ class Explanation(BaseModel):
     because: Literal["item", "trend", "catalog"]
     item: str | None = None
     boost: float | None = None
+    entities: list[str] | None = None
 
 
 class Reply(BaseModel):

@@ -1,0 +1,87 @@
+"""HTML to its title and main text. The only module that needs the `web` extra."""
+
+import warnings
+from typing import Any, NamedTuple
+
+from ahocorasick_rs import AhoCorasick, MatchKind
+
+from streamrec.errors import InputError
+
+try:
+    # It warns of what it would need to fetch pages, which it is never asked to.
+    with warnings.catch_warnings(action="ignore"):
+        import trafilatura
+    from lxml import etree, html
+except ImportError as error:
+    raise InputError("reading HTML needs the web extra: pip install 'streamrec[web]'") from error
+
+_PARSER = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
+_UNSEEN = ("script", "style", "template", "svg")
+_FURNITURE = ("head", "nav", "footer", "aside")
+# Extraction takes more than proportionally longer, and no reader gets this far down a page.
+_MOST_ELEMENTS = 5000
+# With less main text than this, the extractor may have thrown the page's substance away as links.
+_LEAST_PROSE = 300
+
+
+class Article(NamedTuple):
+    title: str
+    text: str
+    links: float  # the share of its text that is in links
+
+
+def read_article(markup: str) -> Article:
+    tree = parse(markup)
+    title = title_of(tree)
+    _prune(tree)
+    text = trafilatura.extract(tree, fast=True, include_comments=False) or ""
+
+    etree.strip_elements(tree, *_FURNITURE, with_tail=False)
+    anchors = {_plain(link.text_content()) for link in tree.iter("a")} - {""}
+    judged = _plain(text if len(text) >= _LEAST_PROSE else tree.text_content())
+    matches = AhoCorasick(anchors, MatchKind.LeftmostLongest).find_matches_as_indexes(judged)
+    return Article(
+        title, text, sum(stop - start for _, start, stop in matches) / (len(judged) or 1)
+    )
+
+
+def parse(markup: str) -> Any:
+    """A whole document, also of a fragment or of nothing."""
+    tree = etree.fromstring(markup.encode(), _PARSER)
+    return html.Element("html") if tree is None else tree
+
+
+def decode(data: bytes) -> str:
+    return str(trafilatura.utils.decode_file(data))
+
+
+def lightened(tree: Any) -> str:
+    """The document without what `read_article` passes over, which is most of many a page."""
+    _prune(tree)
+    etree.strip_attributes(tree, "src", "srcset", "style")
+    return str(html.tostring(tree, encoding="unicode"))
+
+
+def canonical(tree: Any) -> str:
+    return _plain(tree.xpath("string(//link[@rel='canonical']/@href)"))
+
+
+def title_of(tree: Any) -> str:
+    """Preferably without the site's name, which <title> tends to add."""
+    return meta(tree, "og:title") or _plain(
+        tree.xpath("string(//head/title)") or tree.xpath("string(//h1)")
+    )
+
+
+def meta(tree: Any, name: str) -> str:
+    return _plain(tree.xpath("string(//meta[@property=$name or @name=$name]/@content)", name=name))
+
+
+def _prune(tree: Any) -> None:
+    etree.strip_elements(tree, *_UNSEEN, with_tail=False)
+    for element in list(tree.iter())[:_MOST_ELEMENTS:-1]:
+        element.getparent().remove(element)
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.split())

@@ -1,0 +1,60 @@
+"""Made-up pages, and a plain way to put them in an engine."""
+
+import random
+
+from streamrec.api.inputs import catalog_of
+from streamrec.engine.desk import Desk, Query
+from streamrec.evaluation.stocking import stock_up
+
+NOW = 1_700_000_000_000
+
+
+def stock(engine, **entries):
+    """Each entry is a catalog message's fields, or None to remove it."""
+    rows = [{"item": item, **fields} for item, fields in entries.items() if fields is not None]
+    stock_up(engine, dict.fromkeys(entries) | catalog_of(rows, engine.plan.urls), NOW)
+
+
+def about(*names, **topicality):
+    return {"entities": dict.fromkeys(names, 1) | topicality}
+
+
+def ring(size):
+    """Pages for `clicks`: each shares entities with the three before and after it."""
+    return {f"i{at}": about(*(f"e{at + step}" for step in range(4))) for at in range(size)}
+
+
+def related(engine, *trail, n=20):
+    """{item: score} for a guest, with whatever fills the list up at score zero."""
+    answer = Desk(engine.memory).answer(Query(n, NOW, trail=trail))
+    return dict(zip(answer.items, answer.scores, strict=True))
+
+
+def scored(engine, *trail):
+    return {item: score for item, score in related(engine, *trail).items() if score > 0}
+
+
+def library_of(engine):
+    return engine.memory.seats[0].model.library
+
+
+def topicality_of(engine, item):
+    return library_of(engine).topicality(engine.memory.item_ids.numbers([item])[0])
+
+
+def graph_of(engine, items):
+    ids, library = engine.memory.item_ids, library_of(engine)
+    return {
+        item: {ids.name(page): weight for page, weight in library.neighbours(number).items()}
+        for item, number in zip(items, ids.numbers(list(items)).tolist(), strict=True)
+    }
+
+
+def prose(topic, seed=0, words=120):
+    """Text of which half the words are the topic's."""
+    rng = random.Random(f"{topic}{seed}")
+    chosen = (
+        f"{topic}{rng.randrange(25)}" if rng.random() < 0.5 else f"word{rng.randrange(3000)}"
+        for _ in range(words)
+    )
+    return " and the ".join(chosen) + "."
