@@ -23,7 +23,8 @@ _PATTERNS = {
         r"type|(event|interaction|action|behaviou?r)_?type",
         r"event(_?name)?|action|interaction|behaviou?r",
     ],
-    "referrer": [r"(http_|page_|document_)?referr?er(_?(id|url))?"],
+    # Not `referrer_id`, which is as often the user who brought this one.
+    "referrer": [r"(http_|page_|document_)?referr?er(_?url)?"],
     "rating": [r"rating|stars", r"\w+_rating|score|overall"],
 }
 

@@ -80,9 +80,9 @@ def _read_file(path: Path, said: Columns, urls: Urls) -> _Part:
     rows.reject(pl.col(FLAW).is_not_null(), FLAW, "{value}")
     cells.require_single_values(rows, roles)
     cells.reject_totals(rows)
-    cells.convert_ids(rows, "user")
-    if urls.options.enabled:
+    if urls.options.enabled:  # First, since the checks of ids quote the item.
         pages.clean_items(rows, urls)
+    cells.convert_ids(rows, "user")
     cells.convert_ids(rows, "item")
     if "referrer" in roles:
         cells.convert_referrers(rows)

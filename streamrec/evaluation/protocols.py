@@ -88,5 +88,6 @@ def _lifted(events: pl.DataFrame) -> Limits:
     largest = {
         name: facts["maximum"] for name, facts in Limits.model_json_schema()["properties"].items()
     }
-    needed = {"users": events["user"].n_unique(), "items": events["item"].n_unique()}
+    items = pl.concat(events.select(pl.selectors.matches("^(item|referrer)$")).get_columns())
+    needed = {"users": events["user"].n_unique(), "items": items.drop_nulls().n_unique()}
     return Limits.parse(largest | needed, "the dataset")

@@ -131,6 +131,11 @@ def test_a_file_says_what_was_refused_and_merged(read):
     )
 
 
+def test_a_bad_row_does_not_show_its_private_url(read):
+    text = "user,item,time\nann,/a,1\n,/admin/secret,2\n"
+    assert "secret" not in read(text, urls={"enabled": True}, skip_bad_rows=True).description
+
+
 def test_a_file_without_one_url_says_so(refusal):
     message = refusal("user,item,time\nann,7,1\n", urls={"enabled": True})
     assert "No row is left" in message
