@@ -6,7 +6,7 @@ COPY pyproject.toml README.md ./
 # streamrec/kafka/topics is a link to this folder.
 COPY topics topics
 COPY streamrec streamrec
-RUN python -m venv /opt/streamrec && /opt/streamrec/bin/pip install --no-cache-dir .
+RUN python -m venv /opt/streamrec && /opt/streamrec/bin/pip install --no-cache-dir '.[registry,web]'
 
 FROM python:3.13-slim
 # A new volume takes its owner from the folder that it is mounted on.

@@ -7,3 +7,7 @@ class InputError(Exception):
 
 class Fault(Exception):
     """Something broke at run time, and a restart may mend it. Exits 1."""
+
+
+class Rejected(Exception):
+    """A record is no event. Says why, and never quotes the record, whose text could be anything."""

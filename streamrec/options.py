@@ -8,13 +8,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, mo
 
 from streamrec.errors import InputError
 
-
-def _split(value: Any) -> Any:
-    return value.split(";") if isinstance(value, str) else value
-
-
-# A variable gives several with semicolons between.
-Words = Annotated[tuple[str, ...], BeforeValidator(_split)]
+# One value will do for a list, and a variable gives several with semicolons between.
+Several = BeforeValidator(lambda value: value.split(";") if isinstance(value, str) else value)
+Words = Annotated[tuple[str, ...], Several]
 
 
 class Options(BaseModel):

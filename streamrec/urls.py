@@ -40,6 +40,10 @@ class Refused(ValueError):
     """Says why a URL cannot be an item. It never quotes the URL, which may be private."""
 
 
+class Private(Refused):
+    """It is a sound URL, but not one to show or to copy."""
+
+
 class UrlOptions(Options):
     enabled: bool = False
     """Items are URLs: clean them, refuse private ones, and keep sites apart."""
@@ -98,9 +102,9 @@ class Urls:
             return url
         if len(url) > MAX_URL_LENGTH:
             raise Refused("too long")
-        page, reason = self._verdict(url)
-        if reason:
-            raise Refused(reason)
+        page, refusal = self._verdict(url)
+        if refusal is not None:
+            raise refusal(page)
         return page
 
     def pages(self, items: Iterable[str]) -> list[str]:
@@ -123,16 +127,16 @@ class Urls:
             return ""
         return source if source != page and site_of(source) == site_of(page) else ""
 
-    def _judge(self, text: str) -> tuple[str, str]:
-        """The page or the reason, since a cache does not keep exceptions."""
+    def _judge(self, text: str) -> tuple[str, type[Refused] | None]:
+        """The page, or a reason and its kind, since a cache does not keep exceptions."""
         try:
             url, origin = self._parse(text.strip())
             page = origin + self._path(url) + self._query(url)
         except Refused as reason:
-            return "", str(reason)
+            return str(reason), type(reason)
         except ValueError:
-            return "", "not a URL"
-        return (page, "") if len(page) <= MAX_ID_BYTES else ("", "too long")
+            return "not a URL", Refused
+        return (page, None) if len(page) <= MAX_ID_BYTES else ("too long", Refused)
 
     def _parse(self, text: str) -> tuple[URL, str]:
         """Also returns what comes before the path, which is nothing for a path of no site."""
@@ -141,7 +145,7 @@ class Urls:
         if url.protocol not in ("http:", "https:"):
             raise Refused("not http or https")
         if url.username or url.password:
-            raise Refused("holds credentials")
+            raise Private("holds credentials")
         # Both go through the parser again: what is left may be an address, or a dot segment.
         url.hostname = url.hostname.rstrip(".")
         url.pathname = _SESSION_IN_PATH.sub("", _ESCAPE.sub(_plainest, url.pathname))
@@ -152,14 +156,14 @@ class Urls:
         if home and site_of(url.origin) == site_of(home):
             return url, home
         if _is_local(url):
-            raise Refused("local host")
+            raise Private("local host")
         return url, url.origin
 
     def _path(self, url: URL) -> str:
         path: str = url.pathname
         # As lenient as any server, so that no spelling of a private path gets through.
         if self._private.match(re.sub(r"(;[^/]*)?[/\\]+", "/", unquote(path) + "/")):
-            raise Refused("private path")
+            raise Private("private path")
         return path
 
     def _query(self, url: URL) -> str:
@@ -168,7 +172,7 @@ class Urls:
         pairs = filter(None, _ESCAPE.sub(_plainest, url.search[1:]).split("&"))
         kept = sorted((pair for pair in pairs if not self._tracking.match(_name(pair))), key=_name)
         if any(_SECRET.fullmatch(_name(pair).lower()) for pair in kept):
-            raise Refused("holds credentials")
+            raise Private("holds credentials")
         return "?" + "&".join(kept) if kept else ""
 
 

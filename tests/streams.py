@@ -7,7 +7,8 @@ import numpy as np
 
 from streamrec.engine import ANSWER, FRESH, LEARN, Batch, Engine, Limits, Plan
 from streamrec.models.registry import Choice
-from streamrec.service.messages import Recommendations
+from streamrec.service.pending import ALONE
+from streamrec.service.rendering import Recommendations
 from streamrec.state.ids import Texts
 from streamrec.state.section import under
 
@@ -38,7 +39,7 @@ def step(engine, events, duties=EVERYTHING, weight=1, referrers=None):
     batch.weights[:] = weight
     if referrers:
         batch = batch._replace(referrers=Texts.of([one.encode() for one in referrers]))
-    return engine.step(batch, [(user, time, 0, 0) for user, time in zip(users, times, strict=True)])
+    return engine.step(batch, np.array([(time, 0, 0, ALONE, 0) for time in times]))
 
 
 def feed(engine, events, duties=EVERYTHING):

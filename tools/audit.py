@@ -10,35 +10,40 @@ import orjson
 
 from tools.harness import Site
 
-Place = tuple[int, int]
+Place = tuple[int, ...]
 Edges = dict[tuple[str, str], float]
 
 
 def audit(site: Site, *states: str) -> dict[str, int]:
     """Assert that each event was answered and counted once, and learned once in each of `states`.
 
-    Edge weights are transition counts only with igsi:forgetting=none.
+    A record with `items` is an event for each. Edge weights are transition counts only
+    with igsi:forgetting=none.
     """
     valid: Counter[Place] = Counter()
     bad: Counter[Place] = Counter()
-    events = []
+    events, empty = [], 0
     for record in site.read("interactions"):
         place = record.partition(), record.offset()
         try:
             event = orjson.loads(record.value())
-            events.append((event["user"], event["item"]))
-            valid[place] += 1
+            items = event["items"] if "items" in event else [event["item"]]
+            events += [(event["user"], item) for item in items]
+            valid.update((*place, index) for index in range(len(items)))
+            empty += not items
         except (ValueError, KeyError, TypeError):
             bad[place] += 1
 
     sources = (orjson.loads(record.value())["source"] for record in site.read("recommendations"))
-    _same("recommendations", Counter((one["partition"], one["offset"]) for one in sources), valid)
+    answered = Counter((one["partition"], one["offset"], one.get("index", 0)) for one in sources)
+    _same("recommendations", answered, valid)
     headers = (dict(record.headers()) for record in site.read("dead-letters"))
     _same("dead letters", Counter((int(h["partition"]), int(h["offset"])) for h in headers), bad)
 
     metrics = site.messages("metrics")
     counted = {name: sum(one[name] for one in metrics) for name in ("events", "dead_letters")}
     _same("metrics", counted, {"events": len(valid), "dead_letters": len(bad)})
+    _same("metrics", {"skipped": sum(one["skipped"] for one in metrics)}, {"skipped": empty})
     for state in states:
         _same(f"edges in {state}", learned_edges(site, state), transitions(events))
     return counted

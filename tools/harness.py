@@ -48,6 +48,12 @@ class Instance:
         whole = [line for line in self.text.splitlines() if line[:1] + line[-1:] == "{}"]
         return [line for line in map(json.loads, whole) if line["event"].startswith(event)]
 
+    @property
+    def owned(self) -> list[int]:
+        """The partitions that it is answering."""
+        grants = self.logged("answering")[len(self.logged("stopped answering")) :]
+        return grants[-1]["partitions"] if grants else []
+
     def await_log(self, event: str, count: int = 1) -> dict[str, Any]:
         def found() -> list[dict[str, Any]]:
             alive, lines = self.process.poll() is None, self.logged(event)[count - 1 :]
@@ -105,6 +111,13 @@ class Site:
         log_file = self.directory / f"{self.prefix}-{len(self.instances)}-{state}.log"
         self.instances.append(Instance(command, self.environment(settings), log_file))
         return self.instances[-1]
+
+    def start_group(self, size: int, **settings: object) -> list[Instance]:
+        """Return once they have shared out the partitions."""
+        group = [self.start(state=f"state-{number}", **settings) for number in range(size)]
+        total = len(self.partitions())
+        wait_for(lambda: all(owned := [len(one.owned) for one in group]) and sum(owned) == total)
+        return group
 
     def run(self, *flags: object, state: str = "state", **settings: object) -> Instance:
         """Answer all that is in the topic."""

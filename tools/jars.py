@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 # Later ones can lose a transaction's outcome when they are killed: see tools/lost_marker.py.
-KAFKA_VERSION = os.environ.get("KAFKA_VERSION") or "4.1.2"
+KAFKA_VERSION = os.environ.get("KAFKA_VERSION") or "4.2.2"
 OLDEST_JAVA = 17
 
 _COPY_GOAL = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"

@@ -2,7 +2,7 @@
 
 A transaction is left open and the broker is killed. Once it is back, the next producer of that id
 commits another. Only the second may be visible. With KAFKA-20734 the first can be too: the broker
-aborts it while its partition has no leader, takes that for a deleted partition, and writes no marker.
+aborts it while its partition has no leader, takes it for deleted, and writes no marker.
 
     KAFKA_VERSION=4.4.0 .venv/bin/python -m tools.lost_marker
 """

@@ -18,6 +18,7 @@ _COMMANDS = (
     "evaluate",
     "tune",
     "topics",
+    "check",
     "replay",
     "catalog",
     "train",

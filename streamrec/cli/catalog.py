@@ -5,11 +5,11 @@ import orjson
 
 from streamrec.cli.flags import KAFKA, with_settings
 from streamrec.datasets.catalog import read_catalog
-from streamrec.errors import InputError
+from streamrec.errors import InputError, Rejected
 from streamrec.kafka.admin import Admin
 from streamrec.service.catalog_file import Checked, checked
-from streamrec.service.decoding import Rejected, parse
 from streamrec.service.entries import MAX_ENTRY_BYTES
+from streamrec.service.events.parsing import parse
 from streamrec.service.replaying import outlet_for
 from streamrec.service.settings import Settings
 

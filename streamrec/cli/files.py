@@ -1,6 +1,7 @@
 """The argument and flags of every command that reads a dataset."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 import click
 import structlog
 
-from streamrec.urls import UrlOptions
+from streamrec.engine.meanings import RESERVED
+from streamrec.errors import InputError
+from streamrec.service.settings import Settings
 
 if TYPE_CHECKING:
     from streamrec.datasets import Dataset
@@ -59,14 +62,13 @@ def dataset_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Give a command FILE..., --limit and the column flags, as one keyword: `read_dataset`.
 
     The command calls it when it is ready, so that cheaper checks can fail first. It goes under
-    `with_settings`, whose `urls` it follows.
+    `with_settings`, whose `urls` and `only_types` it follows.
     """
 
     @wraps(command)
     def wrapper(*args: Any, files: tuple[Path, ...], limit: int | None, **options: Any) -> Any:
         said = {field: options.pop(field) for field in _FIELDS}
-        urls = options["settings"].urls if "settings" in options else UrlOptions()
-        read = partial(_read, files, limit, said, urls)
+        read = partial(_read, files, limit, said, options["settings"])
         return command(*args, read_dataset=read, **options)
 
     path = click.Path(allow_dash=True, readable=False, path_type=Path)
@@ -84,10 +86,22 @@ def dataset_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _read(
-    files: tuple[Path, ...], limit: int | None, said: dict[str, Any], urls: UrlOptions
+    files: tuple[Path, ...], limit: int | None, said: dict[str, Any], settings: Settings
 ) -> "Dataset":
     from streamrec.datasets import Columns, read_events
 
-    dataset = read_events(files, columns=Columns(**said), limit=limit, urls=urls)
+    dataset = read_events(files, columns=Columns(**said), limit=limit, urls=settings.urls)
+    if settings.only_types is not None and "type" in dataset.events.columns:
+        dataset = _of_types(dataset, settings.only_types)
     structlog.get_logger().info(f"Read {dataset.description}")
     return dataset
+
+
+def _of_types(dataset: "Dataset", types: tuple[str, ...]) -> "Dataset":
+    kept = dataset.events.filter(
+        dataset.events["type"].fill_null("view").is_in([*types, *RESERVED])
+    )
+    if kept.is_empty():
+        raise InputError("no event has a type that is in only_types")
+    description = f"{dataset.description}; only_types keeps {len(kept):,}"
+    return replace(dataset, events=kept, description=description)

@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from streamrec.models.registry import MODELS
-from streamrec.service.settings import Settings, load_settings
+from streamrec.service.configuration import load_settings
+from streamrec.service.settings import Settings
 from streamrec.urls import UrlOptions
 
 Command = Callable[..., Any]
@@ -27,6 +28,7 @@ _METAVARS = {
     "delivery": "exactly-once|at-least-once",
     "output": "json|msgpack",
     "http": "HOST:PORT",
+    "answer_from": "earliest|now|TIME",
     "publish": "all|none",
     "fresh_sample": "FRACTION",
 }

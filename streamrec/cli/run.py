@@ -1,12 +1,19 @@
 import click
+import loky
 
 from streamrec.cli.flags import ENGINE, KAFKA, MODELS_NOTE, with_settings
 from streamrec.cli.terminal import stop_on_signals
 from streamrec.service.loop import serve
 from streamrec.service.settings import Settings
 
-_SERVICE = ("state_dir", "checkpoint_every", "http", "publish")
+_SERVICE = ("state_dir", "checkpoint_every", "http", "publish", "answer_from")
 _DELIVERY = ("delivery", "commit_every", "output", "fresh_sample")
+_MOST_WORKERS = 4
+
+
+def default_workers() -> int:
+    """One CPU is left to Kafka's client and HTTP. In a container, its quota is what counts."""
+    return min(max(int(loky.cpu_count()) - 1, 1), _MOST_WORKERS)
 
 
 @click.command(epilog=MODELS_NOTE)
@@ -27,4 +34,6 @@ def run(settings: Settings, until_caught_up: bool, adopt_topic: bool) -> None:
     It resumes from the newest checkpoint in --state-dir, and stops cleanly on SIGTERM or Ctrl-C.
     Instances with one --prefix and separate state directories share the answering.
     """
+    if "workers" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"workers": default_workers()})
     serve(settings, stop_on_signals(), until_caught_up, adopt_topic)

@@ -12,7 +12,9 @@ from streamrec.errors import Fault, InputError
 from streamrec.evaluation import training
 from streamrec.service.catalog_file import read_terms
 from streamrec.service.settings import Settings
+from streamrec.service.trained import Trained
 from streamrec.state.directory import StateDirectory
+from streamrec.state.section import prefixed
 
 
 @click.command(epilog=MODELS_NOTE)
@@ -22,7 +24,8 @@ from streamrec.state.directory import StateDirectory
 def train(settings: Settings, catalog: Path | None, read_dataset: Callable[[], Dataset]) -> None:
     """Learn from history into a checkpoint that `run` starts from.
 
-    `run` then learns all that its topic holds, so the files should end where the topic begins.
+    The files may overlap the topic: `run` knows their events by user, item and time, and does not
+    learn them again.
     """
     plan, directory = settings.plan(), StateDirectory(settings.state_dir)
     with directory.claimed():
@@ -36,6 +39,8 @@ def train(settings: Settings, catalog: Path | None, read_dataset: Callable[[], D
         with Engine(plan, settings.workers) as engine, progress("Learning", len(events)) as advance:
             training.train(engine, events, advance, entries)
             checkpoint = engine.snapshot()
+        trained = Trained.of(training.as_batch(events, plan.types))
+        checkpoint.arrays.update(prefixed("trained", trained.save()))
         try:
             path = directory.save(checkpoint)
         except OSError as error:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.engine.batch import DISLIKE, LEARN, Batch
+from streamrec.engine.guests import Accounts, log_in
 from streamrec.engine.shelf import Shelf
 from streamrec.engine.sites import Sites, place
 from streamrec.models.contract import NEVER, Asks, Events
@@ -35,6 +36,7 @@ class Ledger(NamedTuple):
     item_seen: Ints
     item_born: Ints  # the time of its first event
     sites: Sites
+    accounts: Accounts
     learned: Ints
     history_limit: int
     seed: int
@@ -55,6 +57,9 @@ def admit(
         events.referred[event] = source != NOBODY
         place(ledger.sites, ledger.item_ids, item)
         place(ledger.sites, ledger.item_ids, source)
+        guest = number_of(ledger.user_ids, batch.guests, event, False)
+        if guest != NOBODY and user != NOBODY and log_in(ledger.accounts, guest, user):
+            _inherit(ledger, guest, user)
 
         # A late event has no gap, and the next is measured from it, so no clock can stick.
         known = histories.heads[user, SIZE] > 0
@@ -71,9 +76,8 @@ def admit(
             keep_last(histories, user, ledger.history_limit)
             ledger.user_time[user], idle = time, 0.0
             ledger.learned[0] += 1
-        elif dislikes and find(read(ledger.dislikes, user)[0], item) < 0:
-            append(ledger.dislikes, user, item, 0.0)
-            keep_last(ledger.dislikes, user, ledger.history_limit)
+        elif dislikes:
+            _dislike(ledger, user, item)
         if learns or dislikes:
             _note_sighting(ledger, shelf, user, item, time)
         _ask(after, event, histories, user, idle, draw(seed, 2 * serial + 1))
@@ -91,6 +95,7 @@ def _number_users(ledger: Ledger, batch: Batch, events: Events) -> None:
     fetch_ahead(ledger.item_ids, batch.items, events.item[:size])
     for event in range(size):
         stays = batch.duties[event] & (LEARN | DISLIKE) != 0
+        stays |= number_of(ledger.user_ids, batch.guests, event, stays) != NOBODY
         user = events.user[event] = number_of(ledger.user_ids, batch.users, event, stays)
         prefetch_to_write(heads, 3 * user + SIZE)
         prefetch_to_write(ledger.user_time, 2 * user)
@@ -99,6 +104,34 @@ def _number_users(ledger: Ledger, batch: Batch, events: Events) -> None:
         end = heads[user, START] + heads[user, SIZE]
         prefetch_to_write(ledger.histories.keys, end)
         prefetch_to_write(ledger.histories.values, end)
+
+
+@part
+def _inherit(ledger: Ledger, guest: int, user: int) -> None:
+    """What they did as a guest goes on the end of their history, and is not learned again."""
+    histories, limit = ledger.histories, ledger.history_limit
+    items, gaps = read(histories, guest)
+    if len(items):
+        away = (ledger.user_time[guest] - ledger.user_time[user]) / 1000
+        for gap in gaps[1:]:
+            away -= gap
+        away = min(max(away, 0), NEVER) if histories.heads[user, SIZE] else NEVER
+        for at in range(len(items)):
+            append(histories, user, items[at], gaps[at] if at else away)
+        keep_last(histories, user, limit)
+        keep_last(histories, guest, 0)
+        ledger.user_time[user] = ledger.user_time[guest]
+    for item in read(ledger.dislikes, guest)[0]:
+        _dislike(ledger, user, item)
+    keep_last(ledger.dislikes, guest, 0)
+    ledger.user_seen[guest] = ledger.user_seen[user] = ledger.learned[0]
+
+
+@part
+def _dislike(ledger: Ledger, user: int, item: int) -> None:
+    if find(read(ledger.dislikes, user)[0], item) < 0:
+        append(ledger.dislikes, user, item, 0.0)
+        keep_last(ledger.dislikes, user, ledger.history_limit)
 
 
 @part

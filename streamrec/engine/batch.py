@@ -1,12 +1,13 @@
 """What goes into a step and what comes out."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from streamrec.models.contract import Lists
 from streamrec.state.arrays import Bytes, Floats, Ints, Numbers
-from streamrec.state.ids import Texts
+from streamrec.state.ids import Ids, Texts
 
 # An event's duties, as bits.
 LEARN = 1  # add it to the history and the models
@@ -24,6 +25,7 @@ class Batch(NamedTuple):
     users: Texts
     items: Texts
     referrers: Texts
+    guests: Texts  # the id that the user had before logging in
     times: Ints  # epoch milliseconds
     kinds: Numbers
     weights: Floats
@@ -34,13 +36,14 @@ class Batch(NamedTuple):
         size = len(times)
         nowhere = Texts(np.zeros(0, np.uint8), np.zeros(size + 1, np.int64))
         kinds, weights = np.zeros(size, np.uint32), np.ones(size, np.float32)
-        return cls(users, items, nowhere, times, kinds, weights, duties)
+        return cls(users, items, nowhere, nowhere, times, kinds, weights, duties)
 
     def part(self, start: int, stop: int) -> "Batch":
         return Batch(
             self.users.part(start, stop),
             self.items.part(start, stop),
             self.referrers.part(start, stop),
+            self.guests.part(start, stop),
             self.times[start:stop],
             self.kinds[start:stop],
             self.weights[start:stop],
@@ -56,6 +59,6 @@ class Outcome(NamedTuple):
     messages: list[bytes | None]  # by event: its rendered answer
 
 
-# Turns the first model's lists into messages, given each event's label, item ids and scores.
-# It runs in the workers, so it must be picklable.
-Render = Callable[[Sequence[Any], list[list[str]], list[Floats]], list[bytes]]
+# Turns the first model's lists into a message for each event that is to be answered, given the
+# batch, a row of labels for each event, and the items' ids.
+Render = Callable[[Batch, Ints, Lists, Ids], list[bytes | None]]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from streamrec.engine.batch import Render
 from streamrec.engine.mailbox import Mailbox
 from streamrec.engine.memory import Memory
 from streamrec.engine.process import Child, Line
@@ -14,16 +13,16 @@ from streamrec.state.arena import Arena
 
 
 class Crew:
-    def __init__(self, memory: Memory, size: int, render: Render | None) -> None:
+    def __init__(self, memory: Memory, size: int) -> None:
         self.size = size
-        self._own = Worker(memory, 0, render)
+        self._own = Worker(memory, 0)
         self.children = [Child("streamrec.engine", memory.arena.descriptor) for _ in range(1, size)]
         self._mailboxes: list[Mailbox] = []
         self._busy: list[Mailbox] = []
         for index, child in enumerate(self.children, 1):
             orders, replies = memory.slots[index]
             self._mailboxes.append(Mailbox(child.line, replies, orders))
-            child.line.send((memory.plan, memory.room, index, render))
+            child.line.send((memory.plan, memory.room, index))
 
     def warm(self) -> None:
         # One after the other, so that only the first has to compile.
@@ -64,9 +63,9 @@ def work(line_descriptor: int, arena_descriptor: int) -> None:
     """A spawned worker's whole life."""
     line = Line(line_descriptor)
     with suppress(EOFError, ConnectionError):
-        plan, room, index, render = line.receive()
+        plan, room, index = line.receive()
         memory = Memory(Arena(arena_descriptor), plan, room)
-        worker, mailbox = Worker(memory, index, render), Mailbox(line, *memory.slots[index])
+        worker, mailbox = Worker(memory, index), Mailbox(line, *memory.slots[index])
         while True:
             method, arguments = mailbox.receive()
             mailbox.send(getattr(worker, method)(*arguments))

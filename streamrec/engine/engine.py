@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from streamrec.engine import snapshot
 from streamrec.engine.admission import admit
-from streamrec.engine.agenda import TO_ANSWER, deal
+from streamrec.engine.agenda import deal
 from streamrec.engine.batch import Batch, Outcome, Render
 from streamrec.engine.crew import Crew
 from streamrec.engine.librarians import Librarians
@@ -19,7 +19,7 @@ from streamrec.engine.sites import place_all
 from streamrec.engine.upkeep import Evictions, drop_items, drop_users, has_room, keep_up, tidy
 from streamrec.errors import InputError
 from streamrec.state.arena import Arena
-from streamrec.state.arrays import NOBODY
+from streamrec.state.arrays import NOBODY, Ints
 from streamrec.state.checkpoint import Checkpoint
 from streamrec.state.ids import Texts
 from streamrec.state.rows import share_of
@@ -43,7 +43,7 @@ class Engine:
         arena: Arena | None = None,
     ) -> None:
         """Give it an `arena` if another process was started on that already. It closes it."""
-        self.plan = plan
+        self.plan, self._render = plan, render
         self.evictions = Evictions()
         self._untidied = 0
         self._unfinished: ExitStack | None = None
@@ -54,7 +54,7 @@ class Engine:
             self.lock = self.memory.lock
             self.librarians = Librarians(self.memory)
             stack.callback(self.librarians.close)
-            self.crew = Crew(self.memory, workers, render)
+            self.crew = Crew(self.memory, workers)
             stack.callback(self.crew.close)
             self._start(checkpoint)
             self._resources = stack.pop_all()
@@ -65,8 +65,8 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def step(self, batch: Batch, labels: Sequence[Any] = (), overlap: bool = False) -> Outcome:
-        """Do each event's duties. `labels` has one entry an event, and is handed to `render`.
+    def step(self, batch: Batch, labels: Ints | None = None, overlap: bool = False) -> Outcome:
+        """Do each event's duties. `labels` has a row for each event, and is handed to `render`.
 
         With `overlap` it may return while other workers finish learning, and with the lock held.
         Only another step or `settle` may follow. The result is the same.
@@ -82,7 +82,10 @@ class Engine:
         memory.current.block[:] = memory.arriving.block
         lessons = deal(memory.agenda, memory.events.user, batch.duties, workers)
         with self.lock.shared:
-            messages = self._read(size, workers, labels)
+            self.crew.run("read", [()] * workers)
+            messages: list[bytes | None] = []
+            if self._render is not None and labels is not None:
+                messages = self._render(batch, labels, memory.seats[0].after, memory.item_ids)
         self._untidied += size
         if overlap and workers > 1 and self._untidied < _TIDY_EVENTS and has_room(memory):
             self._begin_write(lessons, workers - 1)
@@ -104,6 +107,12 @@ class Engine:
             gone[self.memory.user_ids.numbers(users)] = True
             gone[NOBODY] = False
             drop_users(self.memory, gone)
+
+    def aliases(self, users: Sequence[str]) -> list[str]:
+        """These ids, and all others that belong to the same people."""
+        ids, accounts = self.memory.user_ids, self.memory.ledger.accounts
+        others = accounts.aliases(ids.numbers(users), ids.count).tolist()
+        return list(dict.fromkeys([*users, *map(ids.name, others)]))
 
     def stock(self, entries: Mapping[str, Terms | None], now: int) -> dict[str, int]:
         """Change up to a batch of catalog entries, of which None removes one, and hide those
@@ -146,26 +155,10 @@ class Engine:
 
     def sizes(self, model: int = 0) -> dict[str, int]:
         return {
-            "users": len(self.memory.user_ids),
+            "users": self.memory.people,
             "items": len(self.memory.item_ids),
             "edges": self.memory.seats[model].model.edges(),
         }
-
-    def _read(self, size: int, workers: int, labels: Sequence[Any]) -> list[bytes | None]:
-        agenda = self.memory.agenda
-        messages: list[bytes | None] = [None] * size
-        if not labels:
-            self.crew.run("read", [((),)] * workers)
-            return messages
-        queues = [
-            agenda.queues[worker, TO_ANSWER, : agenda.lengths[worker, TO_ANSWER]].tolist()
-            for worker in range(workers)
-        ]
-        replies = self.crew.run("read", [([labels[event] for event in one],) for one in queues])
-        for queue, reply in zip(queues, replies, strict=True):
-            for event, message in zip(queue, reply, strict=True):
-                messages[event] = message
-        return messages
 
     def _write(self, lessons: int, workers: int) -> None:
         with self.lock.exclusive:

@@ -8,6 +8,7 @@ import numpy as np
 from streamrec.engine.admission import Ledger
 from streamrec.engine.agenda import Agenda
 from streamrec.engine.frame import Frame
+from streamrec.engine.guests import Accounts
 from streamrec.engine.lock import Lock
 from streamrec.engine.mailbox import Slot
 from streamrec.engine.plan import MAX_BATCH, MAX_WORKERS, Limits, Plan
@@ -63,6 +64,7 @@ class Memory:
             item_seen=self.items.column("seen", np.int64),
             item_born=self.items.column("born", np.int64),
             sites=Sites.declare(arena, self.items.capacity, plan.urls.enabled),
+            accounts=Accounts.declare(arena, self.users.capacity),
             learned=arena.array(1, np.int64),
             history_limit=plan.limits.history,
             seed=plan.seed,
@@ -82,6 +84,18 @@ class Memory:
         self.served_ranks = arena.array((len(self.seats), plan.batch), np.int64)
         # By worker and model: time spent observing, ranking and learning, on a cache line each.
         self.seconds = arena.array((MAX_WORKERS, len(self.seats), 8), np.float64)[..., :3]
+
+    @property
+    def people(self) -> int:
+        """Users, of whom a guest who has logged in is not another."""
+        return len(self.user_ids) - int(self.ledger.accounts.guests[0])
+
+    def latest(self, user: str) -> tuple[str, int]:
+        """The last item in a user's history, and its time. It is empty text if there is none."""
+        number, histories = self.user_ids.numbers([user])[0], self.ledger.histories
+        start, size, _ = histories.heads[number].tolist()
+        item = self.item_ids.name(histories.keys[start + size - 1]) if size else ""
+        return item, int(self.ledger.user_time[number])
 
     def _seat(self, choice: Choice) -> Seat:
         plan = self.plan

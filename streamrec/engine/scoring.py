@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from streamrec.engine.batch import ANSWER, LEARN, SHOWN, UNSCORED
+from streamrec.engine.batch import ANSWER, DISLIKE, LEARN, UNSCORED
 from streamrec.models.contract import UNRANKED, Asks, Events, Lists, trail_of
 from streamrec.state.arrays import NOBODY, Bytes, Ints, Mask, Numbers
 from streamrec.state.intrinsics import prefetch
@@ -81,7 +81,7 @@ def serve(judge: Judge, which: Numbers, lists: Lists, served: Served, ranks: Int
         user, duty = judge.events.user[event], judge.duties[event]
         if duty & ANSWER == 0:
             # Somebody else answered, with a list that we do not know.
-            if served.is_set[user] and duty != SHOWN:
+            if duty & (LEARN | DISLIKE) and served.is_set[user]:
                 served.is_set[user] = False
         elif user != NOBODY:
             items = served.items[user]

@@ -17,6 +17,7 @@ def take(memory: Memory) -> Checkpoint:
     arrays = prefixed("user_ids", memory.user_ids.save())
     arrays |= prefixed("item_ids", memory.item_ids.save())
     arrays |= prefixed("users", memory.users.save(users))
+    arrays |= prefixed("accounts", memory.ledger.accounts.save(users))
     arrays |= prefixed("items", memory.items.save(items))
     for place, seat in enumerate(memory.seats):
         arrays |= prefixed(f"models/{place}", seat.model.section.save(items))
@@ -24,7 +25,7 @@ def take(memory: Memory) -> Checkpoint:
         arrays |= prefixed(f"served/{place}", seat.by_user.save(users))
     facts = {
         "events": int(memory.ledger.learned[0]),
-        "users": len(memory.user_ids),
+        "users": memory.people,
         "items": len(memory.item_ids),
         "top": memory.plan.top,
         "room": memory.room.model_dump(),
@@ -55,6 +56,7 @@ def restore(memory: Memory, checkpoint: Checkpoint) -> None:
     memory.item_ids.load(under("item_ids", arrays))
     users, items = memory.user_ids.count, memory.item_ids.count
     memory.users.load(under("users", arrays), users, items)
+    memory.ledger.accounts.load(under("accounts", arrays), users)
     memory.items.load(under("items", arrays), items, items)
     memory.ledger.learned[0] = facts["events"]
 

@@ -61,6 +61,7 @@ def tidy(memory: Memory) -> None:
 
 def drop_users(memory: Memory, gone: Mask) -> None:
     memory.users.drop(gone)
+    memory.ledger.accounts.drop(gone)
     for seat in memory.seats:
         seat.by_user.drop(gone)
         seat.audience.drop_users(gone, memory.item_ids.count)

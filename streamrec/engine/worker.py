@@ -1,12 +1,9 @@
 """One worker's part in the two phases of a step."""
 
-from collections.abc import Sequence
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 
-from streamrec.engine.batch import Render
 from streamrec.engine.curator import Curator
 from streamrec.engine.memory import Memory
 from streamrec.engine.scoring import (
@@ -22,12 +19,11 @@ from streamrec.state.arrays import Numbers
 from streamrec.state.rows import leads
 
 OBSERVING, RANKING, LEARNING = range(3)
-_SCORE_DECIMALS = 6
 
 
 class Worker:
-    def __init__(self, memory: Memory, index: int, render: Render | None) -> None:
-        self._memory, self._index, self._render = memory, index, render
+    def __init__(self, memory: Memory, index: int) -> None:
+        self._memory, self._index = memory, index
         self._judge = Judge(memory.events, memory.before, memory.agenda.duties, memory.plan.repeats)
         self._curator = Curator(memory)
         self._chosen, self._unranked = np.zeros((2, memory.plan.batch), np.uint32)
@@ -44,13 +40,12 @@ class Worker:
         self.write(0, 1)
         self._seconds[:] = 0
 
-    def read(self, labels: Sequence[Any]) -> list[bytes]:
-        """Observe, rank and score this worker's events. `labels` go with those to answer."""
+    def read(self) -> None:
+        """Observe, rank and score this worker's events."""
         agenda = self._memory.agenda
         queues = zip(self._queues, agenda.lengths[self._index].tolist(), strict=True)
         every, to_learn, to_score, to_answer = [queue[:length] for queue, length in queues]
         self._read(every, to_learn, to_score, to_answer)
-        return self._messages(to_answer, labels)
 
     def write(self, lessons: int, share: int) -> None:
         memory = self._memory
@@ -85,17 +80,3 @@ class Worker:
             serve(judge, every, seat.after, seat.served, memory.served_ranks[place])
             self._seconds[place, OBSERVING] += observed - began
             self._seconds[place, RANKING] += perf_counter() - observed
-
-    def _messages(self, which: Numbers, labels: Sequence[Any]) -> list[bytes]:
-        if self._render is None or not labels:
-            return []
-        lists = self._memory.seats[0].after
-        items = self._memory.item_ids.names(lists.items.take(which, axis=0))
-        scores = list(lists.scores.take(which, axis=0).round(_SCORE_DECIMALS))
-        sizes = lists.size[which]
-        for place in np.flatnonzero(sizes < lists.items.shape[1]).tolist():
-            items[place], scores[place] = (
-                items[place][: sizes[place]],
-                scores[place][: sizes[place]],
-            )
-        return self._render(labels, items, scores)

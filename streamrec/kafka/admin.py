@@ -13,11 +13,18 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
+from confluent_kafka.admin import (
+    AclOperation,
+    AdminClient,
+    ConfigResource,
+    OffsetSpec,
+    ResourceType,
+)
 
 from streamrec.errors import Fault, InputError
 from streamrec.kafka import clients
 from streamrec.kafka.cluster import Cluster
+from streamrec.kafka.permissions import Denied, Permission, on_group, on_topic, raise_if_denied
 
 Answer = TypeVar("Answer")
 
@@ -65,11 +72,11 @@ class Admin:
         self.client.poll(0)
         self._trouble.clear()
 
-    def result(self, future: "Future[Answer]") -> Answer:
+    def result(self, future: "Future[Answer]", needs: Permission) -> Answer:
         try:
             return future.result()
         except KafkaException as error:
-            clients.raise_if_denied(self.cluster, error.args[0])
+            raise_if_denied(self.cluster, error.args[0], needs)
             raise Unavailable(f"Kafka: {clients.explain(self.cluster, error.args[0])}") from error
 
     def ask_topic(self, name: str) -> "Future[Any]":
@@ -83,8 +90,27 @@ class Admin:
                 f"the topic {name} does not exist at {self.cluster.bootstrap}. "
                 "Run `streamrec topics create` with the same --bootstrap and --prefix."
             )
-        description = self.result(asked)
+        description = self.result(asked, on_topic(self.cluster, name))
         return Topic(name, str(description.topic_id), len(description.partitions))
+
+    def require_access(self, names: Iterable[str]) -> None:
+        """Name all that is missing at once, and before anything has been read or written."""
+        asked = self.client.describe_topics(
+            TopicCollection(list(names)),
+            include_authorized_operations=True,
+            request_timeout=PATIENCE,
+        )
+        needs = {on_topic(self.cluster, name): one for name, one in asked.items()}
+        if missing := [need for need, one in needs.items() if _withholds(one, need.operation)]:
+            raise Denied(*missing)
+
+    def require_group_access(self) -> None:
+        name = self.cluster.prefix
+        asked = self.client.describe_consumer_groups(
+            [name], include_authorized_operations=True, request_timeout=PATIENCE
+        )[name]
+        if _withholds(asked, "Read"):
+            raise Denied(on_group(self.cluster))
 
     def starts(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
         return self._offsets(topic, partitions, OffsetSpec.earliest(), committed=False)
@@ -92,6 +118,12 @@ class Admin:
     def ends(self, topic: str, partitions: Iterable[int], committed: bool = True) -> dict[int, int]:
         """`committed` stops short of any transaction that is still open."""
         return self._offsets(topic, partitions, OffsetSpec.latest(), committed)
+
+    def firsts_since(self, topic: str, partitions: Iterable[int], moment: int) -> dict[int, int]:
+        """The first record that Kafka has stamped at or after `moment`, or else the end."""
+        ends = self.ends(topic, partitions)
+        firsts = self._offsets(topic, ends, OffsetSpec.for_timestamp(moment), committed=True)
+        return ends | {partition: offset for partition, offset in firsts.items() if offset >= 0}
 
     def largest_message(self, topic: str) -> int:
         resource = ConfigResource(ResourceType.TOPIC, topic)
@@ -110,7 +142,8 @@ class Admin:
             isolation_level=level,
             request_timeout=PATIENCE,
         )
-        return {place.partition: self.result(one).offset for place, one in asked.items()}
+        needs = on_topic(self.cluster, topic)
+        return {place.partition: self.result(one, needs).offset for place, one in asked.items()}
 
     def _connect(self) -> str:
         cluster, deadline, wait = self.cluster, time.monotonic() + PATIENCE, 0.25
@@ -132,3 +165,11 @@ class Admin:
             f"cannot reach Kafka at {cluster.bootstrap} ({cause}). Start a broker, or give its "
             "address with --bootstrap. `streamrec demo` needs none."
         )
+
+
+def _withholds(asked: "Future[Any]", operation: str) -> bool:
+    if error := asked.exception():
+        return bool(error.args[0].name().endswith("_AUTHORIZATION_FAILED"))
+    # Some brokers do not say.
+    allowed = asked.result().authorized_operations
+    return bool(allowed) and not {AclOperation[operation.upper()], AclOperation.ALL} & {*allowed}

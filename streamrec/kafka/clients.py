@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar
 
 import structlog
@@ -10,6 +11,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from streamrec.errors import InputError
 from streamrec.kafka.cluster import Cluster
+from streamrec.kafka.oauth import Tokens
 
 log = structlog.get_logger()
 
@@ -21,13 +23,8 @@ DEFAULTS = {
     "retry.backoff.ms": 10,
     "socket.nagle.disable": True,
 }
-_DENIALS = {
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.GROUP_AUTHORIZATION_FAILED,
-    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
-    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-}
 _QUIET_SECONDS = 30
+_tokens = cache(Tokens)
 
 
 def create(
@@ -38,6 +35,10 @@ def create(
 ) -> Client:
     """The user's properties beat `defaults`, and `required` beats theirs."""
     ours = {"bootstrap.servers": cluster.bootstrap, "logger": _Relay(cluster)}
+    if cluster.oauth_callback:
+        config = cluster.kafka.get("sasl.oauthbearer.config")
+        ours["oauth_cb"] = _tokens(cluster.oauth_callback, config)
+        defaults = defaults | {"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER"}
     try:
         return kind(DEFAULTS | defaults | cluster.kafka | ours | (required or {}))
     except KafkaException as error:
@@ -48,12 +49,6 @@ def create(
 
 def explain(cluster: Cluster, error: KafkaError) -> str:
     return cluster.redact(error.str())
-
-
-def raise_if_denied(cluster: Cluster, error: KafkaError) -> None:
-    """Trying again cannot help with a missing permission."""
-    if error.code() in _DENIALS:
-        raise InputError(f"Kafka denied access ({error.name()}): {explain(cluster, error)}")
 
 
 class _Relay(logging.Logger):

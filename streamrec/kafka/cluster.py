@@ -1,11 +1,14 @@
 """Where Kafka is, what our topics are called, and how clients are configured."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, Field, field_validator
 
-from streamrec.options import Options
+from streamrec.options import Options, Several
+from streamrec.plugins import ImportPath
+
+OUTPUTS = ("recommendations", "metrics", "dead-letters")
 
 # The delivery promise rests on these, or they have a setting of their own.
 _OURS = {
@@ -23,7 +26,7 @@ _OURS = {
     "request.required.acks",
     "transactional.id",
 }
-_SECRET = re.compile(r"password|passphrase|secret|key\.pem|\.config$")
+_SECRET = re.compile(r"password|passphrase|secret|key\.pem|\.config$|user\.info|token$")
 
 
 def _legal(name: str) -> str:
@@ -35,9 +38,16 @@ def _legal(name: str) -> str:
 KafkaName = Annotated[str, AfterValidator(_legal)]
 
 
+class Part(NamedTuple):
+    """A partition of a topic."""
+
+    topic: str
+    number: int
+
+
 class TopicNames(Options):
-    interactions: KafkaName | None = None
-    """The topic of events, if not `PREFIX.interactions`."""
+    interactions: Annotated[tuple[KafkaName, ...], Several, Field(max_length=32)] = ()
+    """The topic of events, or a list of them, if not `PREFIX.interactions`."""
 
     recommendations: KafkaName | None = None
     """The topic of lists, if not `PREFIX.recommendations`."""
@@ -59,7 +69,11 @@ class Cluster(Options):
     prefix: KafkaName = "streamrec"
     """Names the topics and the consumer group."""
 
+    oauth_callback: ImportPath | None = None
+    """A function, as module:function, that gives SASL/OAUTHBEARER its tokens."""
+
     topics: TopicNames = Field(default_factory=TopicNames)
+    registry: dict[str, str] = Field(default_factory=dict, repr=False)
     kafka: dict[str, str] = Field(default_factory=dict, repr=False)
 
     @field_validator("kafka", mode="before")
@@ -72,13 +86,29 @@ class Cluster(Options):
             raise ValueError(f"streamrec sets {name} itself")
         return properties
 
+    @field_validator("registry", mode="before")
+    @classmethod
+    def _registry_properties(cls, table: Any) -> Any:
+        return flatten(table) if isinstance(table, dict) else table
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.topics.interactions or (f"{self.prefix}.interactions",)
+
+    @property
+    def all_topics(self) -> list[str]:
+        return [*self.inputs, *map(self.topic, (*OUTPUTS, "catalog"))]
+
     def topic(self, role: str) -> str:
+        """Of several inputs, the first."""
+        if role == "interactions":
+            return self.inputs[0]
         named: str | None = getattr(self.topics, role.replace("-", "_"))
         return named or f"{self.prefix}.{role}"
 
     def redact(self, text: str) -> str:
         """For anything that the client library has worded."""
-        for name, value in self.kafka.items():
+        for name, value in (*self.kafka.items(), *self.registry.items()):
             if value and _SECRET.search(name):
                 text = text.replace(value, "[secret]")
         return text

@@ -12,7 +12,8 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from streamrec.errors import InputError
 from streamrec.kafka import clients
 from streamrec.kafka.admin import Unavailable
-from streamrec.kafka.cluster import Cluster
+from streamrec.kafka.cluster import Cluster, Part
+from streamrec.kafka.permissions import raise_if_denied
 
 log = structlog.get_logger()
 
@@ -29,22 +30,23 @@ _LEAVE_SECONDS = 0.2
 class Grant:
     """Partitions that are ours for one generation. A commit with an older `proof` is refused."""
 
-    partitions: frozenset[int]
+    parts: frozenset[Part]
     proof: Any
 
 
 class Membership:
     """The grant changes inside `poll` alone, so the caller decides when that can happen."""
 
-    def __init__(self, cluster: Cluster, topic: str, instance: str) -> None:
-        self._cluster, self._topic = cluster, topic
+    def __init__(self, cluster: Cluster, instance: str) -> None:
+        self._cluster = cluster
         required = {
             "group.id": cluster.prefix,
             # A restarted instance gets its seat back without waiting for its session to end.
             "group.instance.id": instance,
             "group.protocol": "classic",
             # No state moves with a partition, so revoking all at each change costs little.
-            "partition.assignment.strategy": "roundrobin",
+            # Ranges keep a user with one instance where several topics are keyed alike.
+            "partition.assignment.strategy": "range",
             "enable.auto.commit": False,
         }
         self._new_consumer = partial(clients.create, Consumer, cluster, _DEFAULTS, required)
@@ -54,7 +56,7 @@ class Membership:
 
     def join(self) -> None:
         self.joined = True
-        self.consumer.subscribe([self._topic], self._assigned, self._revoked)
+        self.consumer.subscribe(list(self._cluster.inputs), self._assigned, self._revoked)
 
     def poll(self) -> None:
         try:
@@ -64,7 +66,7 @@ class Membership:
             error = exception.args[0]
         if error is None:
             return
-        clients.raise_if_denied(self._cluster, error)
+        raise_if_denied(self._cluster, error)
         cause = clients.explain(self._cluster, error)
         if error.code() == KafkaError.INVALID_SESSION_TIMEOUT:
             raise InputError(f"{cause}. Set session.timeout.ms in the [kafka] settings.")
@@ -89,8 +91,8 @@ class Membership:
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         # Records come through the reader, so this consumer fetches nothing.
         consumer.assign([])
-        numbers = frozenset(place.partition for place in partitions)
-        self.grant = Grant(numbers, consumer.consumer_group_metadata())
+        parts = frozenset(Part(place.topic, place.partition) for place in partitions)
+        self.grant = Grant(parts, consumer.consumer_group_metadata())
 
     def _revoked(self, consumer: Consumer, _: list[TopicPartition]) -> None:
         consumer.unassign()

@@ -1,6 +1,6 @@
 """librdkafka's built-in mock cluster: the real protocol, without Java and without guarantees."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any
@@ -20,6 +20,12 @@ class MockAdmin(Admin):
 
     def topic(self, name: str, asked: "Future[Any] | None" = None) -> Topic:
         return Topic(name, "", len(self.client.list_topics(name, PATIENCE).topics[name].partitions))
+
+    def require_access(self, names: Iterable[str]) -> None:
+        pass
+
+    def require_group_access(self) -> None:
+        pass
 
     def largest_message(self, topic: str) -> int:
         return DEFAULT_MESSAGE_BYTES

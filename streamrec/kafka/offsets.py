@@ -11,7 +11,8 @@ from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from streamrec.kafka import clients
 from streamrec.kafka.admin import Unavailable
-from streamrec.kafka.cluster import Cluster
+from streamrec.kafka.cluster import Cluster, Part
+from streamrec.kafka.permissions import raise_if_denied
 
 _PATIENCE = 3.0
 
@@ -21,12 +22,12 @@ class Commit(NamedTuple):
     note: str
 
 
-Commits = dict[int, Commit]
+Commits = dict[Part, Commit]
 
 
 class GroupOffsets:
-    def __init__(self, cluster: Cluster, topic: str) -> None:
-        self._cluster, self._topic = cluster, topic
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
         required = {
             "group.id": cluster.prefix,
             "enable.auto.commit": False,
@@ -37,9 +38,9 @@ class GroupOffsets:
         self._consumer = clients.create(Consumer, cluster, {}, required)
         self._thread = ThreadPoolExecutor(1, "offsets")
 
-    def ask(self, partitions: Iterable[int]) -> Future[Commits]:
+    def ask(self, parts: Iterable[Part]) -> Future[Commits]:
         """Partitions for which the group has no offset are left out."""
-        return self._thread.submit(self._read, [TopicPartition(self._topic, p) for p in partitions])
+        return self._thread.submit(self._read, [TopicPartition(*part) for part in parts])
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
@@ -47,12 +48,18 @@ class GroupOffsets:
 
     def _read(self, places: list[TopicPartition]) -> Commits:
         try:
-            self._consumer.poll(0)
+            # A denial comes this way, while the question itself only times out.
+            if (note := self._consumer.poll(0)) is not None and (trouble := note.error()):
+                raise_if_denied(self._cluster, trouble)
             found = self._consumer.committed(places, _PATIENCE) if places else []
             for error in filter(None, (place.error for place in found)):
                 raise KafkaException(error)
         except KafkaException as exception:
-            clients.raise_if_denied(self._cluster, exception.args[0])
+            raise_if_denied(self._cluster, exception.args[0])
             cause = clients.explain(self._cluster, exception.args[0])
             raise Unavailable(f"cannot read the group's offsets: {cause}") from exception
-        return {p.partition: Commit(p.offset, p.metadata or "") for p in found if p.offset >= 0}
+        return {
+            Part(place.topic, place.partition): Commit(place.offset, place.metadata or "")
+            for place in found
+            if place.offset >= 0
+        }

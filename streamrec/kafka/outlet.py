@@ -10,6 +10,7 @@ from streamrec.errors import InputError
 from streamrec.kafka import clients
 from streamrec.kafka.admin import Unavailable
 from streamrec.kafka.cluster import Cluster
+from streamrec.kafka.permissions import Permission, raise_if_denied
 
 Headers = list[tuple[str, str | bytes | None]]
 
@@ -32,6 +33,7 @@ class Outlet:
         self, cluster: Cluster, defaults: dict[str, Any], required: dict[str, Any]
     ) -> None:
         self._cluster = cluster
+        self._topics: set[str] = set()
         self._failures = failures = list[KafkaError]()
 
         def delivered(error: KafkaError | None, _: Message) -> None:
@@ -42,6 +44,7 @@ class Outlet:
         self.producer = clients.create(Producer, cluster, DEFAULTS | defaults, required)
 
     def send(self, topic: str, key: bytes | None, value: bytes | None, headers: Headers) -> None:
+        self._topics.add(topic)
         with self.guarded():
             while True:
                 try:
@@ -51,6 +54,7 @@ class Outlet:
                     self._check()
 
     def send_all(self, topic: str, messages: Iterable[tuple[bytes, bytes | None]]) -> None:
+        self._topics.add(topic)
         produce = self.producer.produce
         with self.guarded():
             for key, value in messages:
@@ -75,7 +79,8 @@ class Outlet:
             with suppress(KafkaException):
                 self.producer.poll(0)
             error = self._failures[0] if self._failures else exception.args[0]
-            clients.raise_if_denied(self._cluster, error)
+            writing = (Permission("Write", "topic", topic) for topic in sorted(self._topics))
+            raise_if_denied(self._cluster, error, *writing)
             cause = f"Kafka: {clients.explain(self._cluster, error)}"
             if error.code() in _HOPELESS:
                 raise InputError(f"{cause}. {_HOPELESS[error.code()]}") from exception

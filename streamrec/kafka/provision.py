@@ -9,6 +9,7 @@ from confluent_kafka import KafkaError
 from confluent_kafka.cimpl import NewTopic
 
 from streamrec.kafka.admin import PATIENCE, Admin, MissingTopic, Topic, Unavailable, patiently
+from streamrec.kafka.permissions import Permission
 
 ROLES = ("interactions", "recommendations", "metrics", "dead-letters", "catalog")
 DEFINITIONS = files("streamrec.kafka") / "topics"
@@ -16,8 +17,8 @@ DEFINITIONS = files("streamrec.kafka") / "topics"
 
 def create_topics(admin: Admin, partitions: int | None) -> Iterator[tuple[Topic, bool]]:
     """Yields each topic, and whether it is new. One that exists is left as it is."""
-    for role in ROLES:
-        name = admin.cluster.topic(role)
+    roles = dict.fromkeys(admin.cluster.inputs, "interactions")
+    for name, role in (roles | {admin.cluster.topic(role): role for role in ROLES}).items():
         try:
             yield admin.topic(name), False
         except MissingTopic:
@@ -29,7 +30,7 @@ def create_topics(admin: Admin, partitions: int | None) -> Iterator[tuple[Topic,
             error = asked.exception()
             raced = error is not None and error.args[0].code() == KafkaError.TOPIC_ALREADY_EXISTS
             if not raced:
-                admin.result(asked)
+                admin.result(asked, Permission("Create", "topic", name))
             yield patiently(partial(_ready, admin, name)), not raced
 
 

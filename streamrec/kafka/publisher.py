@@ -30,7 +30,7 @@ class Publisher(ABC):
     def begin(self) -> None: ...
 
     @abstractmethod
-    def commit(self, topic: str, commits: Commits, grant: Grant) -> None: ...
+    def commit(self, commits: Commits, grant: Grant) -> None: ...
 
     def abandon(self) -> None:
         with suppress(KafkaException):
@@ -52,8 +52,8 @@ class ExactlyOnce(Publisher):
     def begin(self) -> None:
         self._insist(lambda _: self.outlet.producer.begin_transaction())
 
-    def commit(self, topic: str, commits: Commits, grant: Grant) -> None:
-        producer, offsets = self.outlet.producer, _offsets(topic, commits)
+    def commit(self, commits: Commits, grant: Grant) -> None:
+        producer, offsets = self.outlet.producer, _offsets(commits)
         outcome: Future[None] = Future()
 
         def finish() -> None:
@@ -99,18 +99,15 @@ class AtLeastOnce(Publisher):
     def begin(self) -> None:
         pass
 
-    def commit(self, topic: str, commits: Commits, grant: Grant) -> None:
+    def commit(self, commits: Commits, grant: Grant) -> None:
         self.outlet.flush()
         if commits:
             with self.outlet.guarded():
-                offsets = _offsets(topic, commits)
+                offsets = _offsets(commits)
                 for place in self._consumer.commit(offsets=offsets, asynchronous=False):
                     if place.error is not None:
                         raise KafkaException(place.error)
 
 
-def _offsets(topic: str, commits: Commits) -> list[TopicPartition]:
-    return [
-        TopicPartition(topic, partition, commit.offset, commit.note)
-        for partition, commit in commits.items()
-    ]
+def _offsets(commits: Commits) -> list[TopicPartition]:
+    return [TopicPartition(*part, commit.offset, commit.note) for part, commit in commits.items()]

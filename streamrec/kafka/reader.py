@@ -9,6 +9,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, Top
 from streamrec.errors import Fault
 from streamrec.kafka import clients
 from streamrec.kafka.cluster import Cluster
+from streamrec.kafka.permissions import Permission, raise_if_denied
 
 log = structlog.get_logger()
 
@@ -103,6 +104,6 @@ class Reader:
         elif error.fatal():
             raise Fault(f"cannot read {self._topic}: {clients.explain(self._cluster, error)}")
         else:
-            clients.raise_if_denied(self._cluster, error)
+            raise_if_denied(self._cluster, error, Permission("Read", "topic", self._topic))
             cause = clients.explain(self._cluster, error)
             log.warning("reading is held up", topic=self._topic, cause=cause)

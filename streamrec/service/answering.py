@@ -1,26 +1,23 @@
 """Doing what the cursors say is due for each record: learn it, answer it, count it."""
 
-import time
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from streamrec.engine import ANSWER, DISLIKE, FRESH, LEARN, Batch, Engine, Outcome
+from streamrec.engine import ANSWER, DISLIKE, FRESH, LEARN, SHOWN, Engine, Outcome
 from streamrec.engine.meanings import VIEW, Action
-from streamrec.service.cursors import Cursors
-from streamrec.service.decoding import Event
-from streamrec.service.duplicates import Duplicates
-from streamrec.service.erasures import Erasures
-from streamrec.service.inbox import Entry
+from streamrec.service.cursors import Cursor
+from streamrec.service.events.mapping import Event
+from streamrec.service.lanes import Entry
 from streamrec.service.messages import DeadLetter, Reject
+from streamrec.service.pending import ALONE, Pending
+from streamrec.service.recollection import Recollection
 from streamrec.service.settings import Settings
-from streamrec.state.arrays import Arrays
-from streamrec.state.ids import Texts
-from streamrec.state.section import prefixed, under
+from streamrec.service.verdicts import Place
 
 # Multiples of the golden ratio spread a sample evenly over any run of offsets.
 _GOLDEN = (5**0.5 - 1) / 2
+# A view of the same item after this long is a new visit.
+_SESSION_MILLISECONDS = 30 * 60 * 1000
 
 
 @dataclass
@@ -32,96 +29,119 @@ class Results:
 
 
 class Answerer:
-    def __init__(self, settings: Settings, engine: Engine, cursors: Cursors) -> None:
-        self._settings, self._engine, self._cursors = settings, engine, cursors
-        self._duplicates = Duplicates(settings.duplicate_window)
-        self.erasures = Erasures(settings.erasure_days)
-        # What the next step will do: events with their label and duties, and then erasures.
-        self._steps: list[tuple[Event, tuple[bytes, int, int, int], int]] = []
+    def __init__(self, settings: Settings, engine: Engine, recollection: Recollection) -> None:
+        self._settings, self._engine, self._known = settings, engine, recollection
+        self._has_guests = len(settings.fields.user) > 1
+        self._unwanted = ANSWER if settings.publish == "none" else 0
+        self._results, self._shares_users = Results(), False
+        # What the next step will do: events, of which each user's latest, and then erasures.
+        self._pending = Pending(settings)
+        self._latest: dict[bytes, tuple[str, int]] = {}
         self._leaving: dict[bytes, int] = {}
 
-    def answer(self, entries: list[Entry]) -> Results:
-        results, cursors, steps = Results(), self._cursors, self._steps
-        sample, events = self._settings.fresh_sample, 0
-        unwanted = ANSWER if self._settings.publish == "none" else 0
-        for _, partition, offset, event in entries:
-            duty = cursors[partition].duties(offset)
-            if isinstance(event, DeadLetter):
-                if duty & ANSWER:
-                    results.rejects.append((partition, offset, event))
-                continue
+    def answer(self, entries: list[Entry], shares_users: bool) -> Results:
+        """With `shares_users`, other instances may answer for the users that we do."""
+        results = self._results = Results()
+        self._shares_users = shares_users
+        events, numbers, markers = self._pending.events, self._pending.numbers, self._known.markers
+        sample, wanted = self._settings.fresh_sample, ~self._unwanted
+        is_simple, room, answered = not self._settings.collapse_repeats, self._engine.plan.batch, 0
+        for _, offset, key, content, cursor in entries:
+            duty = cursor.duties(offset)
+            if duty == LEARN | ANSWER and offset * _GOLDEN % 1 < sample:
+                duty |= FRESH
             if not duty:
                 continue
-            is_plain = event.meaning is VIEW and not (
-                event.id or self.erasures.markers or self._leaving
-            )
-            if is_plain or self._admits(event, partition, offset, duty, results):
-                events += duty >= ANSWER
-                if duty == LEARN | ANSWER and offset * _GOLDEN % 1 < sample:
-                    duty |= FRESH
-                if not is_plain and event.meaning.action is Action.DISLIKE:
-                    duty = duty & ANSWER | DISLIKE * (duty & LEARN)
-                steps.append((event, (event.user, event.time, partition, offset), duty & ~unwanted))
-        results.counts.update(events=events, dead_letters=len(results.rejects))
-        self._step(results)
+            if isinstance(content, Event):
+                is_plain = content.meaning is VIEW and not (content.id or content.guest)
+                if is_plain and is_simple and not (markers or self._leaving) and len(events) < room:
+                    answered += duty >= ANSWER
+                    events.append(content)
+                    numbers += (content.time, key, offset, ALONE, duty & wanted)
+                else:
+                    self._consider(content, cursor, (key, offset, ALONE), duty)
+            elif not isinstance(content, DeadLetter):
+                for index, event in enumerate(content):
+                    self._consider(event, cursor, (key, offset, index), duty)
+            elif duty & ANSWER:
+                results.rejects.append((cursor.part.number, offset, content))
+        results.counts.update(events=answered, dead_letters=len(results.rejects))
+        self._step()
         return results
 
-    def prune(self) -> None:
-        self._duplicates.prune(self._cursors)
-        self.erasures.prune()
-
-    def save(self) -> Arrays:
-        duplicates = prefixed("duplicates", self._duplicates.save())
-        return duplicates | prefixed("erasures", self.erasures.save())
-
-    def load(self, saved: Arrays, same_topic: bool) -> None:
-        self.erasures.load(under("erasures", saved))
-        if same_topic:
-            self._duplicates.load(under("duplicates", saved))
-
-    def _admits(
-        self, event: Event, partition: int, offset: int, duty: int, results: Results
-    ) -> bool:
-        """Whether an event is an interaction to go on with. Any other is dealt with here."""
-        action, answers = event.meaning.action, duty >= ANSWER
-        if event.user in self._leaving:
-            self._step(results)
+    def _consider(self, event: Event, cursor: Cursor, place: Place, duty: int) -> None:
+        known, action, counts = self._known, event.meaning.action, self._results.counts
+        answers, learns = bool(duty & ANSWER), bool(duty & LEARN)
+        is_full = len(self._pending.events) >= self._engine.plan.batch
+        if is_full or event.user in self._leaving or event.guest in self._leaving:
+            self._step()
         if action is Action.ERASE:
-            results.counts["erasures"] += answers
-            self._leaving[event.user] = duty
-            if duty & LEARN:
-                self.erasures.mark(event, partition)
-        elif action is Action.IGNORE or (
-            event.id and self._duplicates.is_copy(event, partition, offset, bool(duty & LEARN))
-        ):
-            results.counts["skipped"] += answers
-        elif action is Action.REQUEST:
-            results.counts["requests"] += answers
-            if answers:
-                self._steps.append((event, (event.user, event.time, partition, offset), ANSWER))
-        elif self.erasures.markers and self.erasures.covers(event, partition):
-            results.counts["skipped"] += answers
+            counts["erasures"] += answers
+            self._erase(event, cursor, place, duty)
+            return
+        is_erased = bool(known.markers) and known.erasures.covers(event, cursor.key)
+        if event.guest and (is_erased or not learns):
+            event = replace(event, guest=b"")
+        is_copy = event.id and known.duplicates.is_copy(event, cursor.key, place[1], learns)
+        if action is Action.REQUEST and not is_copy:
+            counts["requests"] += answers
+            duty &= ANSWER
+        elif action is Action.IMPRESSION and not is_copy:
+            counts["impressions"] += answers
+            duty = SHOWN * learns
+        elif action is Action.IGNORE or is_copy or is_erased or self._repeats(event, place, learns):
+            counts["skipped"] += answers
+            duty = 0
         else:
+            counts["events"] += answers
+            if action is Action.DISLIKE:
+                duty = duty & ANSWER | DISLIKE * learns
+            duty &= ~self._unwanted
+        if duty or event.guest:
+            self._pending.events.append(event)
+            self._pending.numbers += (event.time, *place, duty)
+
+    def _repeats(self, event: Event, place: Place, learns: bool) -> bool:
+        """Whether it is to be collapsed, as one more view of what the user is looking at."""
+        if not self._settings.collapse_repeats or event.meaning.action is not Action.PICK:
+            return False
+        if not learns:
+            return place in self._known.verdicts
+        item = event.item.decode()
+        last, time = self._latest.get(event.user) or self._engine.memory.latest(event.user.decode())
+        if (
+            last == item
+            and event.meaning is VIEW
+            and abs(event.time - time) < _SESSION_MILLISECONDS
+        ):
+            self._known.verdicts[place] = []
             return True
+        self._latest[event.user] = item, event.time
         return False
 
-    def _step(self, results: Results) -> None:
-        if self._steps:
-            events, labels, duties = zip(*self._steps, strict=True)
-            users, times, _, _ = zip(*labels, strict=True)
-            batch = Batch.of_views(
-                Texts.of(users),
-                Texts.of([event.item for event in events]),
-                # A clock that runs ahead would keep an item young for ever.
-                np.minimum(times, int(time.time() * 1000)),
-                np.array(duties, np.uint8),
-            )
-            if self._settings.types:
-                _, batch.weights[:], batch.kinds[:] = zip(*(e.meaning for e in events), strict=True)
+    def _erase(self, event: Event, cursor: Cursor, place: Place, duty: int) -> None:
+        ids = [one.decode() for one in (event.user, event.guest) if one]
+        if duty & LEARN:
+            if self._has_guests:
+                self._step()  # It may hold the login that links them.
+                ids = self._known.verdicts[place] = self._engine.aliases(ids)
+            for user in ids:
+                self._known.erasures.mark(user.encode(), event.time, cursor.key)
+        # A list of ours could land after the tombstone of whoever answers this.
+        duty |= ANSWER * self._shares_users
+        for user in self._known.verdicts.get(place, ids):
+            self._leaving[user.encode()] = duty | self._leaving.get(user.encode(), 0)
+
+    def _step(self) -> None:
+        results = self._results
+        if self._pending.events:
+            batch, labels, users = self._pending.take()
+            if self._known.trained:
+                self._known.trained.spare(batch)
             outcome = self._engine.step(batch, labels)
             results.lists += [pair for pair in zip(users, outcome.messages, strict=True) if pair[1]]
             results.outcomes.append(outcome._replace(messages=[]))
-            self._steps.clear()
+            self._latest.clear()
         if self._leaving:
             leaving = self._leaving.items()
             self._engine.erase([user.decode() for user, duty in leaving if duty & LEARN])

@@ -10,12 +10,13 @@ import structlog
 
 from streamrec.engine import Engine
 from streamrec.engine.shelf import NEXT_EXPIRY
-from streamrec.errors import Fault
+from streamrec.errors import Fault, Rejected
 from streamrec.kafka.admin import Admin, MissingTopic, Unavailable
 from streamrec.kafka.reader import Reader, Record
 from streamrec.kafka.repeated import Repeated
-from streamrec.service.decoding import Rejected, parse, read_id
 from streamrec.service.entries import MAX_ENTRY_BYTES, WITHHELD, Entry, read_entry
+from streamrec.service.events.parsing import parse
+from streamrec.service.events.values import read_id
 from streamrec.service.messages import DeadLetter, Reject
 from streamrec.service.settings import Settings
 from streamrec.service.spellings import Spellings

@@ -9,9 +9,9 @@ import structlog
 
 from streamrec.datasets.catalog import Row, read_catalog
 from streamrec.engine.shelf import Terms
-from streamrec.errors import InputError
-from streamrec.service.decoding import FIRST_MILLISECONDS, Rejected, read_id, read_time
+from streamrec.errors import InputError, Rejected
 from streamrec.service.entries import read_entry
+from streamrec.service.events.values import FIRST_MILLISECONDS, read_id, read_time
 from streamrec.service.settings import Settings
 from streamrec.service.spellings import Spellings
 from streamrec.urls import Refused, UrlOptions

@@ -8,8 +8,8 @@ import structlog
 
 from streamrec.engine import Engine
 from streamrec.errors import Fault
-from streamrec.service.answering import Answerer
-from streamrec.service.source import Source
+from streamrec.service.inputs import Inputs
+from streamrec.service.recollection import Recollection
 from streamrec.state.checkpoint import Checkpoint
 from streamrec.state.directory import StateDirectory
 
@@ -22,11 +22,11 @@ class Checkpointer:
         directory: StateDirectory,
         every: float,
         engine: Engine,
-        source: Source,
-        answerer: Answerer,
+        inputs: Inputs,
+        known: Recollection,
     ) -> None:
         self._directory, self._every = directory, every
-        self._engine, self._source, self._answerer = engine, source, answerer
+        self._engine, self._inputs, self._known = engine, inputs, known
         self._writer = ThreadPoolExecutor(1, "checkpoints")
         self._writing: Future[None] | None = None
         self._next = time.monotonic() + every
@@ -39,19 +39,19 @@ class Checkpointer:
 
     def save(self) -> None:
         """Copy the state now and write it in the background, unless the disk has it already."""
-        began, position = time.monotonic(), self._source.facts()
+        began, position = time.monotonic(), self._inputs.facts()
         self._next = began + self._every
         if position != self._saved:
             snapshot = self._engine.snapshot()
-            whole = Checkpoint(snapshot.facts | position, snapshot.arrays | self._answerer.save())
-            erasures, stall = self._answerer.erasures.count, time.monotonic() - began
+            whole = Checkpoint(snapshot.facts | position, snapshot.arrays | self._known.save())
+            erasures, stall = self._known.erasures.count, time.monotonic() - began
             self._writing = self._writer.submit(self._write, whole, position, erasures, stall)
 
     def save_last(self) -> None:
         self._wait()
         self.save()
         self._wait()
-        if self._source.facts() != self._saved:
+        if self._inputs.facts() != self._saved:
             raise Fault(
                 f"could not save a checkpoint in {self._directory.path}. Nothing is lost while "
                 "the topic retains the events since the last one. Make room, and start again."

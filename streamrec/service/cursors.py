@@ -7,16 +7,26 @@ a lost disk, a rewind by hand and a group of instances.
 """
 
 import sys
-from dataclasses import dataclass
+import zlib
+from dataclasses import dataclass, field
 
 from streamrec.engine import ANSWER, LEARN
+from streamrec.kafka.cluster import Part
+from streamrec.state.jit import part
+
+_PARTITION_BITS = 24
 
 
 @dataclass(slots=True)
 class Cursor:
+    part: Part
     learned: int
     answered: int  # as committed, as far as we know
     answering: int | None = None  # `answered` as the open transaction has it; None unless ours
+    key: int = field(init=False)  # stands for the partition in arrays
+
+    def __post_init__(self) -> None:
+        self.key = topic_key(self.part.topic) << _PARTITION_BITS | self.part.number
 
     @property
     def wanted(self) -> int:
@@ -24,13 +34,19 @@ class Cursor:
         return self.learned if self.answering is None else min(self.learned, self.answering)
 
     @property
+    def settled(self) -> int:
+        """No failure makes us read anything before this again."""
+        return min(self.learned, self.answered)
+
+    @property
     def limit(self) -> int:
-        """We never learn ahead of another's answers: a takeover would then know the future."""
+        """Learning ahead of another's answers would have a takeover know the future."""
         return self.answered if self.answering is None else sys.maxsize
 
     def duties(self, offset: int) -> int:
-        answers = self.answering is not None and offset >= self.answering
-        return LEARN * (offset >= self.learned) | ANSWER * answers
+        if self.answering is None or offset < self.answering:
+            return LEARN if offset >= self.learned else 0
+        return LEARN | ANSWER if offset >= self.learned else ANSWER
 
     def advance(self, offset: int) -> None:
         """Everything before `offset` is done."""
@@ -39,4 +55,18 @@ class Cursor:
             self.answering = max(self.answering, offset)
 
 
-Cursors = dict[int, Cursor]
+Cursors = dict[Part, Cursor]
+
+
+def topic_key(topic: str) -> int:
+    return zlib.crc32(topic.encode())
+
+
+@part
+def topic_of(key: int) -> int:
+    return key >> _PARTITION_BITS
+
+
+@part
+def partition_of(key: int) -> int:
+    return key & (1 << _PARTITION_BITS) - 1

@@ -6,11 +6,12 @@ offsets, so every instance, and every relearning, takes the same records for dup
 
 import hashlib
 from collections import OrderedDict, defaultdict
+from collections.abc import Mapping
 
 import numpy as np
 
-from streamrec.service.cursors import Cursors
-from streamrec.service.decoding import Event
+from streamrec.service.cursors import topic_of
+from streamrec.service.events.mapping import Event
 from streamrec.state.arrays import Arrays
 
 
@@ -21,7 +22,7 @@ def fingerprint(text: bytes) -> int:
 class Duplicates:
     def __init__(self, window: int) -> None:
         self._window = window
-        # By partition and fingerprint: the original's offset, oldest first.
+        # By a cursor's key and a fingerprint: the original's offset, oldest first.
         self._originals: dict[int, OrderedDict[int, int]] = defaultdict(OrderedDict)
 
     def is_copy(self, event: Event, partition: int, offset: int, is_new: bool) -> bool:
@@ -35,10 +36,9 @@ class Duplicates:
             originals.move_to_end(key)
         return False
 
-    def prune(self, cursors: Cursors) -> None:
+    def prune(self, settled: Mapping[int, int]) -> None:
         for partition, originals in self._originals.items():
-            cursor = cursors[partition]
-            oldest = min(cursor.learned, cursor.answered) - self._window
+            oldest = settled.get(partition, 0) - self._window
             while originals and next(iter(originals.values())) < oldest:
                 originals.popitem(last=False)
 
@@ -49,7 +49,8 @@ class Duplicates:
             for name, column in (("keys", originals.keys()), ("offsets", originals.values()))
         }
 
-    def load(self, saved: Arrays) -> None:
+    def load(self, saved: Arrays, topics: set[int]) -> None:
         for partition in {name.partition("/")[0] for name in saved}:
             keys, offsets = (saved[f"{partition}/{name}"].tolist() for name in ("keys", "offsets"))
-            self._originals[int(partition)].update(zip(keys, offsets, strict=True))
+            if topic_of(int(partition)) in topics:
+                self._originals[int(partition)].update(zip(keys, offsets, strict=True))

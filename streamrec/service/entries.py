@@ -7,7 +7,8 @@ from typing import Any
 import orjson
 
 from streamrec.engine.shelf import NO_EXPIRY, Terms
-from streamrec.service.decoding import UNDATED, Rejected, read_id, read_time
+from streamrec.errors import Rejected
+from streamrec.service.events.values import UNDATED, read_id, read_time
 from streamrec.service.pages import CONTENT, read_page
 
 MAX_ENTRY_BYTES = 900_000

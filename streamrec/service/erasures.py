@@ -5,8 +5,8 @@ from collections import OrderedDict
 
 import numpy as np
 
-from streamrec.service.decoding import Event
 from streamrec.service.duplicates import fingerprint
+from streamrec.service.events.mapping import Event
 from streamrec.state.arrays import Arrays
 
 
@@ -17,16 +17,16 @@ class Erasures:
         self.markers: OrderedDict[int, tuple[int, int, int]] = OrderedDict()
         self.count = 0  # ever
 
-    def mark(self, event: Event, partition: int) -> None:
-        key, now = fingerprint(event.user), time.time()
-        self.markers[key] = partition, min(event.time, int(now * 1000)), int(now) + self._lifetime
+    def mark(self, user: bytes, moment: int, partition: int) -> None:
+        key, now = fingerprint(user), time.time()
+        self.markers[key] = partition, min(moment, int(now * 1000)), int(now) + self._lifetime
         self.markers.move_to_end(key)
         self.count += 1
 
     def covers(self, event: Event, partition: int) -> bool:
         """In the erasure's own partition, order says what came after it."""
-        marker = self.markers.get(fingerprint(event.user))
-        return marker is not None and partition != marker[0] and event.time <= marker[1]
+        markers = (self.markers.get(fingerprint(one)) for one in (event.user, event.guest) if one)
+        return any(one and partition != one[0] and event.time <= one[1] for one in markers)
 
     def prune(self) -> None:
         while self.markers and next(iter(self.markers.values()))[2] < time.time():

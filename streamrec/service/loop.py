@@ -11,18 +11,22 @@ import structlog
 from streamrec.engine import Engine
 from streamrec.errors import InputError
 from streamrec.kafka.admin import Admin, Unavailable, patiently
+from streamrec.kafka.cluster import Part
 from streamrec.kafka.reader import Reader
 from streamrec.service.answering import Answerer, Results
 from streamrec.service.catalog import Catalog
 from streamrec.service.checkpointer import Checkpointer
-from streamrec.service.decoding import Decoder
+from streamrec.service.events.decoding import Decoder
 from streamrec.service.inbox import Inbox
-from streamrec.service.messages import Recommendations
+from streamrec.service.inputs import Inputs
+from streamrec.service.lanes import Feed
 from streamrec.service.meter import Meter
 from streamrec.service.outbox import BACKLOG, Outbox
 from streamrec.service.outputs import Outputs
+from streamrec.service.recollection import Recollection
+from streamrec.service.rendering import Recommendations
+from streamrec.service.scatter import Scatter
 from streamrec.service.settings import Settings
-from streamrec.service.source import Source
 from streamrec.service.web.link import WebLink
 from streamrec.state.arena import Arena
 from streamrec.state.directory import StateDirectory
@@ -49,36 +53,46 @@ class Service:
         # First, so that liveness probes are answered during a long restore.
         self.web = resources.enter_context(closing(WebLink(settings, arena)))
 
+        decoders = {topic: Decoder(settings, topic) for topic in settings.inputs}
+        answer_from = settings.first_answered()
         admin = connect(settings)
-        source = self._source = resources.enter_context(closing(Source(admin, adopt_topic)))
+        admin.require_access(settings.all_topics)
+        admin.require_group_access()
+        inputs = self._inputs = resources.enter_context(closing(Inputs(admin, adopt_topic)))
         self._outputs = Outputs(admin, settings.output)
         path, checkpoint = directory.newest() or (None, None)
-        facts = source.check(checkpoint.facts if checkpoint else {})
+        topics = inputs.restore(checkpoint.facts if checkpoint else {})
 
-        render = Recommendations(settings.model[0], settings.output)
+        render = Recommendations(settings.model[0], settings.output, settings.inputs)
         engine = resources.enter_context(Engine(plan, settings.workers, checkpoint, render, arena))
         self._engine, self._meter = engine, Meter(engine, instance)
         self.web.attach(engine.memory)
-        self._answerer = Answerer(settings, engine, source.cursors)
-        self._answerer.load(checkpoint.arrays if checkpoint else {}, same_topic=bool(facts))
+        saved = checkpoint.arrays if checkpoint else {}
+        known = self._known = Recollection(settings, inputs.cursors, saved, topics)
+        self._answerer = Answerer(settings, engine, known)
         self._catalog = resources.enter_context(closing(Catalog(admin, engine, self.web.restock)))
-        saver = Checkpointer(directory, settings.checkpoint_every, engine, source, self._answerer)
+        saver = Checkpointer(directory, settings.checkpoint_every, engine, inputs, known)
         self._checkpoints = resources.enter_context(closing(saver))
 
-        outbox = Outbox(settings, source, self._meter, instance, self._outputs.largest)
+        outbox = Outbox(settings, inputs, self._meter, instance, self._outputs.largest)
         self._outbox = resources.enter_context(closing(outbox))
         patiently(outbox.connect)
-        patiently(lambda: source.open(facts))
-        reader = resources.enter_context(closing(Reader(settings, source.topic.name)))
-        self._inbox = Inbox(reader, Decoder(settings), source.cursors, self._relocate)
+        patiently(lambda: inputs.open(answer_from))
+        self._backlog = patiently(inputs.ends)
+        feeds = {}
+        for topic, decoder in decoders.items():
+            reader = resources.enter_context(closing(Reader(settings, topic)))
+            feeds[topic] = Feed(topic, reader, decoder, named=len(decoders) > 1)
+        self._scatter = Scatter(settings.merge_wait)
+        self._inbox = Inbox(feeds, inputs.cursors, self._scatter, self._relocate)
         restored = {"checkpoint": path and path.name, "events": engine.learned}
+        restored["workers"] = settings.workers
         log.info("started", instance=instance, model=settings.model[0], **restored)
 
     def run(self, stop: threading.Event, until_caught_up: bool = False) -> None:
-        ends = patiently(self._source.ends) if until_caught_up else None
         patiently(lambda: self._catalog.read_to_end(stop.is_set))
         try:
-            while not stop.is_set() and not (ends is not None and self._has_reached(ends)):
+            while not stop.is_set() and not (until_caught_up and self._has_caught_up()):
                 with self._surviving_kafka(stop):
                     self._turn()
             with self._surviving_kafka(stop):
@@ -105,10 +119,12 @@ class Service:
 
     def _between_transactions(self) -> None:
         self._engine.crew.check()
-        self._answerer.prune()
+        self._known.prune()
+        if self._known.trained and self._has_caught_up():
+            self._known.trained.prune()
         if self._checkpoints.is_due():
             self._checkpoints.save()
-        self._source.watch()
+        self._inputs.watch()
         self._outbox.follow_group(self._engine.learned)
         self._inbox.align()
         if rejects := self._outbox.unreported(self._catalog.topic.id, self._catalog.rejects):
@@ -118,7 +134,8 @@ class Service:
     def _step(self, wait: float) -> None:
         entries = self._inbox.take(min(self._engine.stride, self._meter.room), wait)
         self._catalog.follow()
-        results = self._answerer.answer(entries)
+        is_active = self._outbox.grant is not None and bool(self._outbox.grant.parts)
+        results = self._answerer.answer(entries, is_active and self._scatter.is_seen)
         # Before anything can fail: the model has learned these, whatever becomes of the answers.
         self._inbox.settle()
         self._publish(results)
@@ -134,14 +151,14 @@ class Service:
         self._outputs.send_metrics(self._outbox.outlet(), messages)
         self.web.report(messages)
 
-    def _relocate(self, partition: int) -> None:
-        self._meter.expired += self._source.relocate(partition)
+    def _relocate(self, part: Part) -> None:
+        self._meter.expired += self._inputs.sources[part.topic].relocate(part.number)
 
-    def _has_reached(self, ends: dict[int, int]) -> bool:
-        cursors = self._source.cursors
+    def _has_caught_up(self) -> bool:
+        """Whether all that the topics held at the start is learned and answered."""
+        cursors = self._inputs.cursors
         return self._outbox.grant is not None and all(
-            min(cursors[partition].learned, cursors[partition].answered) >= end
-            for partition, end in ends.items()
+            cursors[part].settled >= end for part, end in self._backlog.items()
         )
 
     @contextmanager

@@ -1,63 +1,12 @@
-"""The messages that the service publishes."""
+"""Dead letters: the records that are no events, with the reason why."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
-
-import msgpack
-import orjson
 
 from streamrec.kafka.outlet import Headers
-from streamrec.state.arrays import Floats
 
 # Room for headers and for Kafka's own framing.
-_OVERHEAD = 1024
+_OVERHEAD = 3072
 _LONGEST_KEY = 4096
-
-
-def encoder(output: str) -> Callable[[Any], bytes]:
-    return _as_json if output == "json" else msgpack.Packer(default=_as_list).pack
-
-
-def _as_json(message: Any) -> bytes:
-    # orjson leaves each result in a 4 KB block, and a step's worth would fill the cache.
-    return memoryview(orjson.dumps(message, option=orjson.OPT_SERIALIZE_NUMPY)).tobytes()
-
-
-def _as_list(scores: Floats) -> list[float]:
-    values: list[float] = scores.tolist()
-    return values
-
-
-@dataclass(frozen=True)
-class Recommendations:
-    """The engine's `Render`. A label is the event's (user, time, partition, offset)."""
-
-    model: str
-    output: str
-
-    def __call__(
-        self,
-        labels: Sequence[tuple[bytes, int, int, int]],
-        items: list[list[str]],
-        scores: list[Floats],
-    ) -> list[bytes]:
-        encode, model = encoder(self.output), self.model
-        return [
-            encode(
-                {
-                    "user": user.decode(),
-                    "items": its_items,
-                    "scores": its_scores,
-                    "model": model,
-                    "timestamp": time,
-                    "source": {"partition": partition, "offset": offset},
-                }
-            )
-            for (user, time, partition, offset), its_items, its_scores in zip(
-                labels, items, scores, strict=True
-            )
-        ]
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +14,7 @@ class DeadLetter:
     key: bytes | None
     value: bytes | None
     reason: str
+    topic: str | None = None  # named if there are several inputs
 
     def fitted(
         self, partition: int, offset: int, largest: int
@@ -76,6 +26,8 @@ class DeadLetter:
             ("partition", str(partition)),
             ("offset", str(offset)),
         ]
+        if self.topic is not None:
+            headers.append(("topic", self.topic))
         size = len(key or b"") + len(value or b"")
         if size > room:
             key = key and key[: min(_LONGEST_KEY, room)]

@@ -10,14 +10,15 @@ from concurrent.futures import Future
 
 import structlog
 
+from streamrec.kafka.cluster import Part
 from streamrec.kafka.membership import Grant, Membership
 from streamrec.kafka.offsets import Commit, Commits
 from streamrec.kafka.outlet import Outlet
 from streamrec.kafka.publisher import AtLeastOnce, ExactlyOnce, Publisher
+from streamrec.service.inputs import Inputs
 from streamrec.service.messages import Reject
 from streamrec.service.meter import Meter
 from streamrec.service.settings import Settings
-from streamrec.service.source import Source
 from streamrec.service.window import read_note, write_note
 
 log = structlog.get_logger()
@@ -28,14 +29,16 @@ BACKLOG_COMMIT_SECONDS = 0.5
 
 class Outbox:
     def __init__(
-        self, settings: Settings, source: Source, meter: Meter, instance: str, largest: int
+        self, settings: Settings, inputs: Inputs, meter: Meter, instance: str, largest: int
     ) -> None:
-        self._settings, self._source, self._meter = settings, source, meter
+        self._settings, self._inputs, self._meter = settings, inputs, meter
         self._instance, self._largest = instance, largest
-        self._membership = Membership(settings, source.topic.name, instance)
+        self._membership = Membership(settings, instance)
         self._publisher: Publisher | None = None
         self._claim: tuple[Grant, Future[Commits]] | None = None
         self._last_commit = 0.0
+        self._first = Part(settings.inputs[0], 0)
+        self._is_unrecorded = False  # the group lacks an offset for one of our partitions
         # How far the catalog's bad records have been reported, by its id and partition.
         self._reported: dict[str, int] = {}
         self.grant: Grant | None = None
@@ -53,7 +56,7 @@ class Outbox:
     def follow_group(self, learned: int) -> None:
         """Join once we are fit to answer, and take up whatever the group grants."""
         assert not self.is_open
-        membership, cursors = self._membership, self._source.cursors.values()
+        membership, cursors = self._membership, self._inputs.cursors.values()
         if not membership.joined and all(cursor.learned >= cursor.answered for cursor in cursors):
             log.info("learned all that the group has answered; joining it", events=learned)
             membership.join()
@@ -69,8 +72,8 @@ class Outbox:
         return self._membership.joined
 
     def unreported(self, catalog_id: str, rejects: list[Reject]) -> list[Reject]:
-        """The catalog's bad records that we must now send. They fall to partition 0's owner."""
-        if self.grant is None or 0 not in self.grant.partitions:
+        """The catalog's bad records that we must now send. They fall to one partition's owner."""
+        if self.grant is None or self._first not in self.grant.parts:
             return []
         news = [one for one in rejects if one[1] > self._reported.get(f"{catalog_id}/{one[0]}", -1)]
         self._reported |= {f"{catalog_id}/{partition}": offset for partition, offset, _ in news}
@@ -93,23 +96,24 @@ class Outbox:
 
     def commit(self) -> None:
         """Make the outputs, the offsets and the unreported counts final, all or none."""
-        cursors, topic = self._source.cursors, self._source.topic
+        cursors = self._inputs.cursors
         offsets = {p: c.answering for p, c in cursors.items() if c.answering is not None}
         moved = any(offset != cursors[partition].answered for partition, offset in offsets.items())
-        if self.grant is None or not (self.is_open or moved):
+        if self.grant is None or not (self.is_open or moved or self._is_unrecorded):
             return
         # 1. One partition carries the window. The others' notes are emptied, or it would double.
-        commits = {p: Commit(offset, write_note(topic.id, {})) for p, offset in offsets.items()}
+        ids = {name: source.topic.id for name, source in self._inputs.sources.items()}
+        commits = {p: Commit(at, write_note(ids[p.topic], {})) for p, at in offsets.items()}
         if offsets:
-            first = min(offsets)
+            first = self._first if self._first in offsets else min(offsets)
             note = self._meter.window.note() | {"catalog": self._reported}
-            commits[first] = Commit(offsets[first], write_note(topic.id, note))
+            commits[first] = Commit(offsets[first], write_note(ids[first.topic], note))
         # 2. Offsets can move with no outputs, past markers, so a transaction may not be open yet.
         self.outlet()
         # 3. Kafka checks that the grant is still current, and commits.
         self._last_commit = time.monotonic()
-        self.connect().commit(topic.name, commits, self.grant)
-        self.is_open = False
+        self.connect().commit(commits, self.grant)
+        self.is_open = self._is_unrecorded = False
         # 4. Only now may a checkpoint call these offsets answered.
         for partition, offset in offsets.items():
             cursors[partition].answered = offset
@@ -126,28 +130,38 @@ class Outbox:
 
     def _release(self) -> None:
         if self.grant is not None:
-            log.info("stopped answering", partitions=sorted(self.grant.partitions))
+            log.info("stopped answering", partitions=self._named(self.grant))
             self.grant = None
             self._meter.resume([])
-            for cursor in self._source.cursors.values():
+            for cursor in self._inputs.cursors.values():
                 cursor.answering = None
 
     def _take_over(self, grant: Grant) -> None:
         """Start where the last owner's last transaction ended, once its outcome is known."""
         if self._claim is None or self._claim[0] is not grant:
-            self._claim = grant, self._source.offsets.ask(grant.partitions)
+            self._claim = grant, self._inputs.offsets.ask(grant.parts)
         asked = self._claim[1]
         if not asked.done():
             return
         self._claim = None
-        commits = self._source.valid(asked.result())
-        self._source.extend(max(grant.partitions, default=0) + 1)
-        for partition in grant.partitions:
-            cursor = self._source.cursors[partition]
+        commits = self._inputs.valid(asked.result())
+        self._inputs.cover(grant.parts)
+        for partition in grant.parts:
+            cursor = self._inputs.cursors[partition]
             if partition in commits:
                 cursor.answered = commits[partition].offset
             cursor.answering = cursor.answered
         self._meter.resume(map(read_note, commits.values()))
-        self._reported = read_note(commits[0]).get("catalog", {}) if 0 in commits else {}
+        first = commits.get(self._first)
+        self._reported = read_note(first).get("catalog", {}) if first else {}
+        # Where a new group starts must be on record, or `--answer-from now` would move on.
+        is_late = self._settings.answer_from != "earliest"
+        self._is_unrecorded = is_late and not grant.parts <= commits.keys()
         self.grant = grant
-        log.info("answering", partitions=sorted(grant.partitions))
+        log.info("answering", partitions=self._named(grant))
+
+    def _named(self, grant: Grant) -> list[int | str]:
+        is_alone = len(self._settings.inputs) == 1
+        return [
+            number if is_alone else f"{topic}:{number}" for topic, number in sorted(grant.parts)
+        ]

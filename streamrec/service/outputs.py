@@ -2,20 +2,22 @@
 
 from typing import Any
 
+import msgpack
+import orjson
+
 from streamrec.kafka.admin import Admin
+from streamrec.kafka.cluster import OUTPUTS
 from streamrec.kafka.outlet import Outlet
 from streamrec.service.answering import Results
-from streamrec.service.messages import encoder
 
 
 class Outputs:
     """Making one checks that the topics exist."""
 
     def __init__(self, admin: Admin, output: str) -> None:
-        roles = ("recommendations", "metrics", "dead-letters")
-        names = [admin.topic(admin.cluster.topic(role)).name for role in roles]
+        names = [admin.topic(admin.cluster.topic(role)).name for role in OUTPUTS]
         self._lists, self._metrics, self._dead_letters = names
-        self._encode = encoder(output)
+        self._encode = orjson.dumps if output == "json" else msgpack.packb
         self.largest = min(map(admin.largest_message, names))
 
     def send(self, outlet: Outlet, results: Results) -> None:

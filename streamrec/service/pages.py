@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from streamrec.errors import Rejected
 from streamrec.models.pages import MAX_ENTITY_BYTES, Page
-from streamrec.service.decoding import Rejected
 from streamrec.urls import site_of
 
 CONTENT = ("entities", "text", "html")

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from streamrec.errors import InputError
 from streamrec.kafka.outlet import Outlet
-from streamrec.service.decoding import FIRST_MILLISECONDS
+from streamrec.service.events.values import FIRST_MILLISECONDS
 from streamrec.service.settings import FieldNames, Settings
 from streamrec.state.arrays import Doubles
 
@@ -60,8 +61,10 @@ def _messages(events: pl.DataFrame, names: FieldNames) -> list[tuple[bytes, byte
     if (events["timestamp"] < FIRST_MILLISECONDS).any():
         moments = pl.from_epoch("timestamp", "ms")
         columns["timestamp"] = moments.dt.strftime("%Y-%m-%dT%H:%M:%S%.3fZ")
-    paths = names.model_dump()
-    body = _nested({paths.get(name, name): column for name, column in columns.items()})
+    paths = {name: min(its, key=lambda path: "[]" in path) for name, its in names}
+    if "[]" in paths["item"]:
+        raise InputError("replay cannot write a list. Add a plain path to fields.item.")
+    body = _nested({paths[name]: column for name, column in columns.items()})
     return events.select(
         key=pl.col("user").cast(pl.Binary), value=body.struct.json_encode().cast(pl.Binary)
     ).rows()

@@ -1,9 +1,8 @@
-"""Every setting, and where its value comes from."""
+"""Every setting."""
 
-import difflib
-import os
-import tomllib
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -17,30 +16,35 @@ from pydantic import (
 
 from streamrec.engine.meanings import RESERVED, TypeRule
 from streamrec.engine.plan import MAX_BATCH, MAX_TOP, MAX_WORKERS, Limits, Plan
-from streamrec.errors import InputError
-from streamrec.kafka.cluster import Cluster, TopicNames, flatten
+from streamrec.errors import Rejected
+from streamrec.kafka.cluster import Cluster, TopicNames
 from streamrec.models.registry import DEFAULT_MODEL, Choice
-from streamrec.options import Options, Words, unknown
+from streamrec.options import Options, Words
+from streamrec.plugins import ImportPath
+from streamrec.service.events.values import read_time
 from streamrec.urls import UrlOptions
 
-_VARIABLE_PREFIX = "STREAMREC_"
+Paths = Annotated[Words, Field(min_length=1, max_length=8)]
 
 
 class FieldNames(Options):
-    user: str = "user"
-    """Where an event has the user's id. Dots lead into nested objects."""
+    user: Paths = ("user",)
+    """Where an event has the user's id. Any after the first are a guest's ids."""
 
-    item: str = "item"
-    """Where it has the item's id."""
+    item: Paths = ("item",)
+    """Where it has the item's id. `[]` in a path makes an event of each element of that list."""
 
-    timestamp: str = "timestamp"
+    timestamp: Paths = ("timestamp",)
     """Where it has its time."""
 
-    type: str = "type"
+    type: Paths = ("type",)
     """Where it has its type."""
 
-    event_id: str = "event_id"
+    event_id: Paths = ("event_id",)
     """Where it has an id of its own, by which duplicates are dropped."""
+
+    referrer: Paths = ("referrer",)
+    """Where it has the item that the user came from."""
 
 
 class WebOptions(Options):
@@ -71,7 +75,7 @@ class Settings(Cluster):
     """Seeds everything that is random."""
 
     workers: Annotated[int, Field(ge=1, le=MAX_WORKERS)] = 1
-    """Processes that share the work, counting this one."""
+    """Processes that share the work, counting this one. For `run` it follows the CPUs allowed."""
 
     batch: Annotated[int, Field(ge=1, le=MAX_BATCH)] = 256
     """The most events in a step. Models learn between steps, and take short ones while young."""
@@ -94,6 +98,24 @@ class Settings(Cluster):
     fresh_sample: Annotated[float, Field(ge=0, le=1)] = 0.1
     """The share of events on which the fresh hit rate is measured."""
 
+    answer_from: str = "earliest"
+    """A new group learns older records without answering them: `earliest`, `now` or a time."""
+
+    decoder: ImportPath | None = None
+    """A function, as module:function, that turns a record into none, one or several events."""
+
+    only_types: Words | None = None
+    """Skip events of any other type. One without a type is a `view`."""
+
+    collapse_repeats: bool = False
+    """Skip a view of the item that the user viewed last, within 30 minutes: page pings, reloads."""
+
+    erase_from: Words | None = None
+    """The input topics whose `erase` events are obeyed, if not all."""
+
+    merge_wait: Annotated[float, Field(ge=0, le=5)] = 0.05
+    """Seconds that a record waits for earlier ones, if users' events are spread over partitions."""
+
     publish: Literal["all", "none"] = "all"
     """With `none`, only requests get a list: for sites that ask when they need one."""
 
@@ -114,6 +136,7 @@ class Settings(Cluster):
 
     web: WebOptions = Field(default_factory=WebOptions)
     types: dict[str, TypeRule] = Field(default_factory=dict)
+    only: dict[str, frozenset[str]] = Field(default_factory=dict)
     fields: FieldNames = Field(default_factory=FieldNames)
     limits: Limits = Field(default_factory=Limits)
     urls: UrlOptions = Field(default_factory=UrlOptions)
@@ -132,14 +155,35 @@ class Settings(Cluster):
             raise ValueError(f"{name} has a meaning of its own")
         return valid
 
+    @field_validator("only", mode="before")
+    @classmethod
+    def _values_by_path(cls, table: Any) -> Any:
+        return _values_by_path(table) if isinstance(table, dict) else table
+
+    @field_validator("answer_from", mode="before")
+    @classmethod
+    def _a_moment(cls, value: Any) -> Any:
+        value = str(value) if isinstance(value, date | int) else value
+        try:
+            if value not in ("earliest", "now"):
+                read_time(value, "")
+        except Rejected:
+            raise ValueError("give earliest, now, ISO 8601 or an epoch time") from None
+        return value
+
     @model_validator(mode="after")
     def _nothing_twice(self) -> Self:
         if len(set(self.model)) < len(self.model):
             raise ValueError("a model is given twice")
-        names = [self.topic(role.replace("_", "-")) for role in TopicNames.model_fields]
-        if len(set(names)) < len(names):
+        if len(set(self.all_topics)) < len(self.all_topics):
             raise ValueError("each topic needs a name of its own")
         return self
+
+    def first_answered(self) -> int | None:
+        """`answer_from` in epoch milliseconds; None for the earliest."""
+        if self.answer_from == "now":
+            return int(time.time() * 1000)
+        return None if self.answer_from == "earliest" else max(read_time(self.answer_from, ""), 0)
 
     def plan(self) -> Plan:
         models = tuple(map(Choice.parse, self.model))
@@ -156,6 +200,18 @@ class Settings(Cluster):
         )
 
 
+def _values_by_path(table: dict[str, Any]) -> dict[str, list[str]]:
+    """TOML reads a dotted key as a table within a table."""
+    paths: dict[str, list[str]] = {}
+    for name, given in table.items():
+        if isinstance(given, dict):
+            paths |= {f"{name}.{rest}": values for rest, values in _values_by_path(given).items()}
+        else:
+            values = given if isinstance(given, list | frozenset) else [given]
+            paths[name] = [str(one).lower() if type(one) is bool else str(one) for one in values]
+    return paths
+
+
 TABLES: dict[str, type[Options]] = {
     "topics": TopicNames,
     "fields": FieldNames,
@@ -163,58 +219,3 @@ TABLES: dict[str, type[Options]] = {
     "web": WebOptions,
     "urls": UrlOptions,
 }
-
-
-def load_settings(config: Path | None, flags: Mapping[str, Any]) -> Settings:
-    """Flags beat variables, which beat the file."""
-    values = _from_file(config) if config else {}
-    for table, name, value in _from_variables(os.environ):
-        (values.setdefault(table, {}) if table else values)[name] = value
-    if "urls" in flags:  # The flag is one switch of a table.
-        flags = {**flags, "urls": values.get("urls", {}) | {"enabled": flags["urls"]}}
-    return Settings.parse(values | dict(flags), "settings")
-
-
-def _from_file(path: Path) -> dict[str, Any]:
-    try:
-        values = tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
-    # Options are spelled with hyphens as flags, and people carry that over.
-    values = {name.replace("-", "_"): value for name, value in values.items()}
-    if isinstance(values.get("topics"), dict):
-        values["topics"] = {name.replace("-", "_"): v for name, v in values["topics"].items()}
-    if isinstance(values.get("urls"), bool):
-        values["urls"] = {"enabled": values["urls"]}
-    Settings.parse(values, str(path))
-    return values | {"kafka": flatten(values.get("kafka", {}))}
-
-
-def _from_variables(variables: Mapping[str, str]) -> list[tuple[str, str, str]]:
-    """(table, name, value) for each variable that is ours."""
-    places = {
-        name: ("", name) for name in Settings.model_fields.keys() - {"kafka", "types", *TABLES}
-    }
-    for table, options in TABLES.items():
-        places |= {f"{table}_{name}": (table, name) for name in options.model_fields}
-    places["urls"] = ("urls", "enabled")
-    found = []
-    for variable, value in variables.items():
-        if not variable.startswith(_VARIABLE_PREFIX) or not value:
-            continue
-        name = variable.removeprefix(_VARIABLE_PREFIX).lower()
-        if name in places:
-            found.append((*places[name], value))
-        elif name.startswith("kafka_"):
-            found.append(("kafka", name.removeprefix("kafka_").replace("_", "."), value))
-        elif name.startswith("types_"):
-            found.append(("types", name.removeprefix("types_"), value))
-        # Kubernetes sets variables named after a service, so only a likely slip is an error.
-        elif difflib.get_close_matches(name, places, cutoff=0.8):
-            known = [_VARIABLE_PREFIX + place.upper() for place in places]
-            raise InputError(unknown("variable", variable, known))
-    return found

@@ -16,7 +16,7 @@ from streamrec.engine import Contest, Outcome, Tally
 from streamrec.kafka.offsets import Commit
 
 MEASURES = ("served", "fresh")
-COUNTS = ("events", "requests", "erasures", "skipped", "dead_letters")
+COUNTS = ("events", "requests", "impressions", "erasures", "skipped", "dead_letters")
 
 
 class Window:

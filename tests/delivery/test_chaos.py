@@ -3,13 +3,11 @@ import pytest
 from tools.chaos.faults import FAULTS
 from tools.chaos.run import run_chaos
 
-# Killing the broker can break the promise: see "A broker killed in mid-transaction" in
-# docs/operations.md. scripts/chaos does it all the same.
-KINDS = [name for name in FAULTS if name != "kill the broker"]
+KINDS = list(FAULTS)
 
 
 @pytest.mark.timeout(480)
-def test_each_kind_of_fault_in_an_instance_once(kafka_tools, tmp_path):
+def test_each_kind_of_fault_once(kafka_tools, tmp_path):
     report = run_chaos(tmp_path, KINDS, faults=len(KINDS), instances=2, seed=0)
     assert report["faults"] == dict.fromkeys(KINDS, 1)
     assert report["events"] > 1000

@@ -5,18 +5,14 @@ from contextlib import closing
 
 from tests.streams import clicks
 from tools.audit import audit
+from tools.chaos.fleet import SETTINGS
 from tools.chaos.traffic import Traffic
 from tools.harness import wait_for
 
 
-def owned(instance):
-    changes = instance.logged("answering")
-    return changes[-1]["partitions"] if len(changes) > len(instance.logged("stopped answ")) else []
-
-
 def await_sharing(*instances):
     def shared():
-        parts = [owned(instance) for instance in instances]
+        parts = [instance.owned for instance in instances]
         return all(parts) and sorted(p for part in parts for p in part) == [0, 1, 2, 3]
 
     wait_for(shared)
@@ -26,7 +22,7 @@ def test_a_fenced_instance_takes_its_seat_again(site):
     instance = site.start()
     instance.await_log("answering")
     seat = {"group.instance.id": instance.await_log("started")["instance"]}
-    with closing(site.consumer(**seat, **{"partition.assignment.strategy": "roundrobin"})) as ghost:
+    with closing(site.consumer(**seat, **{"partition.assignment.strategy": "range"})) as ghost:
         ghost.subscribe([site.topic()])
         assert "joining it again" in instance.await_log("going back")["cause"]
         site.send(clicks(500))
@@ -37,6 +33,7 @@ def test_a_fenced_instance_takes_its_seat_again(site):
 
 def test_three_instances_join_leave_and_are_killed_under_load(site):
     site.settings |= {"kafka_session_timeout_ms": 3000, "checkpoint_every": 0.5}
+    site.settings["decoder"] = SETTINGS["decoder"]
     site.send(clicks(20_000))
     first = site.start(state="a")
     with Traffic(site, seed=1):

@@ -177,25 +177,19 @@ def test_a_restore_may_outlast_the_poll_interval(site):
 
 
 @pytest.mark.parametrize(
-    ("seconds", "timeouts", "in_transaction"),
+    ("seconds", "timeouts"),
     [
-        (5, IMPATIENT, False),
-        # These can fail: see "A broker killed in mid-transaction" in docs/operations.md.
-        pytest.param(5, IMPATIENT, True, marks=pytest.mark.soak),
-        pytest.param(330, {}, True, marks=[pytest.mark.soak, pytest.mark.timeout(900)]),
+        (5, IMPATIENT),
+        pytest.param(330, {}, marks=[pytest.mark.soak, pytest.mark.timeout(900)]),
     ],
 )
-def test_the_broker_is_away_for_longer_than_every_timeout(
-    site, tmp_path, seconds, timeouts, in_transaction
-):
+def test_the_broker_is_away_for_longer_than_every_timeout(site, tmp_path, seconds, timeouts):
     model = site.settings["model"]
     with Broker(tmp_path / "kafka") as own, Site(own.bootstrap, tmp_path, model=model) as away:
         instance = with_topics(away).start("--commit-every", 1, **timeouts)
         away.send(EVENTS[:1000])
         away.await_answers()
         away.send(EVENTS[1000:2000])
-        if not in_transaction:
-            away.await_answers()
         own.kill()
         time.sleep(seconds)
         own.start()

@@ -6,12 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamrec.service.decoding import MAX_RECORD_BYTES, UNDATED, Decoder, Rejected
+from streamrec.errors import Rejected
+from streamrec.service.events.parsing import MAX_RECORD_BYTES
+from streamrec.service.events.values import UNDATED
 from streamrec.service.messages import DeadLetter
-from streamrec.service.settings import Settings
+from tests.service.records import decoder
 
 NOON = 1_767_182_400_000
-decode = Decoder(Settings()).decode
+decode = decoder()
 either_format = pytest.mark.parametrize("encode", [lambda x: json.dumps(x).encode(), msgpack.packb])
 
 
@@ -128,7 +130,7 @@ def test_any_record_is_a_sound_event_or_a_rejection(encode, fields, damage):
 
 
 def test_a_dead_letter_is_cut_to_fit_and_says_so():
-    key, value, headers = DeadLetter(b"k" * 9000, b"v" * 9000, "why: so").fitted(1, 2, 8000)
+    key, value, headers = DeadLetter(b"k" * 9000, b"v" * 9000, "why: so").fitted(1, 2, 10_000)
     assert len(key) + len(value) < 7500
     assert value.startswith(b"vvv")
     assert dict(headers) == {

@@ -4,7 +4,8 @@ import re
 import pytest
 
 from streamrec.errors import InputError
-from streamrec.service.settings import TABLES, Settings, load_settings
+from streamrec.service.configuration import load_settings
+from streamrec.service.settings import TABLES, Settings
 from tests.conftest import CHECKOUT
 
 

@@ -10,6 +10,7 @@ from tools.harness import Instance, Site, wait_for
 TIMEOUT_SECONDS = 3
 SETTINGS = {
     "model": "igsi:forgetting=none,walks=100",
+    "decoder": "tools.chaos.orders:decode",
     "workers": 2,
     "checkpoint_every": 0.5,
     "kafka_session_timeout_ms": TIMEOUT_SECONDS * 1000,
@@ -30,7 +31,7 @@ class Fleet:
         def has_partitions() -> bool:
             for one in self.running.values():
                 assert one.process.poll() is None, f"an instance ended by itself:\n{one.text}"
-            return len(instance.logged("answering")) > len(instance.logged("stopped answering"))
+            return bool(instance.owned)
 
         wait_for(has_partitions)
         self.worker(instance)

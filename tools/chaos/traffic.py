@@ -1,4 +1,4 @@
-"""A steady, seeded flow of events, with a bad record now and then."""
+"""A steady, seeded flow of views and small orders, with a bad record now and then."""
 
 import random
 import threading
@@ -32,8 +32,10 @@ class Traffic:
         rng, producer = self._random, self._site.producer
         while not self._stop.wait(_PAUSE):
             for _ in range(_BURST):
-                user, item = f"user-{rng.randrange(5000)}", f"item-{int(rng.expovariate(0.02))}"
-                event = orjson.dumps({"user": user, "item": item, "timestamp": time.time()})
+                user = f"user-{rng.randrange(5000)}"
+                items = [f"item-{int(rng.expovariate(0.02))}" for _ in range(rng.randrange(4))]
+                picked = {"item": items[0]} if len(items) == 1 else {"items": items}
+                event = orjson.dumps({"user": user, **picked, "timestamp": time.time()})
                 value = rng.choice(_BAD) if rng.random() < 0.01 else event
                 producer.produce(self._site.topic(), value, user)
             producer.poll(0)

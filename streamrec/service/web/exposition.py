@@ -10,6 +10,7 @@ from streamrec.service.web.monitor import Monitor
 _HELP = {
     "events": "Interactions answered.",
     "requests": "Request events answered.",
+    "impressions": "Impression events counted.",
     "erasures": "Users erased.",
     "skipped": "Events ignored by type, duplicated, or older than their user's erasure.",
     "evicted_users": "Users forgotten to stay within the limits.",

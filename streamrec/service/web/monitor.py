@@ -30,7 +30,7 @@ class Monitor:
 
     def pulse(self, memory: Memory, lag: int, totals: Counter[str], reasons: Counter[str]) -> None:
         self.totals, self.reasons = Counter({name: totals[name] for name in COUNTS}), reasons
-        self.sizes = {"users": len(memory.user_ids), "items": len(memory.item_ids), "lag": lag}
+        self.sizes = {"users": memory.people, "items": len(memory.item_ids), "lag": lag}
         self.edges = {seat.choice.label: seat.model.edges() for seat in memory.seats}
         if not self._load or time.time() >= self._load[-1][0] + _STEP_SECONDS:
             self._load.append((time.time(), int(memory.ledger.learned[0]), lag))

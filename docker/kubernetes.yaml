@@ -1,0 +1,123 @@
+# A group of two instances. Set the image and Kafka's address, then:
+#
+#   kubectl create secret generic streamrec --from-literal=STREAMREC_WEB_TOKEN="$(openssl rand -hex 24)"
+#   kubectl apply -f docker/kubernetes.yaml
+#
+# The secret may hold any other variable too, such as STREAMREC_KAFKA_SASL_PASSWORD.
+
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: streamrec
+data:
+  streamrec.toml: |
+    bootstrap = "kafka:9092"
+    http = "0.0.0.0:8080"
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: streamrec
+spec:
+  selector:
+    app: streamrec
+  ports:
+    - name: http
+      port: 8080
+      targetPort: http
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: streamrec
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app: streamrec
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: streamrec
+spec:
+  serviceName: streamrec
+  replicas: 2
+  # No instance needs another in order to start.
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels:
+      app: streamrec
+  template:
+    metadata:
+      labels:
+        app: streamrec
+    spec:
+      # On SIGTERM it commits its transaction and writes a checkpoint.
+      terminationGracePeriodSeconds: 120
+      # The service's name would otherwise give every pod STREAMREC_* variables.
+      enableServiceLinks: false
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: streamrec
+          image: streamrec:0.1.0
+          args: [run, --config, /etc/streamrec/streamrec.toml]
+          envFrom:
+            - secretRef:
+                name: streamrec
+          ports:
+            - name: http
+              containerPort: 8080
+          resources:
+            requests:
+              cpu: "1"
+              memory: 2Gi
+            # The number of workers follows the CPU limit. The memory covers the default [limits].
+            limits:
+              cpu: "2"
+              memory: 6Gi
+          # /healthz answers from the first seconds, however long compiling and restoring take.
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 10
+            timeoutSeconds: 10
+            failureThreshold: 12
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - {name: state, mountPath: /var/lib/streamrec}
+            - {name: config, mountPath: /etc/streamrec, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: config
+          configMap:
+            name: streamrec
+        - name: tmp
+          emptyDir: {}
+  volumeClaimTemplates:
+    - metadata:
+        name: state
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests:
+            # Three checkpoints, and one being written.
+            storage: 10Gi

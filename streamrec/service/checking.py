@@ -1,0 +1,82 @@
+"""A dry run: may the service do what it needs to, and what would it make of the latest records."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from streamrec.engine.meanings import Action
+from streamrec.errors import Fault, InputError, Rejected
+from streamrec.kafka.admin import Admin, patiently
+from streamrec.kafka.follower import follow
+from streamrec.kafka.permissions import on_group, on_topic, on_transactions
+from streamrec.kafka.publisher import ExactlyOnce
+from streamrec.service.events.decoding import Decoder, registry_of
+from streamrec.service.events.mapping import Event
+from streamrec.service.events.values import UNDATED
+from streamrec.service.settings import Settings
+
+# Transaction markers and aborted records take offsets too.
+_SPARE_OFFSETS = 100
+
+
+@dataclass(frozen=True)
+class Finding:
+    what: str
+    error: InputError | Fault | None
+
+
+def try_access(admin: Admin, settings: Settings) -> Iterator[Finding]:
+    """Each thing that the service needs. Nothing is produced or committed, and no group joined."""
+    trials: dict[str, Callable[[], object]] = {
+        str(on_topic(settings, name)): partial(_topic, admin, name) for name in settings.all_topics
+    }
+    trials[str(on_group(settings))] = admin.require_group_access
+    if settings.delivery == "exactly-once":
+        # An id of its own, so that no running instance is fenced.
+        transactions = partial(ExactlyOnce, settings, "check", 1_000_000)
+        trials[str(on_transactions(settings))] = partial(patiently, transactions)
+    if registry := registry_of(settings):
+        trials["Schema Registry"] = registry.probe
+    for what, trial in trials.items():
+        try:
+            trial()
+        except (InputError, Fault) as error:
+            yield Finding(what, error)
+        else:
+            yield Finding(what, None)
+
+
+def sample(admin: Admin, decoder: Decoder, topic: str, count: int) -> Iterator[dict[str, Any]]:
+    """What becomes of each event in the topic's latest `count` records."""
+    batches = follow(admin, topic, last=count + _SPARE_OFFSETS, forever=False)
+    records: list[Any] = []
+    for batch in batches:
+        records = sorted([*records, *batch], key=lambda record: record.timestamp()[1])[-count:]
+    for record in records:
+        place = {"topic": topic, "partition": record.partition(), "offset": record.offset()}
+        try:
+            found = decoder.decode(record)
+        except Rejected as reason:
+            yield place | {"outcome": "rejected", "reason": str(reason)}
+            continue
+        for event in found if isinstance(found, list) else [found]:
+            yield place | _described(event, record.timestamp()[1])
+
+
+def _described(event: Event, stamp: int) -> dict[str, Any]:
+    ids = {name: getattr(event, name).decode() for name in ("user", "guest", "item", "referrer")}
+    named = {name: text for name, text in ids.items() if text}
+    if event.why:
+        return {"outcome": "skipped", "reason": event.why} | named
+    action = event.meaning.action
+    described = {"outcome": "learned" if action is Action.PICK else action.name.lower()} | named
+    if action is Action.PICK:
+        described["weight"] = event.meaning.weight
+    is_dated = event.time != UNDATED
+    return described | {"timestamp": event.time if is_dated else stamp, "dated": is_dated}
+
+
+def _topic(admin: Admin, name: str) -> None:
+    admin.require_access([name])
+    admin.topic(name)

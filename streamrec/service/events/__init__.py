@@ -1,0 +1,1 @@
+"""From a site's own records to events: formats, field names and filters."""

@@ -1,0 +1,107 @@
+"""A Kafka record to its events, or to the reason why it has none."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from streamrec.errors import Fault, InputError, Rejected
+from streamrec.kafka.reader import Record as KafkaRecord
+from streamrec.plugins import load_plugin
+from streamrec.service.events.mapping import MAX_EVENTS, SKIP, Event, Mapper
+from streamrec.service.events.parsing import MAX_RECORD_BYTES, is_frame, parse, refuse_size
+from streamrec.service.events.paths import Fields
+from streamrec.service.settings import Settings
+
+_SCHEMA_HEADER = "__value_schema_id"
+_LONGEST_CAUSE = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """What a `decoder` function is given."""
+
+    topic: str
+    key: bytes | None
+    value: bytes
+    headers: dict[str, bytes]
+    timestamp: int  # Kafka's own, in epoch milliseconds
+    fields: Callable[[], Fields] = field(repr=False)  # the value, read as without a decoder
+
+
+class Decoder:
+    """For the records of one topic. It raises `Unavailable` while a needed registry is down."""
+
+    def __init__(self, settings: Settings, topic: str) -> None:
+        self._topic, self._events = topic, Mapper(settings, topic).events
+        self._plugin = load_plugin("decoder", settings.decoder) if settings.decoder else None
+        self._registry = registry_of(settings)
+
+    def decode(self, record: KafkaRecord) -> Event | list[Event]:
+        """A list has at least one event. If any of several is bad, the whole record is."""
+        if self._plugin is None:
+            fields = parse(record.value()) if self._registry is None else self._fields(record)
+            return self._events(fields)
+        events: list[Event] = []
+        for fields in self._call(self._plugin, record):
+            if not isinstance(fields, Mapping):
+                raise Rejected(f"decoder failed: it gave a {type(fields).__name__}, not a dict")
+            found = self._events(dict(fields))
+            events += found if isinstance(found, list) else [found]
+            if len(events) > MAX_EVENTS:
+                raise Rejected(f"too many events: the limit is {MAX_EVENTS}")
+        if not events:
+            return Event(SKIP, why="the decoder gave no event")
+        return events if len(events) > 1 else events[0]
+
+    def _fields(self, record: KafkaRecord) -> Fields:
+        value = record.value()
+        if self._registry is None or not value or len(value) > MAX_RECORD_BYTES:
+            return parse(value)
+        # Newer producers may name the schema in a header instead.
+        frame = _headers(record).get(_SCHEMA_HEADER, b"") + value
+        if not is_frame(frame):
+            return parse(value)
+        fields = self._registry.read(frame)
+        if type(fields) is not dict:
+            raise Rejected("not an object: its schema must be a record, a message or an object")
+        return fields
+
+    def _call(self, plugin: Callable[[Record], Any], record: KafkaRecord) -> list[Any]:
+        value, headers, stamp = record.value(), _headers(record), record.timestamp()[1]
+        if not value or len(value) > MAX_RECORD_BYTES:
+            raise refuse_size(value)
+        given = Record(
+            self._topic, record.key(), value, headers, stamp, lambda: self._fields(record)
+        )
+        try:
+            found = plugin(given)
+            if isinstance(found, list | tuple | Iterator):
+                return list(islice(found, MAX_EVENTS + 1))
+            return [] if found is None else [found]
+        except (Rejected, Fault, InputError):
+            raise
+        except Exception as error:
+            cause = ascii(f"{type(error).__name__}: {error}"[:_LONGEST_CAUSE])[1:-1]
+            raise Rejected(f"decoder failed: {cause}") from None
+
+
+def registry_of(settings: Settings) -> Any:
+    """None if no Schema Registry is set."""
+    if not settings.registry:
+        return None
+    try:
+        from streamrec.kafka.registry import Registry
+    except ImportError as error:
+        raise InputError(
+            f"[registry] needs the extra `streamrec[registry]`, which is not installed ({error}). "
+            "In a clone, run: pip install '.[registry]'"
+        ) from None
+    return Registry(settings)
+
+
+def _headers(record: Any) -> dict[str, bytes]:
+    try:
+        return {name: value or b"" for name, value in record.headers() or ()}
+    except (UnicodeDecodeError, SystemError):
+        raise Rejected("wrong type: a header's name is not UTF-8") from None

@@ -1,0 +1,136 @@
+"""A record's fields to the events that they stand for."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from streamrec.engine.meanings import RESERVED, VIEW, Action, Meaning, meanings_of
+from streamrec.errors import InputError, Rejected
+from streamrec.options import unknown
+from streamrec.service.events.paths import Each, Fields, getter
+from streamrec.service.events.values import UNDATED, read_id, read_time
+from streamrec.service.settings import Settings
+from streamrec.urls import Private, Refused, Urls
+
+MAX_EVENTS = 1000  # in one record
+SKIP = Meaning(Action.IGNORE)
+
+
+@dataclass(slots=True)
+class Event:
+    meaning: Meaning
+    user: bytes = b""
+    item: bytes = b""  # empty if its type takes none
+    time: int = UNDATED  # epoch milliseconds
+    id: bytes = b""  # its own, with its type
+    guest: bytes = b""  # the user's other id, if it has both
+    referrer: bytes = b""
+    why: str = ""  # it is skipped
+
+
+class Mapper:
+    """For the records of one topic."""
+
+    def __init__(self, settings: Settings, topic: str) -> None:
+        for stranger in set(settings.erase_from or ()) - set(settings.inputs):
+            raise InputError(f"erase_from: {unknown('input topic', stranger, settings.inputs)}")
+        paths = settings.fields
+        self._user, self._item = getter(paths.user), getter(paths.item)
+        self._time, self._type = getter(paths.timestamp), getter(paths.type)
+        self._id, self._referrer = getter(paths.event_id), getter(paths.referrer)
+        self._account = getter(paths.user[:1])
+        self._guest = getter(paths.user[1:]) if paths.user[1:] else None
+        self._names = {name: " or ".join(its_paths) for name, its_paths in paths}
+        self._urls = Urls(settings.urls) if settings.urls.enabled else None
+        self._meanings = meanings_of(settings.types)
+        self._types = None if settings.only_types is None else {*settings.only_types, *RESERVED}
+        self._only = [(path, getter([path]), values) for path, values in settings.only.items()]
+        self._may_erase = settings.erase_from is None or topic in settings.erase_from
+
+    def events(self, fields: Fields) -> Event | list[Event]:
+        kind, meaning, names = self._type(fields), VIEW, self._names
+        if kind is not None:
+            if type(kind) is not str:
+                raise Rejected(f"wrong type: {names['type']} must be text")
+            meaning = self._meanings.get(kind, VIEW)
+            if meaning.action is Action.ERASE:
+                return self._erasure(meaning, fields)
+        may_skip = meaning is not VIEW or self._only or self._types is not None
+        if may_skip and (why := self._why_skipped(fields, kind, meaning)):
+            return self._skipped(fields, why)
+
+        user = read_id(self._user(fields), names["user"])
+        event = Event(meaning, user, b"", read_time(self._time(fields), names["timestamp"]))
+        if (own_id := self._id(fields)) not in (None, ""):
+            event.id = f"{kind or ''}:".encode(errors="replace") + read_id(
+                own_id, names["event_id"]
+            )
+        if self._guest is not None:
+            event.guest = self._other_id(fields)
+        if meaning is not VIEW and meaning.action is Action.REQUEST:
+            return event
+        if type(item := self._item(fields)) is Each:
+            if len(item) > MAX_EVENTS:
+                raise Rejected(f"too many events: {len(item)}, and the limit is {MAX_EVENTS}")
+            return [self._about(replace(event), one, fields) for one in item]
+        return self._about(event, item, fields)
+
+    def _about(self, event: Event, item: Any, fields: Fields) -> Event:
+        """A referrer is a hint, so a bad one is dropped."""
+        referrer = self._referrer(fields)
+        if self._urls is not None and item and type(item) in (str, int):
+            try:
+                item = self._urls.page(str(item))
+            except Private as reason:
+                # A dead letter would copy it to another topic.
+                return self._skipped(fields, f"its URL is private: {reason}")
+            except Refused as reason:
+                raise Rejected(f"illegal URL: {reason}") from None
+            referrer = self._urls.referrer(referrer, item) if type(referrer) is str else None
+        event.item = read_id(item, self._names["item"])
+        if referrer:
+            with suppress(Rejected):
+                event.referrer = read_id(referrer, "")
+        return event
+
+    def _erasure(self, meaning: Meaning, fields: Fields) -> Event:
+        """No filter, and nothing but a bad id, may stand in a trusted erasure's way."""
+        if not self._may_erase:
+            raise Rejected("untrusted erase: this topic is not in erase_from")
+        erasure = Event(meaning, read_id(self._user(fields), self._names["user"]))
+        erasure.guest = self._other_id(fields)
+        with suppress(Rejected):
+            erasure.time = read_time(self._time(fields), "")
+        return erasure
+
+    def _why_skipped(self, fields: Fields, kind: str | None, meaning: Meaning) -> str:
+        if meaning.action is Action.IGNORE:
+            return 'its type is set to "ignore"'
+        if self._types is not None and (kind or "view") not in self._types:
+            return "its type is not in only_types"
+        for path, get, allowed in self._only:
+            if _as_text(get(fields)) not in allowed:
+                return f"its {path} is not among those in [only]"
+        return ""
+
+    def _skipped(self, fields: Fields, why: str) -> Event:
+        """A login is seldom a view, but it still says who the guest was."""
+        event = Event(SKIP, why=why)
+        with suppress(Rejected):
+            if guest := self._other_id(fields):
+                event.user, event.guest = read_id(self._user(fields), ""), guest
+                event.time = read_time(self._time(fields), "")
+        return event
+
+    def _other_id(self, fields: Fields) -> bytes:
+        if self._guest is not None and self._account(fields) not in (None, ""):
+            with suppress(Rejected):
+                return read_id(self._guest(fields), "")
+        return b""
+
+
+def _as_text(value: Any) -> str | None:
+    """As `[only]` has it. An absent field is empty text, and a container matches nothing."""
+    if type(value) is bool:
+        return str(value).lower()
+    return "" if value is None else str(value) if type(value) in (str, int) else None

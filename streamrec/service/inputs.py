@@ -1,0 +1,96 @@
+"""All the input topics together: their cursors, the group's offsets, and a checkpoint's facts."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import structlog
+
+from streamrec.errors import InputError
+from streamrec.kafka.admin import Admin, Unavailable
+from streamrec.kafka.cluster import Part
+from streamrec.kafka.offsets import Commits, GroupOffsets
+from streamrec.kafka.repeated import Repeated
+from streamrec.service.cursors import Cursors
+from streamrec.service.source import WAY_FORWARD, Source
+
+log = structlog.get_logger()
+
+
+class Inputs:
+    def __init__(self, admin: Admin, adopt: bool) -> None:
+        self._admin, self._adopt = admin, adopt
+        self.cursors: Cursors = {}
+        names = admin.cluster.inputs
+        self.sources = {name: Source(admin, name, self.cursors, adopt) for name in names}
+        self.offsets = GroupOffsets(admin.cluster)
+        self._following = Repeated(0.1, lambda: self.offsets.ask(self._not_ours()))
+        # By topic. Those no longer read are passed on, or their return would learn them twice.
+        self._saved: dict[str, dict[str, Any]] = {}
+
+    def close(self) -> None:
+        self.offsets.close()
+
+    def facts(self) -> dict[str, Any]:
+        dormant = [facts for name, facts in self._saved.items() if name not in self.sources]
+        first, *others = (source.facts() for source in self.sources.values())
+        return first | {"others": others + dormant}
+
+    def restore(self, facts: dict[str, Any]) -> list[str]:
+        """Take a checkpoint's facts. Returns the topics in which its offsets still hold."""
+        stored = [facts, *facts.get("others", [])] if "source" in facts else []
+        for one in stored:
+            theirs = one["source"]
+            source = self.sources.get(theirs["topic"])
+            if theirs["cluster"] != self._admin.cluster_id:
+                self._misfit(f"the checkpoint is from another Kafka cluster ({theirs['cluster']})")
+            elif source is not None and theirs != source.identity:
+                name = source.topic.name
+                self._misfit(f"the topic {name} was deleted and recreated since the checkpoint")
+            else:
+                kept = {name: one[name] for name in ("source", "offsets", "answered")}
+                self._saved[theirs["topic"]] = kept
+        if self._saved and not self._saved.keys() & self.sources.keys():
+            self._misfit(f"the checkpoint is from another topic ({', '.join(self._saved)})")
+        return list(self._saved)
+
+    def open(self, answer_from: int | None) -> None:
+        parts = [part for source in self.sources.values() for part in source.parts]
+        commits = self.valid(self.offsets.ask(parts).result())
+        for name, source in self.sources.items():
+            source.open(self._saved.get(name, {}), commits, answer_from)
+
+    def ends(self) -> dict[Part, int]:
+        return {part: end for one in self.sources.values() for part, end in one.ends().items()}
+
+    def valid(self, commits: Commits) -> Commits:
+        return {
+            part: commit
+            for part, commit in commits.items()
+            if self.sources[part.topic].is_valid(part, commit)
+        }
+
+    def cover(self, parts: Iterable[Part]) -> None:
+        """The group may hear of a new partition before we do."""
+        for topic, number in parts:
+            self.sources[topic].extend(number + 1)
+
+    def watch(self) -> None:
+        """Follow the topics and the other instances' answers, without waiting for either."""
+        self._admin.poll()
+        with suppress(Unavailable):
+            for source in self.sources.values():
+                source.watch()
+            if self._not_ours() and (asked := self._following.answer()):
+                for part, commit in self.valid(asked.result()).items():
+                    cursor = self.cursors[part]
+                    if cursor.answering is None:
+                        cursor.answered = max(cursor.answered, commit.offset)
+
+    def _not_ours(self) -> list[Part]:
+        return [part for part, cursor in self.cursors.items() if cursor.answering is None]
+
+    def _misfit(self, cause: str) -> None:
+        if not self._adopt:
+            raise InputError(f"{cause}, so its offsets mean nothing here. {WAY_FORWARD}")
+        log.warning("keeping the model and adopting the topic", cause=cause)

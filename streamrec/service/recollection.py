@@ -1,0 +1,50 @@
+"""What the service remembers beside the model, and saves with it."""
+
+from collections.abc import Iterable
+
+from streamrec.errors import InputError
+from streamrec.service.cursors import Cursors, topic_key
+from streamrec.service.duplicates import Duplicates
+from streamrec.service.erasures import Erasures
+from streamrec.service.settings import Settings
+from streamrec.service.trained import Trained
+from streamrec.service.verdicts import Verdicts
+from streamrec.state.arrays import Arrays
+from streamrec.state.section import prefixed, under
+
+
+class Recollection:
+    """Of what is `saved` by offset, only that of `topics` still holds."""
+
+    def __init__(
+        self, settings: Settings, cursors: Cursors, saved: Arrays, topics: Iterable[str]
+    ) -> None:
+        self._cursors, keys = cursors, set(map(topic_key, topics))
+        self.duplicates = Duplicates(settings.duplicate_window)
+        self.erasures = Erasures(settings.erasure_days)
+        self.markers = self.erasures.markers
+        self.verdicts = Verdicts()
+        try:
+            self.trained = Trained(under("trained", saved))
+            self.duplicates.load(under("duplicates", saved), keys)
+            self.erasures.load(under("erasures", saved))
+            self.verdicts.load(under("verdicts", saved), keys)
+        except (ValueError, KeyError, TypeError, IndexError) as error:
+            raise InputError(
+                f"the checkpoint does not hold a service's state: {error!r}"
+            ) from error
+
+    def prune(self) -> None:
+        settled = {cursor.key: cursor.settled for cursor in self._cursors.values()}
+        self.duplicates.prune(settled)
+        self.verdicts.prune(settled)
+        self.erasures.prune()
+
+    def save(self) -> Arrays:
+        self.prune()
+        return (
+            prefixed("duplicates", self.duplicates.save())
+            | prefixed("erasures", self.erasures.save())
+            | prefixed("verdicts", self.verdicts.save())
+            | prefixed("trained", self.trained.save())
+        )
