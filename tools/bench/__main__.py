@@ -14,6 +14,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "workers": offline.workers,
     "backlog": online.backlog,
     "latency": online.latency,
+    "unkeyed": online.unkeyed,
     "http": web.http_latency,
     "scale": growth.scale,
     "checkpoint": growth.checkpoint,

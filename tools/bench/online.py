@@ -29,6 +29,7 @@ from tools.bench.common import (
 )
 from tools.broker import Broker, missing_tools
 from tools.harness import Instance, Site
+from tools.unkeyed import answer_all, fresh_hit_rate
 
 _EVENTS = 1_830_308
 _RATE, _SECONDS, _SETTLING = 2000, 23, 3
@@ -77,6 +78,21 @@ def latency(directory: Path) -> Iterator[Figure]:
     for share in (50, 99):
         both = (np.percentile(delays, share) for delays in (ours, bare))
         yield Figure(f"p{share} from event to committed list, against the bare loop", *both, "ms")
+
+
+def unkeyed(directory: Path) -> Iterator[Figure]:
+    """The fresh hit rate on all of Globo: dealt round-robin to four partitions, against keyed."""
+    events = read_events([need(GLOBO)]).events
+    with deployment(directory) as first:
+        for instances, whom in ((1, "one instance"), (2, "a group of two")):
+            rates = []
+            for keyed in (False, True):
+                (home := directory / f"{instances}-{keyed}").mkdir()
+                with Site(first.settings["bootstrap"], home) as site:
+                    site.output("topics", "create")
+                    answer_all(site, events, instances, keyed)
+                    rates.append(fresh_hit_rate(site))
+            yield Figure(f"hit rate of unkeyed input, against keyed, on {whom}", *rates, "")
 
 
 def _speed(instance: Instance, first: str, last: str) -> dict[str, float]:

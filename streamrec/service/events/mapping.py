@@ -2,12 +2,13 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any
 
 from streamrec.engine.meanings import RESERVED, VIEW, Action, Meaning, meanings_of
 from streamrec.errors import InputError, Rejected
 from streamrec.options import unknown
-from streamrec.service.events.paths import Each, Fields, getter
+from streamrec.service.events.paths import Each, Fields, getter, getter_of_all
 from streamrec.service.events.values import UNDATED, read_id, read_time
 from streamrec.service.settings import Settings
 from streamrec.urls import Private, Refused, Urls
@@ -35,49 +36,48 @@ class Mapper:
         for stranger in set(settings.erase_from or ()) - set(settings.inputs):
             raise InputError(f"erase_from: {unknown('input topic', stranger, settings.inputs)}")
         paths = settings.fields
-        self._user, self._item = getter(paths.user), getter(paths.item)
-        self._time, self._type = getter(paths.timestamp), getter(paths.type)
-        self._id, self._referrer = getter(paths.event_id), getter(paths.referrer)
+        self._values = getter_of_all([its_paths for _, its_paths in paths])
+        self._user, self._time = getter(paths.user), getter(paths.timestamp)
         self._account = getter(paths.user[:1])
         self._guest = getter(paths.user[1:]) if paths.user[1:] else None
-        self._names = {name: " or ".join(its_paths) for name, its_paths in paths}
+        self._names = SimpleNamespace(**{name: " or ".join(its) for name, its in paths})
         self._urls = Urls(settings.urls) if settings.urls.enabled else None
         self._meanings = meanings_of(settings.types)
         self._types = None if settings.only_types is None else {*settings.only_types, *RESERVED}
         self._only = [(path, getter([path]), values) for path, values in settings.only.items()]
+        self._filters = bool(self._only) or self._types is not None
         self._may_erase = settings.erase_from is None or topic in settings.erase_from
 
     def events(self, fields: Fields) -> Event | list[Event]:
-        kind, meaning, names = self._type(fields), VIEW, self._names
+        user, item, time, kind, own_id, referrer = self._values(fields)
+        meaning, names = VIEW, self._names
         if kind is not None:
             if type(kind) is not str:
-                raise Rejected(f"wrong type: {names['type']} must be text")
+                raise Rejected(f"wrong type: {names.type} must be text")
             meaning = self._meanings.get(kind, VIEW)
             if meaning.action is Action.ERASE:
                 return self._erasure(meaning, fields)
-        may_skip = meaning is not VIEW or self._only or self._types is not None
-        if may_skip and (why := self._why_skipped(fields, kind, meaning)):
+        if (meaning is not VIEW or self._filters) and (why := self._why(fields, kind, meaning)):
             return self._skipped(fields, why)
 
-        user = read_id(self._user(fields), names["user"])
-        event = Event(meaning, user, b"", read_time(self._time(fields), names["timestamp"]))
-        if (own_id := self._id(fields)) not in (None, ""):
-            event.id = f"{kind or ''}:".encode(errors="replace") + read_id(
-                own_id, names["event_id"]
-            )
+        event = Event(meaning, read_id(user, names.user), b"", read_time(time, names.timestamp))
+        if own_id is not None and own_id != "":
+            event.id = f"{kind or ''}:".encode(errors="replace") + read_id(own_id, names.event_id)
         if self._guest is not None:
             event.guest = self._other_id(fields)
         if meaning is not VIEW and meaning.action is Action.REQUEST:
             return event
-        if type(item := self._item(fields)) is Each:
+        if type(item) is Each:
             if len(item) > MAX_EVENTS:
                 raise Rejected(f"too many events: {len(item)}, and the limit is {MAX_EVENTS}")
-            return [self._about(replace(event), one, fields) for one in item]
-        return self._about(event, item, fields)
+            return [self._about(replace(event), one, referrer, fields) for one in item]
+        if referrer or self._urls:
+            return self._about(event, item, referrer, fields)
+        event.item = read_id(item, names.item)
+        return event
 
-    def _about(self, event: Event, item: Any, fields: Fields) -> Event:
+    def _about(self, event: Event, item: Any, referrer: Any, fields: Fields) -> Event:
         """A referrer is a hint, so a bad one is dropped."""
-        referrer = self._referrer(fields)
         if self._urls is not None and item and type(item) in (str, int):
             try:
                 item = self._urls.page(str(item))
@@ -87,23 +87,23 @@ class Mapper:
             except Refused as reason:
                 raise Rejected(f"illegal URL: {reason}") from None
             referrer = self._urls.referrer(referrer, item) if type(referrer) is str else None
-        event.item = read_id(item, self._names["item"])
-        if referrer:
-            with suppress(Rejected):
-                event.referrer = read_id(referrer, "")
+        event.item = read_id(item, self._names.item)
+        with suppress(Rejected):
+            event.referrer = read_id(referrer, "") if referrer else b""
         return event
 
     def _erasure(self, meaning: Meaning, fields: Fields) -> Event:
         """No filter, and nothing but a bad id, may stand in a trusted erasure's way."""
         if not self._may_erase:
             raise Rejected("untrusted erase: this topic is not in erase_from")
-        erasure = Event(meaning, read_id(self._user(fields), self._names["user"]))
+        erasure = Event(meaning, read_id(self._user(fields), self._names.user))
         erasure.guest = self._other_id(fields)
         with suppress(Rejected):
             erasure.time = read_time(self._time(fields), "")
         return erasure
 
-    def _why_skipped(self, fields: Fields, kind: str | None, meaning: Meaning) -> str:
+    def _why(self, fields: Fields, kind: str | None, meaning: Meaning) -> str:
+        """Why an event is skipped, if it is."""
         if meaning.action is Action.IGNORE:
             return 'its type is set to "ignore"'
         if self._types is not None and (kind or "view") not in self._types:

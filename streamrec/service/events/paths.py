@@ -1,7 +1,6 @@
 """Finding a field by its dotted path, or by the first of several that a record has."""
 
-from collections.abc import Callable, Sequence
-from operator import methodcaller
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 Fields = dict[str, Any]
@@ -14,8 +13,6 @@ class Each(list[Any]):
 
 def getter(paths: Sequence[str]) -> Getter:
     """Null and empty text count as absent, so the next path is tried."""
-    if len(paths) == 1 and "." not in paths[0] and "[]" not in paths[0]:
-        return methodcaller("get", paths[0])
     routes = [(path, path.replace("[]", ".[]").split(".")) for path in paths]
 
     def get(fields: Fields) -> Any:
@@ -27,6 +24,15 @@ def getter(paths: Sequence[str]) -> Getter:
         return found
 
     return get
+
+
+def getter_of_all(wanted: Sequence[Sequence[str]]) -> Callable[[Fields], Iterable[Any]]:
+    """A value for each list of paths. Plain names, the usual case, take no Python call each."""
+    names = [path for paths in wanted for path in paths]
+    if len(names) == len(wanted) and not any("." in name or "[]" in name for name in names):
+        return lambda fields: map(fields.get, names)
+    getters = list(map(getter, wanted))
+    return lambda fields: [get(fields) for get in getters]
 
 
 def _dig(found: Any, route: list[str]) -> Any:
