@@ -31,15 +31,19 @@ def engine_for(*models, workers=1, checkpoint=None, limits=None, **plan):
     return Engine(plan, workers, checkpoint, Recommendations(models[0], "json"))
 
 
-def step(engine, events, duties=EVERYTHING, weight=1, referrers=None):
+def batch_of(events, duties):
     users, items, times = zip(*events, strict=True)
     users, items = [user.encode() for user in users], [item.encode() for item in items]
     duties = np.zeros(len(events), np.uint8) + np.uint8(duties)
-    batch = Batch.of_views(Texts.of(users), Texts.of(items), np.array(times, np.int64), duties)
+    return Batch.of_views(Texts.of(users), Texts.of(items), np.array(times, np.int64), duties)
+
+
+def step(engine, events, duties=EVERYTHING, weight=1, referrers=None):
+    batch = batch_of(events, duties)
     batch.weights[:] = weight
     if referrers:
         batch = batch._replace(referrers=Texts.of([one.encode() for one in referrers]))
-    return engine.step(batch, np.array([(time, 0, 0, ALONE, 0) for time in times]))
+    return engine.step(batch, np.array([(time, 0, 0, ALONE, 0) for time in batch.times]))
 
 
 def feed(engine, events, duties=EVERYTHING):

@@ -54,8 +54,10 @@ def _metrics(message: dict[str, Any]) -> str:
 
 
 def _dead_letter(message: dict[str, Any]) -> str:
-    place = f"partition {message['partition']} offset {message['offset']}"
-    return f"{place}  {message['reason']}  {(message['value'] or '')[:_SHOWN_BYTES]}"
+    place = (
+        f"{message.get('topic', '')} partition {message['partition']} offset {message['offset']}"
+    )
+    return f"{place.lstrip()}  {message['reason']}  {(message['value'] or '')[:_SHOWN_BYTES]}"
 
 
 def hit_rate(measure: dict[str, Any]) -> str:

@@ -39,16 +39,20 @@ def inspect(directory: Path, as_json: bool, edges: bool) -> None:
     if as_json:
         print_json(summary)
         return
-    offsets = ", ".join(f"{partition}: {at:,}" for partition, at in summary["offsets"].items())
     lines = {
         "file": f"{path} ({summary['bytes'] / 1e6:.1f} MB, format {FORMAT})",
         "saved": moment(summary["saved"]),
         "models": ", ".join(model["label"] for model in summary["models"]),
         **{name: f"{summary[name]:,}" for name in ("events", "users", "items", "edges")},
-        "topic": summary.get("source", {}).get("topic", "none"),
-        "offsets": offsets or "none",
     }
-    for name, text in lines.items():
+    rows = list(lines.items())
+    for one in (summary, *summary.get("others", [])):
+        offsets = ", ".join(f"{partition}: {at:,}" for partition, at in one["offsets"].items())
+        rows += [
+            ("topic", one.get("source", {}).get("topic", "none")),
+            ("offsets", offsets or "none"),
+        ]
+    for name, text in rows:
         click.echo(f"{name:<8} {printable(text)}")
 
 

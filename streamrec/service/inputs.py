@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import structlog
 
 from streamrec.errors import InputError
-from streamrec.kafka.admin import Admin, Unavailable
+from streamrec.kafka.admin import Admin, Unavailable, patiently
 from streamrec.kafka.cluster import Part
 from streamrec.kafka.offsets import Commits, GroupOffsets
 from streamrec.kafka.repeated import Repeated
@@ -18,11 +19,15 @@ log = structlog.get_logger()
 
 
 class Inputs:
-    def __init__(self, admin: Admin, adopt: bool) -> None:
+    def __init__(self, admin: Admin, adopt: bool, answer_from: int | None) -> None:
         self._admin, self._adopt = admin, adopt
         self.cursors: Cursors = {}
         names = admin.cluster.inputs
         self.sources = {name: Source(admin, name, self.cursors, adopt) for name in names}
+        # At once, since "now" must not wait for a long restore.
+        if answer_from is not None:
+            for source in self.sources.values():
+                patiently(partial(source.find_firsts, answer_from))
         self.offsets = GroupOffsets(admin.cluster)
         self._following = Repeated(0.1, lambda: self.offsets.ask(self._not_ours()))
         # By topic. Those no longer read are passed on, or their return would learn them twice.
@@ -54,11 +59,11 @@ class Inputs:
             self._misfit(f"the checkpoint is from another topic ({', '.join(self._saved)})")
         return list(self._saved)
 
-    def open(self, answer_from: int | None) -> None:
+    def open(self) -> None:
         parts = [part for source in self.sources.values() for part in source.parts]
         commits = self.valid(self.offsets.ask(parts).result())
         for name, source in self.sources.items():
-            source.open(self._saved.get(name, {}), commits, answer_from)
+            source.open(self._saved.get(name, {}), commits)
 
     def ends(self) -> dict[Part, int]:
         return {part: end for one in self.sources.values() for part, end in one.ends().items()}

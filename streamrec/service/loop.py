@@ -54,11 +54,11 @@ class Service:
         self.web = resources.enter_context(closing(WebLink(settings, arena)))
 
         decoders = {topic: Decoder(settings, topic) for topic in settings.inputs}
-        answer_from = settings.first_answered()
         admin = connect(settings)
         admin.require_access(settings.all_topics)
         admin.require_group_access()
-        inputs = self._inputs = resources.enter_context(closing(Inputs(admin, adopt_topic)))
+        inputs = self._inputs = Inputs(admin, adopt_topic, settings.first_answered())
+        resources.callback(inputs.close)
         self._outputs = Outputs(admin, settings.output)
         path, checkpoint = directory.newest() or (None, None)
         topics = inputs.restore(checkpoint.facts if checkpoint else {})
@@ -77,7 +77,7 @@ class Service:
         outbox = Outbox(settings, inputs, self._meter, instance, self._outputs.largest)
         self._outbox = resources.enter_context(closing(outbox))
         patiently(outbox.connect)
-        patiently(lambda: inputs.open(answer_from))
+        patiently(inputs.open)
         self._backlog = patiently(inputs.ends)
         feeds = {}
         for topic, decoder in decoders.items():
@@ -134,11 +134,15 @@ class Service:
     def _step(self, wait: float) -> None:
         entries = self._inbox.take(min(self._engine.stride, self._meter.room), wait)
         self._catalog.follow()
-        is_active = self._outbox.grant is not None and bool(self._outbox.grant.parts)
-        results = self._answerer.answer(entries, is_active and self._scatter.is_seen)
+        results = self._answerer.answer(entries, self._shares_users())
         # Before anything can fail: the model has learned these, whatever becomes of the answers.
         self._inbox.settle()
         self._publish(results)
+
+    def _shares_users(self) -> bool:
+        grant = self._outbox.grant
+        is_spread = self._scatter.is_seen or len(self._settings.inputs) > 1
+        return is_spread and grant is not None and bool(grant.parts)
 
     def _publish(self, results: Results) -> None:
         self._meter.window.record(results.counts, results.outcomes)

@@ -1,6 +1,5 @@
 """Every setting."""
 
-import time
 from collections.abc import Callable
 from datetime import date
 from pathlib import Path
@@ -182,7 +181,7 @@ class Settings(Cluster):
     def first_answered(self) -> int | None:
         """`answer_from` in epoch milliseconds; None for the earliest."""
         if self.answer_from == "now":
-            return int(time.time() * 1000)
+            return 2**62  # past even a record that is stamped in the future
         return None if self.answer_from == "earliest" else max(read_time(self.answer_from, ""), 0)
 
     def plan(self) -> Plan:

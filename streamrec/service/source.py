@@ -32,6 +32,7 @@ class Source:
         self._admin, self._cursors, self._adopt = admin, cursors, adopt
         self._void: dict[Part, Commit | None] = {}
         self._starts: dict[int, int] = {}
+        self._firsts: dict[int, int] = {}
         self.topic = admin.topic(name)
         self.identity = {"cluster": admin.cluster_id, "topic": name, "id": self.topic.id}
         self.parts = [Part(name, number) for number in range(self.topic.partitions)]
@@ -47,13 +48,18 @@ class Source:
             "answered": {number: cursor.answered for number, cursor in cursors.items()},
         }
 
-    def open(self, facts: dict[str, Any], commits: Commits, answer_from: int | None) -> None:
+    def find_firsts(self, answer_from: int) -> None:
+        """Where a new group will start to answer."""
+        self._firsts = self._admin.firsts_since(
+            self.topic.name, range(len(self.parts)), answer_from
+        )
+
+    def open(self, facts: dict[str, Any], commits: Commits) -> None:
         """Set the cursors from a checkpoint's facts and from the group's offsets."""
         name, numbers = self.topic.name, range(len(self.parts))
-        firsts = starts = self._admin.starts(name, numbers)
+        starts = self._admin.starts(name, numbers)
         is_new = not facts and not any(part in commits for part in self.parts)
-        if is_new and answer_from is not None:
-            firsts = self._admin.firsts_since(name, numbers, answer_from)
+        firsts = starts | self._firsts if is_new else starts
         for number, end in sorted(self._admin.ends(name, numbers, committed=False).items()):
             part = self.parts[number]
             learned = facts.get("offsets", {}).get(str(number), starts[number])

@@ -1,0 +1,69 @@
+"""What the service saves beside the model."""
+
+import time
+from pathlib import Path
+
+from streamrec.engine import LEARN
+from streamrec.kafka.cluster import Part
+from streamrec.service.answering import Answerer
+from streamrec.service.cursors import Cursor
+from streamrec.service.recollection import Recollection
+from streamrec.service.settings import Settings
+from streamrec.service.trained import Trained
+from streamrec.state import checkpoint
+from tests.service.records import decoder
+from tests.streams import batch_of, engine_for, histories_of
+
+SETTINGS = Settings.parse(
+    {"collapse_repeats": True, "fields": {"user": ["user", "guest"]}, "erasure_days": 3650}, ""
+)
+NOON = 1_767_182_400_000
+TOPIC = SETTINGS.inputs[0]
+# The stored checkpoint was trained on ("old", "a"), and has learned these but not answered them.
+RECORDS = [
+    {"guest": "phone", "item": "a", "event_id": 1},
+    {"user": "ann", "guest": "phone", "item": "b"},
+    {"user": "ann", "item": "b"},
+    {"user": "bob", "guest": "laptop", "item": "a"},
+    {"user": "bob", "type": "erase"},
+]
+
+
+def entries(cursor, records, first=0):
+    decode = decoder(SETTINGS)
+    return [
+        (0, offset, cursor.key, decode({"timestamp": NOON} | record), cursor)
+        for offset, record in enumerate(records, first)
+    ]
+
+
+def test_a_stored_checkpoint_of_the_service_still_knows_all_that_it_did(monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: NOON / 1000 + 60)
+    stored = checkpoint.read(Path(__file__).with_name("format-1.srec"))
+    ours, other = Cursor(Part(TOPIC, 0), 5, 0, 0), Cursor(Part(TOPIC, 1), 0, 0, 0)
+    known = Recollection(SETTINGS, {ours.part: ours, other.part: other}, stored.arrays, [TOPIC])
+    later = [RECORDS[0], {"user": "old", "item": "a"}, {"guest": "phone", "type": "erase"}]
+    with engine_for("markov", checkpoint=stored) as engine:
+        answerer = Answerer(SETTINGS, engine, known)
+        again = answerer.answer(entries(ours, RECORDS), False)
+        assert [(user, bool(body)) for user, body in again.lists] == [
+            *((user, True) for user in (b"phone", b"ann", b"bob")),
+            *((user, False) for user in (b"bob", b"laptop")),
+        ]
+        assert histories_of(engine) == {"ann": ["a", "b"]}
+        new = answerer.answer(entries(ours, later, 5) + entries(other, RECORDS[3:4]), False)
+        assert +new.counts == {"skipped": 2, "events": 1, "erasures": 1}
+        assert histories_of(engine) == {}
+
+
+def test_trained_events_are_forgotten_only_once_the_topic_has_moved_on():
+    trained = Trained.of(batch_of([("u", "a", NOON)], LEARN))
+    newer = batch_of([("u", "a", NOON + 1000)] * 60_000, LEARN)
+    for batch in (newer, batch_of([("v", "a", NOON)], LEARN), newer):
+        trained.spare(batch)
+        trained.prune()
+        assert trained
+        assert batch.duties.all()
+    trained.spare(newer)
+    trained.prune()
+    assert trained.save() == {}
