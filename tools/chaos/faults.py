@@ -63,6 +63,9 @@ def kill_a_worker_under_the_write_lock(fleet: Fleet, state: str) -> None:
 
 @fault
 def kill_the_broker(fleet: Fleet, _: str) -> None:
+    # One that finds no broker at its start exits, as it should.
+    for instance in fleet.running.values():
+        instance.await_log("started")
     fleet.broker.kill()
     fleet.broker.start()
 
