@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import structlog
+
 from streamrec.engine import Engine
 from streamrec.engine.admission import PLAUSIBLE
 from streamrec.engine.plan import MAX_BATCH
@@ -19,6 +21,13 @@ class Stocking:
         self._dated = times.max(initial=0) >= PLAUSIBLE
         # The next to be published is last.
         self._waiting = sorted((catalog or {}).items(), key=lambda one: one[1].published)[::-1]
+        has_pages = any(terms.page for _, terms in self._waiting)
+        for seat in engine.memory.seats:
+            if seat.choice.name == "content" and not (has_pages or seat.model.library):
+                structlog.get_logger().warning(
+                    "content can only list what is trending. Give it a catalog whose entries "
+                    "have entities, text or html."
+                )
 
     def advance(self, at: int) -> None:
         """Call it before the step that begins with event `at`."""

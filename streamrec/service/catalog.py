@@ -27,10 +27,10 @@ log = structlog.get_logger()
 # By item: its number and its entry, or None once that is removed.
 Changes = dict[str, tuple[int, Entry | None]]
 
-_FETCH = 2000
+FETCH = 2000
 CACHE_FILE = "pages.sqlite"
 # Pages get at most half of the time between steps, in slices of at most this many seconds.
-_SLICE = 0.02
+SLICE = 0.02
 # A start waits this long for them, and then answers with those that it has.
 _FIRST_WAIT = 30.0
 # Past this much unread text, entries wait in Kafka instead.
@@ -69,12 +69,12 @@ class Catalog:
             for partition, position in self._reader.positions(partitions).items()
         ):
             if self._is_swamped():
-                librarians.work(_SLICE)
+                librarians.work(SLICE)
             else:
                 self._take(wait=0.05)
         deadline = time.monotonic() + _FIRST_WAIT
         while librarians.is_busy and not interrupted() and time.monotonic() < deadline:
-            librarians.work(_SLICE)
+            librarians.work(SLICE)
         if librarians.is_busy:
             log.info("still reading the catalog's pages; they join the lists as that goes on")
         elif not interrupted():
@@ -86,7 +86,7 @@ class Catalog:
         if not self._is_swamped():
             self._take(wait=0)
         if librarians.is_busy:
-            librarians.work(min(time.monotonic() - self._rested_since, _SLICE))
+            librarians.work(min(time.monotonic() - self._rested_since, SLICE))
             librarians.prune()
         self._rested_since = time.monotonic()
 
@@ -94,7 +94,7 @@ class Catalog:
         return self._engine.librarians.unread_characters > _MOST_UNREAD
 
     def _take(self, wait: float) -> None:
-        records, out_of_range = self._reader.fetch(_FETCH, wait)
+        records, out_of_range = self._reader.fetch(FETCH, wait)
         entries = dict(filter(None, map(self._read, records)))
         now = int(time.time() * 1000)
         if entries or 0 < self._engine.memory.shelf.facts[NEXT_EXPIRY] <= now:

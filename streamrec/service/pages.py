@@ -34,6 +34,7 @@ def read_page(item: str, fields: dict[str, Any], site: str | None, published: in
 def _entities(given: Any) -> dict[str, float]:
     if type(given) is not dict:
         raise Rejected('wrong type: entities must be an object, such as {"Q1": 0.9}')
+    given = {name: one for name, one in given.items() if one is not None}
     for name, topicality in given.items():
         if type(name) is not str or not 0 < len(name.encode()) <= MAX_ENTITY_BYTES:
             raise Rejected(f"wrong type: an entity must be text of 1 to {MAX_ENTITY_BYTES} bytes")

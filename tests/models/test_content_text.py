@@ -13,6 +13,7 @@ from streamrec.models.content.phrases import key_phrases
 from tests.pages import prose, scored, stock, topicality_of
 from tests.streams import engine_for
 
+SPANS = "<table>" + "<tr><td colspan=99999 rowspan=9999>x</td></tr>" * 2000
 # Two on one subject, and one on another.
 LANGUAGES = {
     "English": [
@@ -121,6 +122,7 @@ def test_a_dictionary_may_be_saved_in_many_ways(text, tmp_path):
         (b"entity,name\nQ1,Z\xfcrich\n", "not UTF-8"),
         (b"entity,name\nQ1,Paris, France\n", "line 2: more cells"),
         (b"entity,name\n\n,Paris\n", "line 3: the entity is missing"),
+        (b'entity,name\nQ1,"Paris\nQ2,Rome\n', "line 2: a name runs on"),
         (b"name\n" + b"x" * 201, "line 2: the name has over 200 bytes"),
     ],
 )
@@ -142,10 +144,20 @@ def test_only_the_title_and_main_text_of_html_count(engine):
 
 
 @pytest.mark.parametrize(
-    "html", [" ", "<!-- -->", "\0<", "<div>" * 20_000, "<p>x</p>" * 50_000], ids=len
+    "html",
+    [
+        " ",
+        "<!-- -->",
+        "\0<",
+        "<div>" * 20_000,
+        "<p>x</p>" * 50_000,
+        SPANS,
+        "<a>" + "x x " * 200_000,
+    ],
+    ids=len,
 )
 def test_odd_html_is_read_as_far_as_it_goes(html):
-    assert set(read_article(html).text.split()) <= {"x", "\ufffd<", "<"}
+    assert set(read_article(html).text.split()) <= {"x", "|", "\ufffd<", "<"}
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import random
 import statistics
 import time
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from streamrec.datasets.catalog import read_catalog
 from streamrec.engine import Contest, Engine, Tally
 from streamrec.engine.shelf import Terms
 from streamrec.evaluation.stocking import stock_up
+from streamrec.service.catalog import FETCH, SLICE
 from streamrec.state.arrays import Ints
 from streamrec.urls import UrlOptions
 from tools.bench.common import DATA, Figure, need
@@ -85,7 +87,9 @@ def _costs(texts: list[str], size: int, cache: Path) -> dict[tuple[str, str], fl
     with Engine(plan_of("content")) as engine:
         engine.librarians.prepare(cache)
         stock_up(engine, pages(["only to load the kernels"]), 0)
-        costs["first start", "s"] = _seconds(engine, catalog)
+        pauses = list(_as_the_service_would(engine, catalog))
+        costs["first start", "s"] = sum(pauses)
+        costs["longest pause in it", "ms"] = 1000 * max(pauses)
     with Engine(plan_of("content")) as engine:
         engine.librarians.prepare(cache)
         costs["restart", "s"] = _seconds(engine, catalog)
@@ -98,6 +102,17 @@ def _costs(texts: list[str], size: int, cache: Path) -> dict[tuple[str, str], fl
             each = (_seconds(engine, {item: terms}) for item, terms in changes.items())
             costs[what, "ms"] = 1000 * statistics.median(each)
     return costs
+
+
+def _as_the_service_would(engine: Engine, catalog: dict[str, Terms]) -> Iterator[float]:
+    """The seconds for which each piece of the work would hold up events."""
+    waiting = iter(catalog.items())
+    while (entries := dict(islice(waiting, FETCH))) or engine.librarians.is_busy:
+        began = time.perf_counter()
+        if entries:
+            engine.stock(entries, 0)
+        engine.librarians.work(SLICE)
+        yield time.perf_counter() - began
 
 
 def _seconds(engine: Engine, entries: dict[str, Terms | None]) -> float:

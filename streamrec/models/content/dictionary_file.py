@@ -31,10 +31,16 @@ def read_dictionary(path: Path) -> list[tuple[str, str]]:
     above, separator, header = _header(lines, where)
     roles = list(map(_role, header))
     pairs: list[tuple[str, str]] = []
-    for number, line in enumerate(lines[above:], above + 1):
-        cells = _cells(line, separator)
-        if any(cells) and cells != header:
-            pairs += _pairs(roles, cells, f"{where}, line {number}")
+    rest = (f"{line}\n" for line in lines[above:])
+    reader, number = csv.reader(rest, delimiter=separator, skipinitialspace=True), above + 1
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any(cells) and cells != header:
+                pairs += _pairs(roles, cells, f"{where}, line {number}")
+            number = above + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{where}, line {number}: {error}. Check the row's quotes.") from None
     if not pairs:
         raise InputError(f"{where} has no entities. Check the export that made it.")
     return pairs
@@ -44,16 +50,11 @@ def _header(lines: list[str], where: str) -> tuple[int, str, list[str]]:
     """Its number, its separator and its cells."""
     for number, line in enumerate(lines[:_HEADER_WITHIN], 1):
         separator = max("\t,;|", key=line.count)
-        cells = _cells(line, separator)
+        row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        cells = [cell.strip() for cell in row]
         if {"entity", "name"} & set(map(_role, cells)):
             return number, separator, cells
     raise InputError(f"{where} has no header. Name its columns entity, name and aliases.")
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    # A line at a time, so that a name with an odd quotation mark swallows no others.
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
 
 
 def _role(column: str) -> str | None:
@@ -65,6 +66,8 @@ def _pairs(roles: list[str | None], cells: list[str], where: str) -> Iterator[tu
     if any(cells[len(roles) :]):
         raise InputError(f"{where}: more cells than columns. Quote names, and join aliases by |.")
     given = [(role, cell) for role, cell in zip(roles, cells, strict=False) if cell]
+    if any("\n" in cell for role, cell in given if role):
+        raise InputError(f"{where}: a name runs on to the next line. Check the row's quotes.")
     key = "entity" if "entity" in roles else "name"
     entity = next((cell for role, cell in given if role == key), None)
     if entity is None:

@@ -14,6 +14,9 @@ from streamrec.state.arrays import NOBODY, Doubles, Floats, Numbers
 from streamrec.state.jit import part, pinned
 from streamrec.state.rows import Rows, append, find, read, resize
 
+# One match reads at most as many postings as this many full entities have, the most topical first.
+_FULL_READS = 8
+
 
 class Index(NamedTuple):
     vectors: Vectors
@@ -78,12 +81,13 @@ def discard(rows: Rows, row: int, key: int) -> None:
 @part
 def match(index: Index, matches: Matches, page: int) -> tuple[int, bool]:
     """Add up the page's products with others. Returns how many, and whether they are whole."""
-    count, whole = 0, True
+    count, whole, allowance = 0, True, _FULL_READS * index.most
     for at, entity in enumerate(index.vectors.entities[page]):
         weight = matches.wanted[entity] = index.vectors.topicality[page, at]
         others, weights = read(index.postings, entity)
-        whole &= len(others) == index.holders[entity]
-        for place in range(len(others)):
+        depth = min(len(others), allowance)
+        whole, allowance = whole & (depth == index.holders[entity]), allowance - depth
+        for place in range(depth):
             other = others[place]
             matches.pages[np.uint32(count)] = other
             count += (matches.products[other] == 0) & (other != page)
@@ -93,7 +97,7 @@ def match(index: Index, matches: Matches, page: int) -> tuple[int, bool]:
 
 @part
 def complete(index: Index, matches: Matches, other: int) -> None:
-    """Make a product whole, with the entities whose postings have no room for the page."""
+    """Make a product whole, with the entities through which the page was not reached."""
     entities, weights, product = index.vectors.entities[other], index.vectors.topicality[other], 0.0
     for at in range(len(entities)):
         product += np.float64(matches.wanted[entities[at]]) * weights[at]

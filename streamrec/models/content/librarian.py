@@ -150,6 +150,12 @@ class Librarian:
                     log.warning("pages of HTML count as empty", cause=str(error))
                 self.obstacle = error
                 return Reading([], [])
+            except Exception as error:
+                # HTML can be anything, and one page would stop this and every later start.
+                log.warning(
+                    "a page cannot be read and counts as empty", url=page.url, cause=repr(error)
+                )
+                return Reading([], [])
             self._cache.put(digest, reading)
         return reading
 

@@ -3,7 +3,7 @@
 import warnings
 from typing import Any, NamedTuple
 
-from ahocorasick_rs import AhoCorasick, MatchKind
+from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
 
 from streamrec.errors import InputError
 
@@ -17,6 +17,8 @@ except ImportError as error:
 
 _PARSER = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
 _UNSEEN = ("script", "style", "template", "svg")
+# The extractor would make a cell of every one that a span covers.
+_USELESS = ("src", "srcset", "style", "colspan", "rowspan")
 _FURNITURE = ("head", "nav", "footer", "aside")
 # Extraction takes more than proportionally longer, and no reader gets this far down a page.
 _MOST_ELEMENTS = 5000
@@ -39,7 +41,11 @@ def read_article(markup: str) -> Article:
     etree.strip_elements(tree, *_FURNITURE, with_tail=False)
     anchors = {_plain(link.text_content()) for link in tree.iter("a")} - {""}
     judged = _plain(text if len(text) >= _LEAST_PROSE else tree.text_content())
-    matches = AhoCorasick(anchors, MatchKind.LeftmostLongest).find_matches_as_indexes(judged)
+    # This kind is built in linear time, however long a link.
+    matcher = AhoCorasick(
+        anchors, MatchKind.LeftmostLongest, False, Implementation.NoncontiguousNFA
+    )
+    matches = matcher.find_matches_as_indexes(judged)
     return Article(
         title, text, sum(stop - start for _, start, stop in matches) / (len(judged) or 1)
     )
@@ -58,7 +64,6 @@ def decode(data: bytes) -> str:
 def lightened(tree: Any) -> str:
     """The document without what `read_article` passes over, which is most of many a page."""
     _prune(tree)
-    etree.strip_attributes(tree, "src", "srcset", "style")
     return str(html.tostring(tree, encoding="unicode"))
 
 
@@ -79,6 +84,7 @@ def meta(tree: Any, name: str) -> str:
 
 def _prune(tree: Any) -> None:
     etree.strip_elements(tree, *_UNSEEN, with_tail=False)
+    etree.strip_attributes(tree, *_USELESS)
     for element in list(tree.iter())[:_MOST_ELEMENTS:-1]:
         element.getparent().remove(element)
 

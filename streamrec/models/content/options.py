@@ -13,7 +13,7 @@ class GraphOptions(Options):
     dictionary: str | None = None
     """A file of entities and their names, to find in pages' text. Without one, key phrases."""
 
-    entities: Annotated[int, Field(ge=1, le=256)] = 64
+    entities: Annotated[int, Field(ge=1, le=256)] = 128
     """How many of a page's most topical entities are kept."""
 
     postings: Annotated[int, Field(ge=1, le=10_000)] = 256

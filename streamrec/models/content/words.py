@@ -6,21 +6,23 @@ import regex
 
 # Scripts that put no spaces between words, and Korean, which joins particles to them.
 SYLLABIC = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}ー"
-SPACELESS = rf"[[{SYLLABIC}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}]&&\w]"
-CHARACTER = rf"{SPACELESS}\p{{M}}*"
+_SPACELESS = rf"[[{SYLLABIC}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}]&&\w]"
+CHARACTER = regex.compile(rf"{_SPACELESS}\p{{M}}*", regex.VERSION1)
 # With the signs that tell C++ and C# from C.
-WORD = rf"[\w--{SPACELESS}--_]+(?:(?:\+\+|#)(?!\w))?"
-
-_UNITS = regex.compile(f"{WORD}|{CHARACTER}", regex.VERSION1)
+WORD = regex.compile(r"\w++(?:(?:\+\+|#)(?!\w))?")
 
 
 def folded(text: str) -> str:
     """Without case, width, soft hyphens, and the dot that folding leaves on Turkish İ."""
-    return (
-        unicodedata.normalize("NFKC", text).casefold().replace("\xad", "").replace("i\u0307", "i")
-    )
+    text = unicodedata.normalize("NFKC", text).casefold()
+    return text.replace("\xad", "").replace("i\u0307", "i").replace("_", " ")
+
+
+def has_spaceless(text: str) -> bool:
+    return not text.isascii() and CHARACTER.search("".join(set(text))) is not None
 
 
 def units(text: str) -> list[str]:
     """Words, or single characters where nothing shows the end of a word."""
-    return _UNITS.findall(folded(text))
+    text = folded(text)
+    return WORD.findall(CHARACTER.sub(r" \g<0> ", text) if has_spaceless(text) else text)
