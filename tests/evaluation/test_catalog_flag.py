@@ -1,6 +1,10 @@
-"""`evaluate --catalog`."""
+"""`--catalog`, where there is no Kafka."""
+
+import json
 
 import polars as pl
+
+from tests.pages import ring
 
 
 def test_entries_hold_from_their_publication_until_they_expire(command, file, events, tmp_path):
@@ -15,3 +19,14 @@ def test_entries_hold_from_their_publication_until_they_expire(command, file, ev
     assert "i1" not in last_hit
     # An entry takes effect between steps, and one of these lasts under a minute.
     assert max(last_hit["i2"], last_hit["i3"]) < middle + 60_000 < last_hit["i4"]
+
+
+def test_tune_searches_with_the_catalog(command, file, tmp_path):
+    catalog = tmp_path / "pages.jsonl"
+    catalog.write_text(
+        "\n".join(json.dumps({"item": item} | one) for item, one in ring(120).items())
+    )
+    flags = ("--model", "content:neighbours=1", "--grid", "neighbours=1,6", "--top", 6, "--json")
+    found = json.loads(command("tune", file, "--catalog", catalog, *flags))
+    assert found["model"] == "content:neighbours=6"
+    assert found["later"]["results"][1]["hit_rate"] > 0.7
