@@ -142,6 +142,10 @@ class Admin:
             isolation_level=level,
             request_timeout=PATIENCE,
         )
+        if any(one.exception() for one in asked.values()):
+            # After a change of leader, the client would go on asking as before for minutes.
+            with suppress(KafkaException):
+                self.client.list_topics(timeout=PATIENCE)
         needs = on_topic(self.cluster, topic)
         return {place.partition: self.result(one, needs).offset for place, one in asked.items()}
 

@@ -90,7 +90,10 @@ class Service:
         log.info("started", instance=instance, model=settings.model[0], **restored)
 
     def run(self, stop: threading.Event, until_caught_up: bool = False) -> None:
-        patiently(lambda: self._catalog.read_to_end(stop.is_set))
+        while not stop.is_set():
+            with self._surviving_kafka(stop):
+                self._catalog.read_to_end(stop.is_set)
+                break
         try:
             while not stop.is_set() and not (until_caught_up and self._has_caught_up()):
                 with self._surviving_kafka(stop):

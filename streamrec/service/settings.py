@@ -148,7 +148,7 @@ class Settings(Cluster):
         except ValidationError as error:
             name = "".join(f"{part} " for part in error.errors()[0]["loc"][:1])
             raise ValueError(
-                f'{name}takes a weight from 0.001 to 1000, "ignore" or "negative"'
+                f'{name}takes a weight from 0.001 to 1000, "ignore", "negative" or "impression"'
             ) from None
         for name in RESERVED.keys() & valid.keys():
             raise ValueError(f"{name} has a meaning of its own")

@@ -8,6 +8,8 @@ import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions, NewTopic
 
+from streamrec.kafka.admin import Admin, patiently
+from streamrec.kafka.cluster import Cluster
 from tests.conftest import with_topics
 from tests.streams import clicks
 from tools.audit import audit, learned_edges, transitions
@@ -190,9 +192,13 @@ def test_the_broker_is_away_for_longer_than_every_timeout(site, tmp_path, second
         away.send(EVENTS[:1000])
         away.await_answers()
         away.send(EVENTS[1000:2000])
+        admin = Admin(Cluster(bootstrap=own.bootstrap))
+        assert admin.ends(away.topic("catalog"), [0]) == {0: 0}
         own.kill()
         time.sleep(seconds)
         own.start()
+        # It remembers the leader's old epoch, which the broker now refuses.
+        assert patiently(lambda: admin.ends(away.topic("catalog"), [0])) == {0: 0}
         away.send(EVENTS[2000:])
         away.await_answers()
         instance.stop()
