@@ -58,3 +58,7 @@ def prose(topic, seed=0, words=120):
         for _ in range(words)
     )
     return " and the ".join(chosen) + "."
+
+
+def attributes(count, form="a{}=1 "):
+    return "".join(map(form.format, range(count)))

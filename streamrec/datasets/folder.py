@@ -9,7 +9,8 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from streamrec.datasets.source import load
-from streamrec.errors import InputError
+from streamrec.errors import InputError, Rejected
+from streamrec.models.content.tags import check_tags
 
 _SUFFIXES = (".html", ".htm", ".xhtml")
 _LARGEST_PAGE = 20_000_000
@@ -29,7 +30,12 @@ def read_folder(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
             continue
         if file.stat().st_size > _LARGEST_PAGE:
             raise InputError(f"{file} has over {_LARGEST_PAGE:,} bytes. Move it out of the folder.")
-        tree = markup.parse(markup.decode(load(file).data))
+        html = markup.decode(load(file).data)
+        try:
+            check_tags(html)
+        except Rejected as reason:
+            raise InputError(f"{file}: {reason}. Mend it, or move it out of the folder.") from None
+        tree = markup.parse(html)
         if "noindex" in markup.meta(tree, "robots").lower():
             continue
         path = _address("/" + quote(bytes(parts), safe="/!$&'()*+,;=:@"), markup.canonical(tree))

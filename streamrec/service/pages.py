@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from streamrec.errors import Rejected
+from streamrec.models.content.tags import check_tags
 from streamrec.models.pages import MAX_ENTITY_BYTES, Page
 from streamrec.urls import site_of
 
@@ -23,6 +24,7 @@ def read_page(item: str, fields: dict[str, Any], site: str | None, published: in
     entities = _entities(fields.get("entities", {}))
     text = "" if entities else fields.get("text", "").strip()
     html = "" if entities or text else fields.get("html", "")
+    check_tags(html)
 
     title, url = (one if type(one) is str else "" for one in map(fields.get, ("title", "url")))
     addresses = [one for one in (url, item) if one.startswith("/") or _ORIGIN.match(one)]

@@ -6,6 +6,7 @@ from streamrec.api.inputs import catalog_of
 from streamrec.datasets.catalog import read_catalog
 from streamrec.errors import InputError
 from streamrec.urls import UrlOptions
+from tests.pages import attributes
 
 PAGES = {
     "index.html": "<title>Home</title>",
@@ -42,6 +43,12 @@ def test_a_page_is_decoded_and_sent_without_its_scripts_and_images(tmp_path):
     ((_, fields),) = read_catalog(tmp_path)
     assert text in fields["html"]
     assert len(fields["html"]) < 1000
+
+
+def test_a_page_that_would_hold_up_the_parser_is_refused_with_its_place(tmp_path):
+    (tmp_path / "a.html").write_text(f"<title>A</title>\n\n<p {attributes(90_000)}>")
+    with pytest.raises(InputError, match=r"a\.html: too many attributes: a tag on line 3"):
+        read_catalog(tmp_path)
 
 
 def test_a_folder_without_pages_is_refused(tmp_path):

@@ -10,7 +10,7 @@ from streamrec.models.content.dictionary import Dictionary
 from streamrec.models.content.dictionary_file import read_dictionary
 from streamrec.models.content.markup import read_article
 from streamrec.models.content.phrases import key_phrases
-from tests.pages import prose, scored, stock, topicality_of
+from tests.pages import attributes, prose, scored, stock, topicality_of
 from tests.streams import engine_for
 
 SPANS = "<table>" + "<tr><td colspan=99999 rowspan=9999>x</td></tr>" * 2000
@@ -153,6 +153,10 @@ def test_only_the_title_and_main_text_of_html_count(engine):
         "<p>x</p>" * 50_000,
         SPANS,
         "<a>" + "x x " * 200_000,
+        "<select>" + "<option>x " * 30_000,
+        "<font><b>x " * 9000,
+        "<pre>" + "x\n" * 400_000,
+        "<svg>" + "<path d='M0 0L1 1'/>" * 40_000,
     ],
     ids=len,
 )
@@ -164,6 +168,7 @@ def test_odd_html_is_read_as_far_as_it_goes(html):
     ("fields", "cause"),
     [
         ({"text": 7}, "text must be text"),
+        ({"html": f"\n<p {attributes(90_000)}>"}, "a tag on line 2 of the HTML has over 1,000"),
         ({"entities": ["a"]}, "entities must be an object"),
         ({"entities": {"a": "high"}}, "topicality must be a number"),
         ({"entities": {"a": -1}}, "topicality must be a number"),

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from tests.conftest import CHECKOUT
-from tests.pages import about, prose
+from tests.pages import about, attributes, prose
 from tests.serving.shop import DAY, Shop, now, stock
 from tools.harness import wait_for
 
@@ -66,7 +66,8 @@ def test_pages_are_added_edited_merged_and_removed_live_and_after_a_restart(site
     wait_for(lambda: c in shop.items(item=a))
     stock(site, **{c: {"text": prose("tea", 2), "published": now()}, b: about("x", "y")})
     stock(site, **{f"{HOME}/admin/d": {"text": prose("tea", 3)}, f"{HOME}/e": {"text": 7}})
-    wait_for(lambda: len([*site.read("dead-letters")]) == 2 and shop.items(item=a) == [c])
+    stock(site, **{f"{HOME}/g": {"html": f"<p {attributes(2000)}>{prose('tea', 5)}</p>"}})
+    wait_for(lambda: len([*site.read("dead-letters")]) == 3 and shop.items(item=a) == [c])
     assert shop.items(item=a, max_age=3600) == []
     shop.instance.stop()
 

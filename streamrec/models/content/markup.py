@@ -52,7 +52,7 @@ def read_article(markup: str) -> Article:
 
 
 def parse(markup: str) -> Any:
-    """A whole document, also of a fragment or of nothing."""
+    """A whole document, also of a fragment or of nothing. It must have passed `check_tags`."""
     tree = etree.fromstring(markup.encode(), _PARSER)
     return html.Element("html") if tree is None else tree
 
