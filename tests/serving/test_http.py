@@ -129,8 +129,14 @@ def test_the_public_route_takes_items_only_and_can_be_cached(shop):
     assert (status, reply["fields"]["title"][0][:5]) == (200, "Item ")
     assert headers["Access-Control-Allow-Origin"] == "*"
     assert headers["Cache-Control"] == "public, max-age=60"
-    assert shop.get("public/recommendations", {}, user="reader")[0] == 422
-    assert shop.get("public/recommendations", {}, item="i20", fields="price")[0] == 403
+
+
+def test_a_widget_can_read_why_it_was_refused(shop):
+    for asked, refusal in [({"user": "reader"}, 422), ({"n": 0}, 422), ({"fields": "price"}, 403)]:
+        status, headers, _ = shop.get("public/recommendations", {}, **asked)
+        assert (status, headers["Access-Control-Allow-Origin"]) == (refusal, "*")
+    status, headers, _ = shop.get("recommendations", user="reader", n=0)
+    assert (status, headers["Access-Control-Allow-Origin"]) == (422, None)
 
 
 def test_prometheus_agrees_with_the_topics(shop):

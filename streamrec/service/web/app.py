@@ -6,6 +6,8 @@ from typing import Annotated, Any
 import orjson
 from fastapi import FastAPI, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.exception_handlers import request_validation_exception_handler
+from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
@@ -67,13 +69,26 @@ def _add_public_route(app: FastAPI, backend: Backend, options: WebOptions) -> No
     @app.get(_PUBLIC, response_model=Reply)
     async def public(asked: Annotated[ItemQuestion, Query()], request: Request) -> Response:
         """For widgets: what follows these items, or trending items if none is given."""
-        cors, origin = {"Vary": "Origin"}, request.headers.get("origin", "")
-        for allowed in {"*", origin}.intersection(options.origins):
-            cors["Access-Control-Allow-Origin"] = allowed
+        cors = _cors(request, options)
         if not set(field_names(asked)) <= set(options.public_fields):
             raise HTTPException(403, f"public fields are: {', '.join(options.public_fields)}", cors)
         caching = {"Cache-Control": f"public, max-age={options.cache_seconds}"}
         return _json(_ready(backend, cors).reply(asked), cors | caching)
+
+    @app.exception_handler(RequestValidationError)
+    async def refusal(request: Request, error: RequestValidationError) -> Response:
+        """A bad question never reaches its route, and a widget must be able to read why."""
+        response = await request_validation_exception_handler(request, error)
+        if request.scope["path"] == _PUBLIC:
+            response.headers.update(_cors(request, options))
+        return response
+
+
+def _cors(request: Request, options: WebOptions) -> dict[str, str]:
+    headers = {"Vary": "Origin"}
+    for allowed in {"*", request.headers.get("origin", "")}.intersection(options.origins):
+        headers["Access-Control-Allow-Origin"] = allowed
+    return headers
 
 
 def _add_dashboard(app: FastAPI, backend: Backend) -> None:
