@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import structlog
@@ -18,7 +19,6 @@ from streamrec.service.entries import MAX_ENTRY_BYTES, WITHHELD, Entry, read_ent
 from streamrec.service.events.parsing import parse
 from streamrec.service.events.values import read_id
 from streamrec.service.messages import DeadLetter, Reject
-from streamrec.service.settings import Settings
 from streamrec.service.spellings import Spellings
 from streamrec.urls import Refused
 
@@ -42,7 +42,9 @@ _REJECTS_KEPT = 1000
 class Catalog:
     """`announce` hears of each change once the engine has it."""
 
-    def __init__(self, admin: Admin, engine: Engine, announce: Callable[[Changes], None]) -> None:
+    def __init__(
+        self, admin: Admin, engine: Engine, state_dir: Path, announce: Callable[[Changes], None]
+    ) -> None:
         self._admin, self._engine, self._announce = admin, engine, announce
         self.topic = admin.topic(admin.cluster.topic("catalog"))
         self._reader = Reader(admin.cluster, self.topic.name)
@@ -52,8 +54,7 @@ class Catalog:
         self._items_by_key: dict[bytes, str] = {}
         self._spellings = Spellings(engine.plan.urls)
         self.rejects: list[Reject] = []
-        assert isinstance(admin.cluster, Settings)
-        engine.librarians.prepare(admin.cluster.state_dir / CACHE_FILE)
+        engine.librarians.prepare(state_dir / CACHE_FILE)
         self._rested_since = time.monotonic()
 
     def close(self) -> None:

@@ -70,7 +70,8 @@ class Service:
         saved = checkpoint.arrays if checkpoint else {}
         known = self._known = Recollection(settings, inputs.cursors, saved, topics)
         self._answerer = Answerer(settings, engine, known)
-        self._catalog = resources.enter_context(closing(Catalog(admin, engine, self.web.restock)))
+        catalog = Catalog(admin, engine, settings.state_dir, self.web.restock)
+        self._catalog = resources.enter_context(closing(catalog))
         saver = Checkpointer(directory, settings.checkpoint_every, engine, inputs, known)
         self._checkpoints = resources.enter_context(closing(saver))
 
