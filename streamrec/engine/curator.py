@@ -11,6 +11,7 @@ from streamrec.engine.memory import Memory
 from streamrec.engine.shelf import BOOSTED, ENTRIES, PICKS, Shelf
 from streamrec.engine.sites import Fence
 from streamrec.models.contract import Asks, Lists, Model, Rules, trail_of
+from streamrec.models.selection import mark
 from streamrec.state import rows
 from streamrec.state.arrays import Floats, Mask, Numbers
 from streamrec.state.jit import kernel, part
@@ -105,12 +106,12 @@ def finish(
                 bench.scores[place] = 1 / (place + 1)
         seen = trail_of(asks, ask)[0]
         seen = seen[:0] if rules.repeats else seen
-        _mark(bench.taken, seen, True)
-        _mark(bench.taken, bench.items[:size], True)
+        mark(bench.taken, seen, True)
+        mark(bench.taken, bench.items[:size], True)
         size = _add(bench, size, size + top, shelf.picks[: shelf.facts[PICKS]], rules)
         size = _add(bench, size, width, shelf.newest[: shelf.facts[ENTRIES]], rules)
-        _mark(bench.taken, seen, False)
-        _mark(bench.taken, bench.items[:size], False)
+        mark(bench.taken, seen, False)
+        mark(bench.taken, bench.items[:size], False)
 
         _boost(shelf, bench.items[:size], bench.scores[:size])
         lists.size[ask] = min(size, top)
@@ -144,9 +145,3 @@ def _boost(shelf: Shelf, items: Numbers, scores: Floats) -> None:
             items[place], scores[place] = items[place - 1], scores[place - 1]
             place -= 1
         items[place], scores[place] = item, score
-
-
-@part
-def _mark(marks: Mask, items: Numbers, value: bool) -> None:
-    for item in items:
-        marks[item] = value

@@ -1,12 +1,13 @@
-"""Adding up candidates' scores, and taking the best N."""
+"""Adding up candidates' scores, taking the best N, and topping a short list up."""
 
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from streamrec.models.contract import Lists, Rules
-from streamrec.state.arrays import NOBODY, Floats, Numbers, Words
-from streamrec.state.jit import inline
+from streamrec.state.arrays import NOBODY, Array, Floats, Numbers, Words
+from streamrec.state.jit import inline, part
 
 
 class Board(NamedTuple):
@@ -60,6 +61,54 @@ def select(board: Board, count: int, trail: Numbers, rules: Rules, lists: Lists,
             lists.items[ask, place] = np.uint32(~key)
             score_bits[place] = key >> np.uint64(32)
     lists.size[ask] = min(len(keys), top)
+
+
+@part
+def top_up(
+    leaders: Numbers,
+    picked: Array,
+    end: int,
+    taken: Array,
+    trail: Numbers,
+    rules: Rules,
+    lists: Lists,
+    ask: int,
+) -> None:
+    """Fill a list, at score zero, with the leaders and then with any items before `end`.
+
+    By item, `picked` is positive for those that may be listed, and `taken` is zero between uses.
+    """
+    items, first = lists.items[ask], lists.size[ask]
+    if first == len(items):
+        return
+    seen = trail[:0] if rules.repeats else trail
+    mark(taken, seen, True)
+    mark(taken, items[:first], True)
+    size = _extend(items, first, leaders, picked, taken, rules)
+    size = _extend(items, size, range(end), picked, taken, rules)
+    mark(taken, seen, False)
+    mark(taken, items[:size], False)
+    lists.scores[ask, first:size] = 0
+    lists.size[ask] = size
+
+
+@part
+def _extend(
+    items: Numbers, size: int, offers: Iterable[int], picked: Array, taken: Array, rules: Rules
+) -> int:
+    for item in offers:
+        if size == len(items):
+            break
+        if picked[item] > 0 and taken[item] == 0 and not rules.hidden[item]:
+            items[np.uint32(size)], taken[item] = item, True
+            size += 1
+    return size
+
+
+@part
+def mark(marks: Array, items: Numbers, value: bool) -> None:
+    for item in items:
+        marks[item] = value
 
 
 @inline

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamrec.models.contract import Lists, Rules
-from streamrec.models.selection import Board
+from streamrec.models.selection import Board, top_up
 from streamrec.state.arrays import NOBODY, Doubles, Floats, Ints, Numbers
 from streamrec.state.jit import inline
 from streamrec.state.rows import find
@@ -75,27 +75,4 @@ def _is_hotter(heat: Floats, item: int, other: int) -> bool:
 
 @inline
 def fill(trend: Trend, board: Board, trail: Numbers, rules: Rules, lists: Lists, ask: int) -> None:
-    """Top a list up, at score zero, with the hottest items and then with any that qualify."""
-    items, size = lists.items[ask], lists.size[ask]
-    if size == len(items):
-        return
-    taken = board.score
-    seen = trail[:0] if rules.repeats else trail
-    _mark(taken, seen, 1)
-    _mark(taken, items[:size], 1)
-    for turn in range(_LEADERS + trend.items[0]):
-        item = trend.leaders[turn] if turn < _LEADERS else turn - _LEADERS
-        if trend.heat[item] > 0 and taken[item] == 0 and not rules.hidden[item]:
-            items[size], lists.scores[ask, size], taken[item] = item, 0, 1
-            size += 1
-            if size == len(items):
-                break
-    _mark(taken, seen, 0)
-    _mark(taken, items[:size], 0)
-    lists.size[ask] = size
-
-
-@inline
-def _mark(marks: Floats, items: Numbers, value: int) -> None:
-    for item in items:
-        marks[item] = value
+    top_up(trend.leaders, trend.heat, trend.items[0], board.score, trail, rules, lists, ask)

@@ -22,7 +22,6 @@ from streamrec.state.jit import inline, kernel, part, pinned
 
 START, SIZE, ROOM = range(3)
 STRIPES = 32
-WHOLE = (1 << STRIPES) - 1
 # Litter below this is not worth a pass over the rows.
 _SLACK = 1 << 16
 

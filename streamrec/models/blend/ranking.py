@@ -7,7 +7,7 @@ import numpy as np
 from streamrec.models.blend import mixture, shortlist, situation
 from streamrec.models.blend.arithmetic import blocks
 from streamrec.models.blend.candidates import RESERVED, Candidates, disqualify, gather
-from streamrec.models.blend.crowd import LEADERS, Crowd
+from streamrec.models.blend.crowd import Crowd
 from streamrec.models.blend.graph import Graph
 from streamrec.models.blend.kinship import gather_kin
 from streamrec.models.blend.mixture import Mixture
@@ -16,7 +16,7 @@ from streamrec.models.blend.ordering import bar_for, keep_above, make_keys, orde
 from streamrec.models.blend.shortlist import Shortlist
 from streamrec.models.blend.taste import Tastes, taste_of
 from streamrec.models.blend.vectors import filled, load, total
-from streamrec.models.contract import Lists, Rules
+from streamrec.models.contract import Rules
 from streamrec.models.pages import Related
 from streamrec.state.arrays import Floats, Mask, Numbers
 from streamrec.state.jit import part
@@ -131,31 +131,6 @@ def write_list(desk: Desk, verdict: Verdict, items: Numbers, scores: Floats) -> 
     for rank, slot in enumerate(desk.places[:more], size):
         items[rank], scores[rank] = candidates.items[slot], ceiling * min(keys[slot] / whole, 1)
     return size + more
-
-
-@part
-def fill(crowd: Crowd, taken: Mask, trail: Numbers, rules: Rules, lists: Lists, ask: int) -> None:
-    """Top a list up, at score zero, with the leaders and then with any item that qualifies."""
-    items, size = lists.items[ask], lists.size[ask]
-    seen = trail[:0] if rules.repeats else trail
-    _mark(taken, seen, True)
-    _mark(taken, items[:size], True)
-    for turn in range(LEADERS + crowd.items[0]):
-        item = crowd.leaders[turn] if turn < LEADERS else turn - LEADERS
-        if crowd.picked[item] > 0 and not taken[item] and not rules.hidden[item]:
-            items[size], lists.scores[ask, size], taken[item] = item, 0, True
-            size += 1
-            if size == len(items):
-                break
-    _mark(taken, seen, False)
-    _mark(taken, items[:size], False)
-    lists.size[ask] = size
-
-
-@part
-def _mark(marks: Mask, items: Numbers, value: bool) -> None:
-    for item in items:
-        marks[item] = value
 
 
 @part

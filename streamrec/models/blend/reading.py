@@ -12,13 +12,13 @@ from streamrec.models.blend.ranking import (
     Desk,
     Knowledge,
     Setup,
-    fill,
     first_liked,
     weigh,
     write_list,
 )
 from streamrec.models.blend.situation import SESSION_GAP
 from streamrec.models.contract import Asks, Events, Lists, Rules, trail_of
+from streamrec.models.selection import top_up
 from streamrec.state.arrays import Numbers
 from streamrec.state.intrinsics import prefetch
 from streamrec.state.jit import pinned
@@ -85,6 +85,6 @@ def answer(
                 dismiss_kin(desk.candidates, verdict.slots)
         if not pretends:
             lists.size[ask] = size
-            if size < lists.items.shape[1]:
-                fill(known.crowd, desk.taken, trail, rules, lists, ask)
+            crowd, taken = known.crowd, desk.taken
+            top_up(crowd.leaders, crowd.picked, crowd.items[0], taken, trail, rules, lists, ask)
     unseat_leaders(desk.candidates)

@@ -18,7 +18,7 @@ from streamrec.models.pages import (
     page_of,
     weight_of,
 )
-from streamrec.models.selection import Board, add, select
+from streamrec.models.selection import Board, add, mark, select
 from streamrec.models.trend import Trend
 from streamrec.state.arrays import NOBODY, Floats, Numbers
 from streamrec.state.jit import part, pinned
@@ -46,7 +46,7 @@ def rank(server: Server, asks: Asks, which: Numbers, rules: Rules, lists: Lists)
         last = last_page(related, trail)
         anchor = trail[last] if last >= 0 else NOBODY
         count = _gather(server, trail[: last + 1], anchor)
-        _mark_twins(related, server.board.score, trail, 0)
+        _mark_twins(related, server.board.score, trail, False)
         select(server.board, count, trail, rules, lists, ask)
         if server.fill and lists.size[ask] < lists.items.shape[1]:
             _fill(server, trail, anchor, rules, lists, ask)
@@ -110,9 +110,9 @@ def _fill(
     items, size, taken = lists.items[ask], lists.size[ask], server.board.score
     leaders, end = server.trend.leaders, _end(server)
     seen = trail[:0] if rules.repeats else trail
-    _mark(taken, seen, 1)
-    _mark(taken, items[:size], 1)
-    _mark_twins(server.related, taken, trail, 1)
+    mark(taken, seen, True)
+    mark(taken, items[:size], True)
+    _mark_twins(server.related, taken, trail, True)
     for turn in range(len(leaders) + end):
         item = leaders[turn] if turn < len(leaders) else len(leaders) + end - 1 - turn
         is_known = server.trend.heat[item] > 0 or server.related.standing[item] != NO_PAGE
@@ -121,9 +121,9 @@ def _fill(
             size += 1
             if size == len(items):
                 break
-    _mark(taken, seen, 0)
-    _mark(taken, items[:size], 0)
-    _mark_twins(server.related, taken, trail, 0)
+    mark(taken, seen, False)
+    mark(taken, items[:size], False)
+    _mark_twins(server.related, taken, trail, False)
     lists.size[ask] = size
 
 
@@ -133,12 +133,6 @@ def _end(server: Server) -> int:
 
 
 @part
-def _mark_twins(related: Related, marks: Floats, trail: Numbers, value: int) -> None:
+def _mark_twins(related: Related, marks: Floats, trail: Numbers, value: bool) -> None:
     for item in trail[first_recalled(trail) :]:
-        _mark(marks, read(related.twins, item)[0], value)
-
-
-@part
-def _mark(marks: Floats, items: Numbers, value: int) -> None:
-    for item in items:
-        marks[item] = value
+        mark(marks, read(related.twins, item)[0], value)
