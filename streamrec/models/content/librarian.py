@@ -198,11 +198,12 @@ class Librarian:
         link(self._graph, self._index, self._matches, pages)
 
     def _judge(self, pages: Numbers) -> None:
-        # One may have been removed since the round began.
-        living = [
-            one in self.cards and self._unread.get(one, 1) is not None for one in pages.tolist()
-        ]
+        living = [one in self.cards and not self._is_leaving(one) for one in pages.tolist()]
         judge(self._graph, pages[living], self._options.max_related, float(self._options.hub_ratio))
+
+    def _is_leaving(self, number: int) -> bool:
+        """Whether it was removed since the round began."""
+        return number in self._unread and self._unread[number] is None
 
 
 def _size(page: Page | None) -> int:
