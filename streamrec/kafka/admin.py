@@ -88,7 +88,7 @@ class Admin:
         if error and error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
             raise MissingTopic(
                 f"the topic {name} does not exist at {self.cluster.bootstrap}. "
-                "Run `streamrec topics create` with the same --bootstrap and --prefix."
+                "If its name is right, run `streamrec topics create` with the same settings."
             )
         description = self.result(asked, on_topic(self.cluster, name))
         return Topic(name, str(description.topic_id), len(description.partitions))

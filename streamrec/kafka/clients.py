@@ -1,13 +1,15 @@
 """Making clients, and turning what they report into our logs and errors."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
 import structlog
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import Consumer, KafkaError, KafkaException
 
 from streamrec.errors import InputError
 from streamrec.kafka.cluster import Cluster
@@ -19,6 +21,8 @@ Client = TypeVar("Client")
 
 DEFAULTS = {
     "client.id": "streamrec",
+    # Starting over when all brokers are down can strand a client for good. It reconnects anyway.
+    "metadata.recovery.strategy": "none",
     "reconnect.backoff.max.ms": 1000,
     "retry.backoff.ms": 10,
     "socket.nagle.disable": True,
@@ -45,6 +49,16 @@ def create(
         raise InputError(f"[kafka] settings: {explain(cluster, error.args[0])}") from None
     except (TypeError, ValueError) as error:
         raise InputError(f"[kafka] settings: {cluster.redact(str(error))}") from None
+
+
+def discard(consumer: Consumer) -> None:
+    """Close one that is in trouble, without waiting: that may never end."""
+
+    def close() -> None:
+        with suppress(KafkaException):
+            consumer.close()
+
+    threading.Thread(target=close, daemon=True).start()
 
 
 def explain(cluster: Cluster, error: KafkaError) -> str:

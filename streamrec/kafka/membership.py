@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import structlog
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
@@ -24,6 +24,8 @@ _DEFAULTS = {
     "topic.metadata.refresh.interval.ms": 5000,
 }
 _LEAVE_SECONDS = 0.2
+# A consumer that has lost the group's coordinator does not always find it again.
+_PATIENCE = 45.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +53,11 @@ class Membership:
         }
         self._new_consumer = partial(clients.create, Consumer, cluster, _DEFAULTS, required)
         self.consumer = self._new_consumer()
-        self.joined = False
+        self.joined, self._settled = False, 0.0
         self.grant: Grant | None = None
 
     def join(self) -> None:
-        self.joined = True
+        self.joined, self._settled = True, time.monotonic()
         self.consumer.subscribe(list(self._cluster.inputs), self._assigned, self._revoked)
 
     def poll(self) -> None:
@@ -64,6 +66,10 @@ class Membership:
             error = None if message is None else message.error()
         except KafkaException as exception:
             error = exception.args[0]
+        if self.grant is not None or not self.joined:
+            self._settled = time.monotonic()
+        elif time.monotonic() > self._settled + _PATIENCE:
+            self._start_over("no word from the group")
         if error is None:
             return
         raise_if_denied(self._cluster, error)
@@ -72,10 +78,7 @@ class Membership:
             raise InputError(f"{cause}. Set session.timeout.ms in the [kafka] settings.")
         # A restarted broker can remember an older holder of our seat, and fence us for it.
         if error.fatal() or error.code() == KafkaError._FATAL:
-            with suppress(KafkaException):
-                self.consumer.close()
-            self.consumer, self.joined, self.grant = self._new_consumer(), False, None
-            raise Unavailable(f"put out of the group, and joining it again: {cause}")
+            self._start_over(cause)
         log.warning("the group is unsettled", cause=cause)
 
     def close(self) -> None:
@@ -88,6 +91,11 @@ class Membership:
                     self.consumer.poll(0.02)
             self.consumer.close()
 
+    def _start_over(self, cause: str) -> NoReturn:
+        clients.discard(self.consumer)
+        self.consumer, self.joined, self.grant = self._new_consumer(), False, None
+        raise Unavailable(f"put out of the group, and joining it again: {cause}")
+
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         # Records come through the reader, so this consumer fetches nothing.
         consumer.assign([])
@@ -96,4 +104,6 @@ class Membership:
 
     def _revoked(self, consumer: Consumer, _: list[TopicPartition]) -> None:
         consumer.unassign()
-        self.grant = None
+        # One that was discarded is told so late, on another thread.
+        if consumer is self.consumer:
+            self.grant = None

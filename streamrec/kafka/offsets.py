@@ -5,6 +5,7 @@ The admin client offers this too, but aborts the process when a broker restarts 
 
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
@@ -35,7 +36,8 @@ class GroupOffsets:
             "isolation.level": "read_committed",
             "log_level": 0,
         }
-        self._consumer = clients.create(Consumer, cluster, {}, required)
+        self._new_consumer = partial(clients.create, Consumer, cluster, {}, required)
+        self._consumer = self._new_consumer()
         self._thread = ThreadPoolExecutor(1, "offsets")
 
     def ask(self, parts: Iterable[Part]) -> Future[Commits]:
@@ -57,6 +59,9 @@ class GroupOffsets:
         except KafkaException as exception:
             raise_if_denied(self._cluster, exception.args[0])
             cause = clients.explain(self._cluster, exception.args[0])
+            # One that has lost the group's coordinator does not always find it again.
+            clients.discard(self._consumer)
+            self._consumer = self._new_consumer()
             raise Unavailable(f"cannot read the group's offsets: {cause}") from exception
         return {
             Part(place.topic, place.partition): Commit(place.offset, place.metadata or "")

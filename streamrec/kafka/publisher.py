@@ -43,8 +43,6 @@ class ExactlyOnce(Publisher):
     def __init__(self, cluster: Cluster, instance: str, largest: int) -> None:
         # A dead instance's open transaction holds up the outputs' readers for this long.
         defaults: dict[str, object] = {"transaction.timeout.ms": 15_000, "batch.size": largest}
-        # Its own recovery can strand a commit. Ours is to make a new producer.
-        defaults["metadata.recovery.strategy"] = "none"
         required = {"transactional.id": f"{cluster.prefix}.{instance}"}
         self.outlet = Outlet(cluster, defaults, required)
         self._insist(self.outlet.producer.init_transactions)

@@ -27,6 +27,7 @@ from streamrec.service.recollection import Recollection
 from streamrec.service.rendering import Recommendations
 from streamrec.service.scatter import Scatter
 from streamrec.service.settings import Settings
+from streamrec.service.watchdog import Watchdog
 from streamrec.service.web.link import WebLink
 from streamrec.state.arena import Arena
 from streamrec.state.directory import StateDirectory
@@ -96,9 +97,11 @@ class Service:
                 self._catalog.read_to_end(stop.is_set)
                 break
         try:
-            while not stop.is_set() and not (until_caught_up and self._has_caught_up()):
-                with self._surviving_kafka(stop):
-                    self._turn()
+            with closing(Watchdog()) as watchdog:
+                while not stop.is_set() and not (until_caught_up and self._has_caught_up()):
+                    watchdog.feed()
+                    with self._surviving_kafka(stop):
+                        self._turn()
             with self._surviving_kafka(stop):
                 if self._outbox.grant is not None and self._meter.has_news():
                     self._report()
