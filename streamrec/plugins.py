@@ -23,10 +23,10 @@ def load_plugin(setting: str, path: str) -> Callable[..., Any]:
     try:
         found: Callable[..., Any] = pkgutil.resolve_name(path)
     except Exception as error:
-        raise InputError(
-            f"{setting}: cannot import {path} ({type(error).__name__}: {error}). "
-            "Its module must be installed, on PYTHONPATH, or beside the config file."
-        ) from error
+        cause = f"{setting}: cannot import {path} ({type(error).__name__}: {error})"
+        if isinstance(error, ModuleNotFoundError):
+            cause += ". That module must be installed, on PYTHONPATH, or beside the config file."
+        raise InputError(cause) from error
     if not callable(found):
         raise InputError(f"{setting}: {path} is not a function")
     return found

@@ -29,6 +29,7 @@ _TRACKING = (
     "oly_* s_kwcid phpsessid jsessionid aspsessionid* sessionid"
 )
 _SECRET = re.compile(r"pass(word|wd)|pwd|(\w+[_-])?(token|secret|signature)|api[_-]?key")
+_MAILBOX = re.compile(r"\w@[a-z][\w-]*\.[a-z]", re.IGNORECASE)
 _LOCAL_NAME = re.compile(r"[^.]*|.*\.(localhost|localdomain|local|internal|lan|home\.arpa)")
 _SESSION_IN_PATH = re.compile(r";jsessionid=[^/]*", re.IGNORECASE)
 _ESCAPE = re.compile(r"%(?:[0-9a-fA-F]{2})?")
@@ -171,8 +172,12 @@ class Urls:
             return ""
         pairs = filter(None, _ESCAPE.sub(_plainest, url.search[1:]).split("&"))
         kept = sorted((pair for pair in pairs if not self._tracking.match(_name(pair))), key=_name)
-        if any(_SECRET.fullmatch(_name(pair).lower()) for pair in kept):
+        names = {_name(pair).lower() for pair in kept}
+        # OAuth sends users back with those two.
+        if any(map(_SECRET.fullmatch, names)) or names >= {"code", "state"}:
             raise Private("holds credentials")
+        if any(_MAILBOX.search(unquote(pair)) for pair in kept):
+            raise Private("holds an email address")
         return "?" + "&".join(kept) if kept else ""
 
 

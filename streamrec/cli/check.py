@@ -1,4 +1,6 @@
+import sys
 from collections import Counter
+from contextlib import redirect_stdout
 from typing import Any
 
 import click
@@ -29,16 +31,16 @@ def check(settings: Settings, sample: int, as_json: bool) -> None:
 
     It fails if access is lacking, and not for records that would be skipped or rejected.
     """
+    settings.plan()
     decoders = {topic: Decoder(settings, topic) for topic in settings.inputs}
     admin = Admin(settings)
     findings = list(checking.try_access(admin, settings))
     problems = {one.what: one.error for one in findings if one.error is not None}
-    events = [
-        event
-        for topic, decoder in decoders.items()
-        if not problems.keys() & {str(on_topic(settings, topic)), "Schema Registry"}
-        for event in checking.sample(admin, decoder, topic, sample)
-    ]
+    events: list[dict[str, Any]] = []
+    with redirect_stdout(sys.stderr):  # A decoder may print.
+        for topic, decoder in decoders.items():
+            if not problems.keys() & {str(on_topic(settings, topic)), "Schema Registry"}:
+                events += checking.sample(admin, decoder, topic, sample)
     if as_json:
         access = [{"what": one.what, "error": one.error and str(one.error)} for one in findings]
         print_json({"access": access, "events": events})

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import click
 import structlog
 
-from streamrec.engine.meanings import RESERVED
 from streamrec.errors import InputError
 from streamrec.service.settings import Settings
 
@@ -91,17 +90,19 @@ def _read(
     from streamrec.datasets import Columns, read_events
 
     dataset = read_events(files, columns=Columns(**said), limit=limit, urls=settings.urls)
-    if settings.only_types is not None and "type" in dataset.events.columns:
-        dataset = _of_types(dataset, settings.only_types)
+    if settings.allowed_types is not None and "type" in dataset.events.columns:
+        dataset = _of_types(dataset, settings.allowed_types)
     structlog.get_logger().info(f"Read {dataset.description}")
     return dataset
 
 
-def _of_types(dataset: "Dataset", types: tuple[str, ...]) -> "Dataset":
-    kept = dataset.events.filter(
-        dataset.events["type"].fill_null("view").is_in([*types, *RESERVED])
-    )
+def _of_types(dataset: "Dataset", types: set[str]) -> "Dataset":
+    kept = dataset.events.filter(dataset.events["type"].fill_null("view").is_in(list(types)))
     if kept.is_empty():
-        raise InputError("no event has a type that is in only_types")
+        found = ", ".join(map(repr, dataset.events["type"].unique(maintain_order=True).head(3)))
+        raise InputError(
+            f"no event has a type that is in only_types; some are {found}. "
+            "If that is the wrong column, name another with --type."
+        )
     description = f"{dataset.description}; only_types keeps {len(kept):,}"
     return replace(dataset, events=kept, description=description)

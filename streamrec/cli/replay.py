@@ -7,7 +7,7 @@ from streamrec.cli.files import dataset_options
 from streamrec.cli.flags import KAFKA, with_settings
 from streamrec.cli.terminal import progress, stop_on_signals
 from streamrec.datasets import Dataset
-from streamrec.errors import Fault
+from streamrec.errors import Fault, InputError
 from streamrec.kafka.admin import Admin
 from streamrec.service.replaying import schedule, send_events
 from streamrec.service.settings import Settings
@@ -31,6 +31,8 @@ def replay(
     """
     if rate is not None and speed is not None:
         raise click.UsageError("give --rate or --speed, not both")
+    if settings.decoder:
+        raise InputError("replay writes JSON, and with a decoder set the topic has another format")
     events = read_dataset().events
     topic = Admin(settings).topic(settings.topic("interactions"))
     stop, sent, began = stop_on_signals(), 0, time.monotonic()

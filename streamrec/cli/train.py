@@ -39,6 +39,8 @@ def train(settings: Settings, catalog: Path | None, read_dataset: Callable[[], D
         with Engine(plan, settings.workers) as engine, progress("Learning", len(events)) as advance:
             training.train(engine, events, advance, entries)
             checkpoint = engine.snapshot()
+        if "type" in events.columns:  # What an erasure kept from us must not come in by the topic.
+            events = events.filter(events["type"].ne_missing("erase"))
         trained = Trained.of(training.as_batch(events, plan.types))
         checkpoint.arrays.update(prefixed("trained", trained.save()))
         try:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -13,6 +13,7 @@ from streamrec.errors import InputError, Rejected
 from streamrec.models.content.tags import check_tags
 
 _SUFFIXES = (".html", ".htm", ".xhtml")
+_ERROR_PAGES = ("403", "404", "500", "50x")
 _LARGEST_PAGE = 20_000_000
 # What a server may leave off a file's path.
 _ENDING = re.compile(r"(/index)?\.x?html?$|/$", re.IGNORECASE)
@@ -20,12 +21,13 @@ _INDEX = re.compile(r"(?<=/)index\.x?html?$", re.IGNORECASE)
 
 
 def read_folder(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """An item is a page's path, as a log has it. Hidden files and `noindex` are left out."""
+    """An item is a page's path, as a log has it. What readers should not find is left out."""
     from streamrec.models.content import markup
 
     for file in sorted(folder.rglob("*")):
         parts = file.relative_to(folder)
         is_hidden = any(part.startswith(".") for part in parts.parts)
+        is_hidden |= file.stem in _ERROR_PAGES
         if is_hidden or file.suffix.lower() not in _SUFFIXES or not file.is_file():
             continue
         if file.stat().st_size > _LARGEST_PAGE:
@@ -36,14 +38,17 @@ def read_folder(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
         except Rejected as reason:
             raise InputError(f"{file}: {reason}. Mend it, or move it out of the folder.") from None
         tree = markup.parse(html)
-        if "noindex" in markup.meta(tree, "robots").lower():
+        if re.search(r"\b(noindex|none)\b(?<!:none)", markup.meta(tree, "robots").lower()):
             continue
         path = _address("/" + quote(bytes(parts), safe="/!$&'()*+,;=:@"), markup.canonical(tree))
         fields = {"item": path, "url": path, "title": markup.title_of(tree)}
         if published := markup.meta(tree, "article:published_time"):
             # A date that no machine can read does not make the page a bad one.
             with suppress(ValueError):
-                if datetime.fromisoformat(published).year > 1973:
+                moment = datetime.fromisoformat(published)
+                if moment.replace(tzinfo=moment.tzinfo or UTC) > datetime.now(UTC):
+                    continue
+                if moment.year > 1973:
                     fields["published"] = published
         yield str(file), fields | {"html": markup.lightened(tree)}
 

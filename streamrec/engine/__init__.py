@@ -1,6 +1,16 @@
 """A batch of events in, lists and their scores out. It knows nothing of Kafka or files."""
 
-from streamrec.engine.batch import ANSWER, DISLIKE, FRESH, LEARN, SHOWN, UNSCORED, Batch, Outcome
+from streamrec.engine.batch import (
+    ANSWER,
+    DISLIKE,
+    FRESH,
+    LEARN,
+    RECALL,
+    SHOWN,
+    UNSCORED,
+    Batch,
+    Outcome,
+)
 from streamrec.engine.engine import Engine
 from streamrec.engine.plan import Limits, Plan
 from streamrec.engine.tally import Contest, Tally
@@ -10,6 +20,7 @@ __all__ = [
     "DISLIKE",
     "FRESH",
     "LEARN",
+    "RECALL",
     "SHOWN",
     "UNSCORED",
     "Batch",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.engine.batch import DISLIKE, LEARN, Batch
+from streamrec.engine.batch import DISLIKE, LEARN, RECALL, Batch
 from streamrec.engine.guests import Accounts, log_in
 from streamrec.engine.shelf import Shelf
 from streamrec.engine.sites import Sites, place
@@ -51,7 +51,8 @@ def admit(
     for event in range(len(batch.times)):
         learns, dislikes = batch.duties[event] & LEARN != 0, batch.duties[event] & DISLIKE != 0
         user, time, serial = events.user[event], batch.times[event], ledger.learned[0]
-        item = number_of(ledger.item_ids, batch.items, event, learns or dislikes)
+        joins = batch.duties[event] & (LEARN | RECALL) != 0
+        item = number_of(ledger.item_ids, batch.items, event, joins or dislikes)
         # Only a URL can have been checked for being the site's own. Other referrers must be known.
         source = number_of(ledger.item_ids, batch.referrers, event, learns and ledger.sites.apart)
         events.referred[event] = source != NOBODY
@@ -72,13 +73,14 @@ def admit(
                 source = histories.keys[before.stop[event] - 1]
             if ledger.sites.apart and ledger.sites.of[source] != ledger.sites.of[item]:
                 source, events.referred[event] = NOBODY, False
+            ledger.learned[0] += 1
+        if joins:
             append(histories, user, item, idle)
             keep_last(histories, user, ledger.history_limit)
             ledger.user_time[user], idle = time, 0.0
-            ledger.learned[0] += 1
         elif dislikes:
             _dislike(ledger, user, item)
-        if learns or dislikes:
+        if joins or dislikes:
             _note_sighting(ledger, shelf, user, item, time)
         _ask(after, event, histories, user, idle, draw(seed, 2 * serial + 1))
 
@@ -94,8 +96,10 @@ def _number_users(ledger: Ledger, batch: Batch, events: Events) -> None:
     fetch_ahead(ledger.user_ids, batch.users, events.user[:size])
     fetch_ahead(ledger.item_ids, batch.items, events.item[:size])
     for event in range(size):
-        stays = batch.duties[event] & (LEARN | DISLIKE) != 0
-        stays |= number_of(ledger.user_ids, batch.guests, event, stays) != NOBODY
+        stays = batch.duties[event] & (LEARN | RECALL | DISLIKE) != 0
+        # A login that is about no item links only a guest whom we know: most never view one.
+        has_item = batch.items.bounds[event + 1] > batch.items.bounds[event]
+        stays |= number_of(ledger.user_ids, batch.guests, event, has_item) != NOBODY
         user = events.user[event] = number_of(ledger.user_ids, batch.users, event, stays)
         prefetch_to_write(heads, 3 * user + SIZE)
         prefetch_to_write(ledger.user_time, 2 * user)

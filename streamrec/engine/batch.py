@@ -15,6 +15,7 @@ FRESH = 2  # score a list made just before it; goes with LEARN
 ANSWER = 4  # make a list after it, and score the one that was served before
 DISLIKE = 8  # never list its item for its user
 SHOWN = 16  # count an impression of its item; goes with no other
+RECALL = 32  # add it to the history alone, since the models have it already
 
 UNSCORED = -1
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from streamrec.engine import ANSWER, DISLIKE, FRESH, LEARN, SHOWN, Engine, Outcome
+from streamrec.engine import ANSWER, DISLIKE, FRESH, LEARN, RECALL, SHOWN, Engine, Outcome
 from streamrec.engine.meanings import VIEW, Action
 from streamrec.service.cursors import Cursor
 from streamrec.service.events.mapping import Event
@@ -79,11 +79,11 @@ class Answerer:
             counts["erasures"] += answers
             self._erase(event, cursor, place, duty)
             return
-        is_erased = bool(known.markers) and known.erasures.covers(event, cursor.key)
+        is_erased = bool(known.markers) and self._is_erased(event, cursor, place, duty)
         if event.guest and (is_erased or not learns):
             event = replace(event, guest=b"")
         is_copy = event.id and known.duplicates.is_copy(event, cursor.key, place[1], learns)
-        if action is Action.REQUEST and not is_copy:
+        if action is Action.REQUEST and not (is_copy or is_erased):
             counts["requests"] += answers
             duty &= ANSWER
         elif action is Action.IMPRESSION and not is_copy:
@@ -96,10 +96,20 @@ class Answerer:
             counts["events"] += answers
             if action is Action.DISLIKE:
                 duty = duty & ANSWER | DISLIKE * learns
+            elif learns and known.trained and event.user in known.erasures:
+                duty |= RECALL  # The erasure took it from their history, if it was trained on.
             duty &= ~self._unwanted
         if duty or event.guest:
             self._pending.events.append(event)
             self._pending.numbers += (event.time, *place, duty)
+
+    def _is_erased(self, event: Event, cursor: Cursor, place: Place, duty: int) -> bool:
+        """Whether it is from before its user's erasure. A login then loses its other id."""
+        ids, covers = [one for one in (event.user, event.guest) if one], self._known.erasures.covers
+        missed = [one for one in ids if not covers(one, event.time, cursor.key)]
+        if len(ids) > len(missed) > 0:
+            self._erase(Event(event.meaning, missed[0], time=event.time), cursor, place, duty)
+        return len(ids) > len(missed)
 
     def _repeats(self, event: Event, place: Place, learns: bool) -> bool:
         """Whether it is to be collapsed, as one more view of what the user is looking at."""

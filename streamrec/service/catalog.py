@@ -149,6 +149,7 @@ class Catalog:
         with suppress(Refused):
             if page := self._spellings.remove(item):
                 return page, None
+            log.warning("a removed page stays, since it has an entry under another spelling")
         return None
 
 

@@ -45,6 +45,8 @@ class Checkpointer:
             snapshot = self._engine.snapshot()
             whole = Checkpoint(snapshot.facts | position, snapshot.arrays | self._known.save())
             erasures, stall = self._known.erasures.count, time.monotonic() - began
+            # This one still names users whose tombstones are not final, so it must go in its turn.
+            self._known.erasures.count += any(self._known.verdicts.values())
             self._writing = self._writer.submit(self._write, whole, position, erasures, stall)
 
     def save_last(self) -> None:

@@ -6,7 +6,6 @@ from collections import OrderedDict
 import numpy as np
 
 from streamrec.service.duplicates import fingerprint
-from streamrec.service.events.mapping import Event
 from streamrec.state.arrays import Arrays
 
 
@@ -19,14 +18,20 @@ class Erasures:
 
     def mark(self, user: bytes, moment: int, partition: int) -> None:
         key, now = fingerprint(user), time.time()
-        self.markers[key] = partition, min(moment, int(now * 1000)), int(now) + self._lifetime
+        moment = min(moment, int(now * 1000))
+        if key in self.markers and self.markers[key][1] > moment:
+            partition, moment, _ = self.markers[key]
+        self.markers[key] = partition, moment, int(now) + self._lifetime
         self.markers.move_to_end(key)
         self.count += 1
 
-    def covers(self, event: Event, partition: int) -> bool:
+    def covers(self, user: bytes, moment: int, partition: int) -> bool:
         """In the erasure's own partition, order says what came after it."""
-        markers = (self.markers.get(fingerprint(one)) for one in (event.user, event.guest) if one)
-        return any(one and partition != one[0] and event.time <= one[1] for one in markers)
+        marker = self.markers.get(fingerprint(user))
+        return marker is not None and partition != marker[0] and moment <= marker[1]
+
+    def __contains__(self, user: bytes) -> bool:
+        return fingerprint(user) in self.markers
 
     def prune(self) -> None:
         while self.markers and next(iter(self.markers.values()))[2] < time.time():

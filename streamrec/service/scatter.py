@@ -26,7 +26,7 @@ class Scatter:
 
     def __init__(self, wait: float) -> None:
         self._wait, self._until = wait, 0.0
-        self._homes: dict[bytes, int] = {}  # by user: a cursor's key
+        self._homes: dict[int, int] = {}  # by a hash of the user: a cursor's key
         # By that key: (when, up to which offset) records arrived, the first of which is ripe.
         self._arrivals: dict[int, deque[tuple[float, int]]] = defaultdict(lambda: deque([(0, 0)]))
 
@@ -55,8 +55,8 @@ class Scatter:
             homes.clear()
         for _, _, _, content, _ in islice(reversed(lane.waiting), count):
             event = content[0] if isinstance(content, list) else content
-            if isinstance(event, Event) and event.item:
-                for user in (event.user, event.guest) if event.guest else (event.user,):
+            if isinstance(event, Event) and not event.why:
+                for user in map(hash, filter(None, (event.user, event.guest))):
                     if homes.setdefault(user, key) != key:
                         homes[user] = key
                         self._note()

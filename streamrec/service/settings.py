@@ -104,7 +104,7 @@ class Settings(Cluster):
     """A function, as module:function, that turns a record into none, one or several events."""
 
     only_types: Words | None = None
-    """Skip events of any other type. One without a type is a `view`."""
+    """Skip events whose type is neither here nor in `[types]`. No type counts as `view`."""
 
     collapse_repeats: bool = False
     """Skip a view of the item that the user viewed last, within 30 minutes: page pings, reloads."""
@@ -143,6 +143,11 @@ class Settings(Cluster):
     @field_validator("types", mode="wrap")
     @classmethod
     def _rules_for_types(cls, rules: Any, validate: Callable[[Any], dict[str, Any]]) -> Any:
+        for name, rule in rules.items() if isinstance(rules, dict) else ():
+            if isinstance(rule, bool):
+                raise ValueError(
+                    f"{name} is no weight. If it is a setting, move it above all tables."
+                )
         try:
             valid = validate(rules)
         except ValidationError as error:
@@ -177,6 +182,10 @@ class Settings(Cluster):
         if len(set(self.all_topics)) < len(self.all_topics):
             raise ValueError("each topic needs a name of its own")
         return self
+
+    @property
+    def allowed_types(self) -> set[str] | None:
+        return None if self.only_types is None else {*self.only_types, *self.types, "erase"}
 
     def first_answered(self) -> int | None:
         """`answer_from` in epoch milliseconds; None for the earliest."""

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from streamrec.engine import FRESH, LEARN, Batch
+from streamrec.engine import FRESH, LEARN, SHOWN, Batch
 from streamrec.state.arrays import Arrays, Mask, Words
 from streamrec.state.ids import Texts
 from streamrec.state.jit import kernel, part
@@ -32,7 +32,7 @@ class Trained:
     def of(cls, stream: Batch) -> Self:
         hashes = np.empty(len(stream.times), np.uint64)
         _hash_all(stream, hashes)
-        hashes = np.sort(hashes[stream.duties & LEARN > 0])
+        hashes = np.sort(hashes[stream.duties & (LEARN | SHOWN) > 0])
         until = stream.times.max(initial=0, keepdims=True)
         return cls({"hashes": hashes, "met": np.zeros(len(hashes), np.bool_), "until": until})
 
@@ -73,15 +73,18 @@ def _spare(batch: Batch, hashes: Words, met: Mask) -> None:
                 low = middle + 1
             else:
                 high = middle
-        if batch.duties[event] & LEARN and low < len(hashes) and hashes[low] == wanted:
+        if batch.duties[event] & (LEARN | SHOWN) and low < len(hashes) and hashes[low] == wanted:
             met[low] = True
-            batch.duties[event] &= ~(LEARN | FRESH)
+            batch.duties[event] &= ~(LEARN | FRESH | SHOWN)
 
 
 @part
 def _hash(batch: Batch, event: int) -> np.uint64:
     """By the second, since exports often drop the milliseconds."""
-    state = mix(np.uint64(batch.times[event] // 1000))
+    state = mix(
+        np.uint64(batch.times[event] // 1000)
+        ^ np.uint64(batch.duties[event] & SHOWN) << np.uint64(56)
+    )
     return _mix_in(_mix_in(state, batch.users, event), batch.items, event)
 
 

@@ -16,7 +16,10 @@ PAGES = {
     '<meta property="article:published_time" content="2026-01-05T09:00:00Z">',
     "copy.html": '<link rel="canonical" href="/">'
     '<meta property="article:published_time" content="last week">',
-    "404.html": '<meta name="robots" content="NOINDEX, follow">',
+    "404.html": "<title>Not found</title>",
+    "draft.html": '<meta name="robots" content="NOINDEX, follow">',
+    "secret.html": '<meta name="ROBOTS" content="none">',
+    "embargo.html": '<meta property="article:published_time" content="2999-01-01">',
     ".git/old.html": "<title>Hidden</title>",
     "style.css": "p {}",
 }

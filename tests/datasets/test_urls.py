@@ -46,7 +46,13 @@ REFUSALS = {
         "/\ud800",
     ],
     "not http or https": ["javascript:alert(1)", "file:///notes.txt", "ftp://example.org/a"],
-    "holds credentials": ["https://ann:pw@example.org/", "/reset?token=1", "/a?API_KEY=1"],
+    "holds credentials": [
+        "https://ann:pw@example.org/",
+        "/reset?token=1",
+        "/a?API_KEY=1",
+        "/cb?state=1&code=2",
+    ],
+    "holds an email address": ["/news?to=ann%40example.org"],
     "local host": [
         *("http://localhost:8080/", "http://wiki/", "http://nas.local./", "http://10.0.0.1/"),
         *("http://0x7f.1/", "http://[::1]/", "http://[::ffff:192.168.0.1]/"),

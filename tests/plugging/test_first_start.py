@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.plugging.shop import NOON, configure, counted, put
+from tests.plugging.shop import NOON, configure, counted, histories, put
 from tests.streams import clicks
 from tools.audit import learned_edges, transitions
 
@@ -47,6 +47,17 @@ def test_what_was_trained_on_is_not_learned_again_and_all_else_is(site):
     site.run()
     assert learned_edges(site) == transitions([*EVENTS, *missed, *twice, twice[0]])
     assert counted(site) == {"events": 1205}
+
+
+def test_an_erasure_in_both_the_export_and_the_topic_leaves_what_came_after(site):
+    kinds = dict(zip("abxcd", ["view", "view", "erase", "view", "view"], strict=True))
+    events = [("u", item, NOON + 1000 * n, kind) for n, (item, kind) in enumerate(kinds.items())]
+    path, names = site.directory / "export.csv", ("user", "item", "timestamp", "type")
+    path.write_text("".join(",".join(map(str, row)) + "\n" for row in [names, *events]))
+    site.output("train", path, "--state-dir", site.directory / "state")
+    put(site, *(dict(zip(names, event, strict=True)) for event in events))
+    site.run()
+    assert (histories(site), learned_edges(site)) == ({"u": ["c", "d"]}, {("c", "d"): 1})
 
 
 def test_files_are_held_to_only_types_too(bare_site):

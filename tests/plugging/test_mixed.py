@@ -15,7 +15,8 @@ def products(record):
     if record.headers.get("kind") == b"heartbeat":
         return None
     user, _, items = record.value.decode().partition(" bought ")
-    return ({"user": user, "item": item} for item in items.split()) if items else 1 / 0
+    event = {"user": user}
+    return (event.update(item=item) or event for item in items.split()) if items else exit("odd")
 """
 
 
@@ -35,7 +36,7 @@ def test_a_decoder_beside_the_config_gives_none_one_or_more_than_a_step_holds(ba
     assert histories(site) == {"ann": ["a"], "bob": many}
     assert counted(site) == {"events": 601, "skipped": 1, "dead_letters": 2}
     assert reasons(site) == [
-        "decoder failed: ZeroDivisionError: division by zero",
+        "decoder failed: SystemExit: odd",
         "too many events: the limit is 1000",
     ]
     lists = [one for one in site.messages("recommendations") if one["user"] == "bob"]
@@ -70,7 +71,8 @@ def test_what_is_not_allowed_is_skipped_however_broken(bare_site):
     site, view = bare_site, {"user": "u", "item": "a", "app": {"id": 7, "bot": False}}
     configure(
         site,
-        'only_types = ["view", "buy", "impression"]\n[only]\napp.id = [7, "shop"]\napp.bot = false',
+        'only_types = ["view", "buy", "request", "impression"]\n'
+        '[only]\napp.id = [7, "shop"]\napp.bot = false',
     )
     put(
         site,

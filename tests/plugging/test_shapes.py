@@ -54,7 +54,7 @@ def test_segment(bare_site):
     place = {"topic": site.topic(), "partition": 0, "offset": 6}
     assert sources == [place | {"index": 0}, place | {"index": 1}]
 
-    put(site, {"type": "erase", "userId": "ann"}, role="erasures")
+    put(site, {"type": "erase", "event": "Account Deleted", "userId": "ann"}, role="erasures")
     site.run()
     assert (histories(site), tombstones(site)) == ({}, ["ann", "anon-1"])
 
@@ -98,7 +98,7 @@ def test_snowplow_for_a_shop(bare_site):
     assert histories(site) == {"cookie": [], "ann": ["a", "b", "c", "d"]}
     assert counted(site) == {"events": 4, "skipped": 3, "dead_letters": 1}
     assert "has 131 values, and this has 2" in reasons(site)[0]
-    put(site, {"event_name": "erase", "user_id": "ann"}, role="erasures")
+    put(site, {"type": "erase", "user": "ann"}, role="erasures")
     site.run()
     assert histories(site) == {}
 

@@ -73,6 +73,7 @@ def test_variables_that_are_not_ours_are_left_alone(load):
         ("prefix = 'a b'", {}, "prefix: use 1 to 200 ASCII letters"),
         ("top = ", {}, "is not valid TOML: Invalid value"),
         ("top = 5".encode("utf-16"), {}, "is not UTF-8"),
+        ("[types]\nbuy = 3\nrepeats = true", {}, "move it above all tables"),
         ("kafka = 5", {}, "kafka: Input should be a valid dictionary"),
         ("[kafka]\nenable.auto.commit = true", {}, "sets enable.auto.commit itself"),
         ("[topics]\nmetrics = 'streamrec.interactions'", {}, "a name of its own"),

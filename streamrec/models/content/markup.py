@@ -79,7 +79,12 @@ def title_of(tree: Any) -> str:
 
 
 def meta(tree: Any, name: str) -> str:
-    return _plain(tree.xpath("string(//meta[@property=$name or @name=$name]/@content)", name=name))
+    named = (tag for tag in tree.iter("meta") if name in _names(tag))
+    return _plain(next((tag.get("content", "") for tag in named), ""))
+
+
+def _names(tag: Any) -> tuple[str, str]:
+    return tag.get("property", "").lower(), tag.get("name", "").lower()
 
 
 def _prune(tree: Any) -> None:

@@ -1,6 +1,7 @@
 """A Kafka record to its events, or to the reason why it has none."""
 
 from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -77,11 +78,12 @@ class Decoder:
         try:
             found = plugin(given)
             if isinstance(found, list | tuple | Iterator):
-                return list(islice(found, MAX_EVENTS + 1))
+                # A generator may yield one dict again and again, changed each time.
+                return list(map(copy, islice(found, MAX_EVENTS + 1)))
             return [] if found is None else [found]
         except (Rejected, Fault, InputError):
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             cause = ascii(f"{type(error).__name__}: {error}"[:_LONGEST_CAUSE])[1:-1]
             raise Rejected(f"decoder failed: {cause}") from None
 

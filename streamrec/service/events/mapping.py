@@ -43,14 +43,18 @@ class Mapper:
         self._names = SimpleNamespace(**{name: " or ".join(its) for name, its in paths})
         self._urls = Urls(settings.urls) if settings.urls.enabled else None
         self._meanings = meanings_of(settings.types)
-        self._types = None if settings.only_types is None else {*settings.only_types, *RESERVED}
+        self._types = settings.allowed_types
         self._only = [(path, getter([path]), values) for path, values in settings.only.items()]
         self._filters = bool(self._only) or self._types is not None
-        self._may_erase = settings.erase_from is None or topic in settings.erase_from
+        self._is_for_erasures = topic in (settings.erase_from or ())
+        self._may_erase = settings.erase_from is None or self._is_for_erasures
 
     def events(self, fields: Fields) -> Event | list[Event]:
         user, item, time, kind, own_id, referrer = self._values(fields)
         meaning, names = VIEW, self._names
+        # A topic that is kept for erasures may have them in our own form, whatever the mapping.
+        if self._is_for_erasures and fields.get("type") == "erase":
+            return self._erasure(RESERVED["erase"], fields)
         if kind is not None:
             if type(kind) is not str:
                 raise Rejected(f"wrong type: {names.type} must be text")
@@ -96,7 +100,9 @@ class Mapper:
         """No filter, and nothing but a bad id, may stand in a trusted erasure's way."""
         if not self._may_erase:
             raise Rejected("untrusted erase: this topic is not in erase_from")
-        erasure = Event(meaning, read_id(self._user(fields), self._names.user))
+        user = self._user(fields)
+        user = fields.get("user", user) if user is None and self._is_for_erasures else user
+        erasure = Event(meaning, read_id(user, self._names.user))
         erasure.guest = self._other_id(fields)
         with suppress(Rejected):
             erasure.time = read_time(self._time(fields), "")

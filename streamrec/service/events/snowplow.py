@@ -28,6 +28,8 @@ _COLUMNS = {
     "derived_tstamp": 124,
     "event_name": 126,
 }
+# What every anonymously tracked visitor has.
+_ANYONE = "00000000-0000-0000-0000-000000000000"
 _CONTEXTS, _UNSTRUCTURED = 52, 58
 _ECOMMERCE = "iglu:com.snowplowanalytics.snowplow.ecommerce/"
 
@@ -41,6 +43,8 @@ def decode(record: Record) -> dict[str, Any]:
     if len(values) != _WIDTH:
         raise ValueError(f"an enriched event has {_WIDTH} values, and this has {len(values)}")
     fields: dict[str, Any] = {name: values[place] for name, place in _COLUMNS.items()}
+    if fields["network_userid"] == _ANYONE:
+        fields["network_userid"] = ""
     if values[_UNSTRUCTURED]:
         event = orjson.loads(values[_UNSTRUCTURED])["data"]
         fields["unstruct_event"] = event["data"]

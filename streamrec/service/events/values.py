@@ -32,7 +32,9 @@ def read_id(value: Any, name: str) -> bytes:
         return str(value).encode()
     if value is None:
         raise Rejected(f"missing field: {name}")
-    raise Rejected(f"wrong type: {name} must be text or an integer of up to 64 bits")
+    raise Rejected(
+        f"wrong type: {name} must be text or a 64-bit integer, not {type(value).__name__}"
+    )
 
 
 def read_time(value: Any, name: str) -> int:
