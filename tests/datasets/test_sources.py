@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from structlog.testing import capture_logs
 
 from streamrec.cli.files import dataset_options
+from streamrec.cli.flags import with_settings
 from streamrec.datasets import Columns, read_events
 from streamrec.errors import InputError
 
@@ -62,10 +63,10 @@ def test_a_wrong_path_is_explained(tmp_path):
 
 
 @click.command()
+@with_settings("top")
 @dataset_options
-@click.option("--top", default=20)
-def show(read_dataset, top):
-    click.echo((top, read_dataset().events.rows()))
+def show(settings, read_dataset):
+    click.echo((settings.top, read_dataset().events.rows()))
 
 
 def test_a_command_reads_standard_input_as_its_flags_say():

@@ -13,7 +13,9 @@ try:
         import trafilatura
     from lxml import etree, html
 except ImportError as error:
-    raise InputError("reading HTML needs the web extra: pip install 'streamrec[web]'") from error
+    raise InputError(
+        "reading HTML needs the extra streamrec[web]. In a clone, run: pip install '.[web]'"
+    ) from error
 
 _PARSER = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
 _UNSEEN = ("script", "style", "template", "svg")

@@ -30,7 +30,7 @@ class Pigeon(Rival[PigeonOptions]):
         if not (find_spec("sklearn") and find_spec("scipy")):
             raise InputError(
                 "the model pigeon needs scikit-learn and SciPy. "
-                "Install them with: pip install 'streamrec[web]'"
+                "They are in the extra streamrec[web]. In a clone, run: pip install '.[web]'"
             )
         super().__init__(options, section, bounds)
         self._ballot = Ballot.empty()
