@@ -53,7 +53,7 @@ def _hit_rates(results: list[Result]) -> Plot:
     ends = [window[-1] + 1 for window in results[0].windows()]
     axes = _lines(results, ends, [one.hit_rates() for one in results], "hit rate")
     axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
-    return Plot("Hit rate", f"Each point is up to {WINDOW:,} scored events.", _image(axes))
+    return Plot("Hit rate", f"Each point is about {WINDOW:,} scored events.", _image(axes))
 
 
 def _significance(results: list[Result]) -> Plot:
