@@ -20,6 +20,8 @@ log = structlog.get_logger()
 _DEFAULTS = {
     "session.timeout.ms": 10_000,
     "heartbeat.interval.ms": 500,
+    # Also how long a rebalance waits. A restarted broker can revive a member that is long dead.
+    "max.poll.interval.ms": 30_000,
     # The group's leader is the one who notices added partitions.
     "topic.metadata.refresh.interval.ms": 5000,
 }
@@ -51,7 +53,11 @@ class Membership:
             "partition.assignment.strategy": "range",
             "enable.auto.commit": False,
         }
-        self._new_consumer = partial(clients.create, Consumer, cluster, _DEFAULTS, required)
+        # The client refuses a session that outlasts the poll interval.
+        session = cluster.kafka.get("session.timeout.ms", "")
+        longer = session.isdecimal() and int(session) > _DEFAULTS["max.poll.interval.ms"]
+        defaults = _DEFAULTS | ({"max.poll.interval.ms": session} if longer else {})
+        self._new_consumer = partial(clients.create, Consumer, cluster, defaults, required)
         self.consumer = self._new_consumer()
         self.joined, self._settled = False, 0.0
         self.grant: Grant | None = None
