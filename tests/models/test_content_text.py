@@ -187,5 +187,5 @@ def test_without_the_extra_only_html_is_missed_and_that_is_said(monkeypatch):
     page = {"item": "page", "html": f"<p>{prose('tea')}</p>"}
     listed = streamrec.Recommender("blend").stock([*shop, page]).recommend(items="p0")
     assert [(item, score > 0) for item, score in listed] == [("p1", True), ("page", False)]
-    with pytest.raises(InputError, match=r"pip install 'streamrec\[web\]'"):
+    with pytest.raises(InputError, match=r"the extra streamrec\[web\]"):
         streamrec.Recommender("content").stock([page])

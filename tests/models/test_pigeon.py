@@ -181,5 +181,5 @@ def test_an_evicted_page_is_no_state_of_whatever_takes_its_number():
 
 def test_without_the_extra_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn", None)
-    with pytest.raises(InputError, match=r"pip install 'streamrec\[web\]'"):
+    with pytest.raises(InputError, match=r"the extra streamrec\[web\]"):
         engine_for("pigeon")
