@@ -43,7 +43,8 @@ class Answerer:
         """With `shares_users`, other instances may answer for the users that we do."""
         results = self._results = Results()
         self._shares_users = shares_users
-        events, numbers, markers = self._pending.events, self._pending.numbers, self._known.markers
+        events, numbers = self._pending.events, self._pending.numbers
+        markers = self._known.erasures.markers
         sample, wanted = self._settings.fresh_sample, ~self._unwanted
         is_simple, room, answered = not self._settings.collapse_repeats, self._engine.plan.batch, 0
         for _, offset, key, content, cursor in entries:
@@ -79,7 +80,7 @@ class Answerer:
             counts["erasures"] += answers
             self._erase(event, cursor, place, duty)
             return
-        is_erased = bool(known.markers) and self._is_erased(event, cursor, place, duty)
+        is_erased = bool(known.erasures.markers) and self._is_erased(event, cursor, place, duty)
         if event.guest and (is_erased or not learns):
             event = replace(event, guest=b"")
         is_copy = event.id and known.duplicates.is_copy(event, cursor.key, place[1], learns)

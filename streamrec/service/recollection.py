@@ -22,7 +22,6 @@ class Recollection:
         self._cursors, keys = cursors, set(map(topic_key, topics))
         self.duplicates = Duplicates(settings.duplicate_window)
         self.erasures = Erasures(settings.erasure_days)
-        self.markers = self.erasures.markers
         self.verdicts = Verdicts()
         try:
             self.trained = Trained(under("trained", saved))
