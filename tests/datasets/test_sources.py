@@ -47,7 +47,7 @@ def test_the_limit_takes_the_earliest(read):
         ("hello\n", "line 1: 'hello' has no columns"),
         ("user,item,time\na,café,1\n".encode("latin-1"), "line 2: byte 0xe9 is not UTF-8"),
         ("user,item,time\n".encode("utf-16"), "Save the file as UTF-8"),
-        (gzip.compress(b"user,item,time\n")[:-6], "damaged gzip"),
+        (gzip.compress(b"user,item,time\n", mtime=0)[:-6], "damaged gzip"),
         (b"PK\x03\x04", "save it as CSV"),
     ],
 )
