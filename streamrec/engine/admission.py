@@ -104,6 +104,9 @@ def _number_users(ledger: Ledger, batch: Batch, events: Events) -> None:
         prefetch_to_write(heads, 3 * user + SIZE)
         prefetch_to_write(ledger.user_time, 2 * user)
         prefetch_to_write(ledger.user_seen, 2 * user)
+    for item in events.item[:size]:  # As `fetch_ahead` guessed them.
+        prefetch_to_write(ledger.item_seen, 2 * item)
+        prefetch_to_write(ledger.item_born, 2 * item)
     for user in events.user[:size]:
         end = heads[user, START] + heads[user, SIZE]
         prefetch_to_write(ledger.histories.keys, end)

@@ -64,7 +64,7 @@ class Blend(Model[BlendOptions]):
             places=np.zeros(room, np.uint32),
             taken=np.zeros(section.capacity, np.bool_),
         )
-        links = 2 * options.reach * bounds.batch + AHEAD
+        links = 2 * options.reach * bounds.batch + 2 * AHEAD
         self._reader = Reader(setup, self.known, desk, notes)
         self._learner = Learner(
             setup,

@@ -11,11 +11,12 @@ import numpy as np
 
 from streamrec.models.blend.arithmetic import scratch
 from streamrec.models.blend.crowd import HEATS, Crowd, shares
-from streamrec.models.blend.graph import Graph, fetch_front, mass, strength
+from streamrec.models.blend.graph import Graph, fetch_front, fetch_head, mass, strength
 from streamrec.models.blend.options import BlendOptions
 from streamrec.models.blend.vectors import LANES, Vector, filled, load4, multiply_add, store
 from streamrec.models.contract import Rules
-from streamrec.state.arrays import NOBODY, Floats, Numbers
+from streamrec.state.arrays import NOBODY, Array, Floats, Numbers
+from streamrec.state.intrinsics import prefetch
 from streamrec.state.jit import part
 from streamrec.state.rows import read
 
@@ -35,7 +36,7 @@ class Candidates(NamedTuple):
 
     depths: Numbers  # edges to read, by how far back the row's item is
     hops: int
-    slot_of: Numbers  # by item; zeros between calls
+    slot_of: Array  # by item, in 16 bits so that more of it stays in the cache; zeros between calls
     items: Numbers  # by slot, as are the rest
     evidence: Floats
     trends: Floats  # a leader's shares of the crowd's picks, then any item's `kinship`
@@ -51,7 +52,7 @@ class Candidates(NamedTuple):
         return cls(
             depths=depths.astype(np.uint32),
             hops=options.hops,
-            slot_of=np.zeros(items, np.uint32),
+            slot_of=np.zeros(items, np.uint16),
             items=np.zeros(room, np.uint32),
             evidence=scratch(room, LANES),
             trends=scratch(room, LANES),
@@ -74,6 +75,13 @@ def unseat_leaders(candidates: Candidates) -> None:
 
 
 @part
+def foresee(candidates: Candidates, graph: Graph, trail: Numbers) -> None:
+    """Start fetching what `expect` will read for this trail."""
+    for item in trail[max(len(trail) - len(candidates.depths), 0) :]:
+        fetch_head(graph, item)
+
+
+@part
 def expect(candidates: Candidates, graph: Graph, trail: Numbers) -> None:
     """Start fetching the rows that `gather` will read for this trail."""
     for back in range(min(len(trail), len(candidates.depths))):
@@ -83,16 +91,19 @@ def expect(candidates: Candidates, graph: Graph, trail: Numbers) -> None:
 @part
 def gather(candidates: Candidates, graph: Graph, trail: Numbers) -> int:
     """Fill the slots from the rows of a trail that is not empty. Returns how many are in use."""
+    neighbours, edges = read(graph.rows, trail[-1])
+    for source in neighbours[: candidates.hops]:
+        fetch_head(graph, source)
     count = RESERVED
     for back in range(min(len(trail), len(candidates.depths))):
         source = trail[np.uint32(len(trail) - 1 - back)]
         scale = load4(_ONES, 0) / (mass(graph, source) * max(1.5 * back - 0.5, 1))
         depth = candidates.depths[back]
         count = _add_row(candidates, count, graph, source, depth, min(back, EARLIER), scale)
+        if back == 0:
+            for source in neighbours[: candidates.hops]:
+                fetch_front(graph, source)
 
-    neighbours, edges = read(graph.rows, trail[-1])
-    for source in neighbours[: candidates.hops]:
-        fetch_front(graph, source)
     whole = strength(mass(graph, trail[-1]))
     for at, source in enumerate(neighbours[: candidates.hops]):
         scale = load4(_ONES, 0) * strength(load4(edges, at)) / (mass(graph, source) * whole)
@@ -112,6 +123,10 @@ def _add_row(
 ) -> int:
     slot_of, evidence = candidates.slot_of, candidates.evidence
     targets, edges = read(graph.rows, source)
+    for at in range(0, min(len(targets), depth), 4):
+        prefetch(edges, 4 * at)
+    for item in targets[:depth]:
+        prefetch(slot_of, item // 2)
     # Whether an item is new cannot be predicted, so nothing here branches on it.
     for at in range(min(len(targets), depth)):
         item = targets[at]

@@ -12,6 +12,7 @@ from streamrec.models.blend.arithmetic import exp, log, scratch
 from streamrec.models.blend.ordering import bar_for, keep_above, make_keys, order
 from streamrec.models.blend.vectors import LANES, Vector, larger, load8, multiply_add, store, total
 from streamrec.state.arrays import NOBODY, Floats, Ints, Mask, Numbers
+from streamrec.state.intrinsics import prefetch
 from streamrec.state.jit import part
 from streamrec.state.section import Section
 
@@ -73,6 +74,12 @@ class Ballot(NamedTuple):
         room = LEADERS + batch + LANES
         numbers = np.zeros((2, room), np.uint32)
         return cls(np.zeros(items, np.bool_), numbers[0], scratch(room), scratch(room), numbers[1])
+
+
+@part
+def fetch_heat(crowd: Crowd, item: int) -> None:
+    prefetch(crowd.heat, HEATS * item)
+    prefetch(crowd.picked, 2 * item)
 
 
 @part

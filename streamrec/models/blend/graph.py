@@ -74,10 +74,16 @@ def mass(graph: Graph, item: int) -> Vector:
 
 
 @part
-def fetch_front(graph: Graph, item: int) -> None:
-    """Start bringing the part of a row that is read first into the cache."""
-    start = graph.rows.heads[item, START]
+def fetch_head(graph: Graph, item: int) -> None:
+    """Start bringing into the cache where an item's row lies, and its totals."""
+    prefetch(graph.rows.heads, 3 * item)
     prefetch(graph.totals, 4 * item)
+
+
+@part
+def fetch_front(graph: Graph, item: int) -> None:
+    """The same for the part of the row that is read first."""
+    start = graph.rows.heads[item, START]
     for line in range(2):
         prefetch(graph.rows.keys, start + line * LANES)
     for line in range(6):
@@ -91,7 +97,7 @@ def fetch_back(graph: Graph, item: int) -> None:
     for line in range(9):
         prefetch(graph.rows.keys, stop - line * LANES)
         prefetch_to_write(graph.rows.values, 4 * stop - line * LANES)
-    prefetch_to_write(graph.totals, 4 * item)
+    prefetch_to_write(graph.unfaded, item)
 
 
 @part

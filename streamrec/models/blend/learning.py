@@ -7,7 +7,7 @@ import numpy as np
 
 from streamrec.models.blend import crowd, mixture, network, taste
 from streamrec.models.blend.crowd import Ballot
-from streamrec.models.blend.graph import fetch_back, link
+from streamrec.models.blend.graph import fetch_back, fetch_head, link
 from streamrec.models.blend.lessons import TRAIL, UNSTUDIED, USER, Notes
 from streamrec.models.blend.ranking import Knowledge, Setup, first_liked
 from streamrec.models.blend.situation import SESSION_GAP
@@ -41,6 +41,7 @@ class Learner(NamedTuple):
 def learn(learner: Learner, events: Events, asks: Asks, which: Numbers, share: int) -> None:
     setup, ends = learner.setup, learner.ends
     for at in range(_list_links(learner, events, asks, which, share)):
+        fetch_head(learner.known.graph, ends[at + 2 * AHEAD, 0])
         fetch_back(learner.known.graph, ends[at + AHEAD, 0])
         gain = load4(learner.gains, at)
         link(learner.known.graph, ends[at, 0], ends[at, 1], gain, setup.degree, setup.memory)

@@ -14,7 +14,7 @@ from streamrec.models.blend.mixture import Mixture
 from streamrec.models.blend.network import Network
 from streamrec.models.blend.ordering import bar_for, keep_above, make_keys, order, place_of
 from streamrec.models.blend.shortlist import Shortlist
-from streamrec.models.blend.taste import Tastes, taste_of
+from streamrec.models.blend.taste import Tastes, fetch_taste, taste_of
 from streamrec.models.blend.vectors import filled, load, total
 from streamrec.models.contract import Rules
 from streamrec.models.pages import Related
@@ -84,6 +84,9 @@ def weigh(
     candidates, short = desk.candidates, desk.shortlist
     now = situation.situation_of(gaps, idle)
     kind = situation.kind_of(now)
+    liked = trail[first_liked(setup, trail) :]
+    for item in liked:
+        fetch_taste(known.tastes.vectors, item)
     count = gather(candidates, known.graph, trail)
     sided = RESERVED
     if known.related.pages[0]:
@@ -104,8 +107,7 @@ def weigh(
         situation.describe(now, gaps, short.traits)
         shortlist.describe_last(short, candidates, known.graph, known.crowd, trail[-1], whole)
         shortlist.describe_each(short, size, candidates, known.crowd, known.tastes.vectors, whole)
-        taste = taste_of(known.tastes, trail[first_liked(setup, trail) :])
-        shortlist.judge(short, size, known.network, taste)
+        shortlist.judge(short, size, known.network, taste_of(known.tastes, liked))
     return Verdict(kind, count, size, sided)
 
 

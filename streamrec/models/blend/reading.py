@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.models.blend.candidates import dismiss, expect, seat_leaders, unseat_leaders
+from streamrec.models.blend.candidates import dismiss, expect, foresee, seat_leaders, unseat_leaders
 from streamrec.models.blend.crowd import commonness
 from streamrec.models.blend.kinship import dismiss_kin
 from streamrec.models.blend.lessons import UNSTUDIED, Notes, study
@@ -67,7 +67,8 @@ def answer(
     setup, known, desk, notes = reader
     seat_leaders(desk.candidates, known.crowd)
     for turn, ask in enumerate(which):
-        coming = which[min(turn + 1, len(which) - 1)]
+        coming, later = which[min(turn + 1, len(which) - 1)], which[min(turn + 2, len(which) - 1)]
+        foresee(desk.candidates, known.graph, trail_of(asks, later)[0])
         expect(desk.candidates, known.graph, trail_of(asks, coming)[0])
         prefetch(asks.gaps, asks.stop[coming])
         trail, gaps = trail_of(asks, ask)

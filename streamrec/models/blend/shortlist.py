@@ -7,9 +7,10 @@ import numpy as np
 from streamrec.models.blend import network, situation
 from streamrec.models.blend.arithmetic import blocks, dots, exp, log, log_of, scratch
 from streamrec.models.blend.candidates import SECOND, Candidates
-from streamrec.models.blend.crowd import HEATS, Crowd, commonness, log_heat
+from streamrec.models.blend.crowd import HEATS, Crowd, commonness, fetch_heat, log_heat
 from streamrec.models.blend.graph import AFTER, NEXT, Graph
 from streamrec.models.blend.network import TRAITS, Network
+from streamrec.models.blend.taste import fetch_taste
 from streamrec.models.blend.vectors import (
     LANES,
     Vector,
@@ -90,6 +91,8 @@ def describe_each(
     for place in range(size):
         slot = shortlist.slots[place]
         shortlist.items[place], odds[place] = candidates.items[slot], candidates.scores[slot]
+        fetch_heat(crowd, candidates.items[slot])
+        fetch_taste(tastes, candidates.items[slot])
         evidence = multiply_add(load(candidates.evidence, slot), 1 / _FAINT, 1.0)
         store(features, 2 * place, log(evidence) * 0.5)
     for block in range(blocks(size)):

@@ -20,6 +20,7 @@ from streamrec.models.blend.vectors import (
     total,
 )
 from streamrec.state.arrays import Floats, Numbers
+from streamrec.state.intrinsics import prefetch
 from streamrec.state.jit import part
 from streamrec.state.randomness import draw
 from streamrec.state.section import Section
@@ -44,6 +45,11 @@ class Tastes(NamedTuple):
             vectors=section.column("taste/vectors", np.float32, LANES),
             wear=section.column("taste/wear", np.float32),
         )
+
+
+@part
+def fetch_taste(vectors: Floats, item: int) -> None:
+    prefetch(vectors, LANES * item)
 
 
 @part
