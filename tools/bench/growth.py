@@ -1,8 +1,10 @@
 """How time and memory behave as a stream grows, or never ends. These need Linux."""
 
+import math
 import os
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -16,18 +18,18 @@ from streamrec.state.checkpoint import write
 from tools.bench.common import GLOBO, Figure, need
 
 _GLOBO_EVENTS, _GLOBO_USERS, _GLOBO_ITEMS = 1_830_308, 258_273, 29_423
+_ROOMY = {"users": 4_000_000, "edges": 200_000_000}
+_PIECES = 20
 
 
 def scale(_: Path) -> Iterator[Figure]:
     """A synthetic shop of ten times Globo's size, against Globo and a shop of Globo's size."""
-    large, alike = (
-        _costs(shop(n * _GLOBO_EVENTS, users=n * _GLOBO_USERS, items=n * _GLOBO_ITEMS).events)
+    shops = [
+        shop(n * _GLOBO_EVENTS, users=n * _GLOBO_USERS, items=n * _GLOBO_ITEMS).events
         for n in (10, 1)
-    )
-    baselines = {
-        "Globo": _costs(read_events([need(GLOBO)]).events),
-        "a shop of Globo's size": alike,
-    }
+    ]
+    large, alike, globo = _costs([*shops, read_events([need(GLOBO)]).events])
+    baselines = {"Globo": globo, "a shop of Globo's size": alike}
     for name, small in baselines.items():
         for (what, unit), ours in large.items():
             yield Figure(f"{what} at ten times, against {name}", ours, small[what, unit], unit)
@@ -94,15 +96,30 @@ def _megabytes(engine: Engine) -> float:
     return os.fstat(engine.memory.arena.descriptor).st_blocks * 512 / 1e6
 
 
-def _costs(events: pl.DataFrame) -> dict[tuple[str, str], float]:
+def _costs(streams: list[pl.DataFrame]) -> list[dict[tuple[str, str], float]]:
+    """The streams take turns, a piece each, so that a slow minute hits all alike."""
+    with ExitStack() as stack:
+        engines = [stack.enter_context(_engine(**_ROOMY)) for _ in streams]
+        cut = [events.iter_slices(math.ceil(len(events) / _PIECES)) for events in streams]
+        times = [
+            [_feed(engine, piece, FRESH) for engine, piece in zip(engines, pieces, strict=True)]
+            for pieces in zip(*cut, strict=True)
+        ]
+        return [
+            {("time an event", "µs"): microseconds} | _memory(engine, events)
+            for engine, events, microseconds in zip(
+                engines, streams, np.mean(times, 0), strict=True
+            )
+        ]
+
+
+def _memory(engine: Engine, events: pl.DataFrame) -> dict[tuple[str, str], float]:
     """What a model without edges takes is put down to users, and the rest to edges."""
-    with _engine("popular", users=4_000_000) as engine:
-        _feed(engine, events, 0)
-        for_users = _megabytes(engine)
-    with _engine(users=4_000_000, edges=200_000_000) as engine:
-        microseconds, sizes = _feed(engine, events, FRESH), engine.sizes()
-        return {
-            ("time an event", "µs"): microseconds,
-            ("memory a user", "bytes"): 1e6 * for_users / sizes["users"],
-            ("memory an edge", "bytes"): 1e6 * (_megabytes(engine) - for_users) / sizes["edges"],
-        }
+    with _engine("popular", **_ROOMY) as edgeless:
+        _feed(edgeless, events, 0)
+        for_users = _megabytes(edgeless)
+    sizes = engine.sizes()
+    return {
+        ("memory a user", "bytes"): 1e6 * for_users / sizes["users"],
+        ("memory an edge", "bytes"): 1e6 * (_megabytes(engine) - for_users) / sizes["edges"],
+    }
