@@ -12,6 +12,7 @@ from streamrec.service.messages import DeadLetter, Reject
 from streamrec.service.pending import ALONE, Pending
 from streamrec.service.recollection import Recollection
 from streamrec.service.settings import Settings
+from streamrec.service.tombstones import Tombstones
 from streamrec.service.verdicts import Place
 
 # Multiples of the golden ratio spread a sample evenly over any run of offsets.
@@ -38,6 +39,7 @@ class Answerer:
         self._pending = Pending(settings)
         self._latest: dict[bytes, tuple[str, int]] = {}
         self._leaving: dict[bytes, int] = {}
+        self.tombstones = Tombstones(engine.memory.user_ids)
 
     def answer(self, entries: list[Entry], shares_users: bool) -> Results:
         """With `shares_users`, other instances may answer for the users that we do."""
@@ -155,6 +157,8 @@ class Answerer:
             self._latest.clear()
         if self._leaving:
             leaving = self._leaving.items()
-            self._engine.erase([user.decode() for user, duty in leaving if duty & LEARN])
+            erased = [user.decode() for user, duty in leaving if duty & LEARN]
+            self._engine.erase(erased)
+            self.tombstones.note(erased)
             results.lists += [(user, None) for user, duty in leaving if duty & ANSWER]
             self._leaving.clear()

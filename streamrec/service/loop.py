@@ -132,8 +132,12 @@ class Service:
         if self._checkpoints.is_due():
             self._checkpoints.save()
         self._inputs.watch()
-        self._outbox.follow_group(self._engine.learned)
+        took_over = self._outbox.follow_group(self._engine.learned)
         self._inbox.align()
+        if took_over and self._shares_users():
+            self._publish(Results(self._answerer.tombstones.again()))
+        elif self._outbox.grant is not None:
+            self._answerer.tombstones.prune()
         if rejects := self._outbox.unreported(self._catalog.topic.id, self._catalog.rejects):
             self._publish(Results(rejects=rejects, counts=Counter(dead_letters=len(rejects))))
         self.web.pulse(self._outbox.has_joined, self._inbox.lag)

@@ -53,19 +53,21 @@ class Outbox:
                 self._publisher = AtLeastOnce(self._settings, self._membership, self._largest)
         return self._publisher
 
-    def follow_group(self, learned: int) -> None:
-        """Join once we are fit to answer, and take up whatever the group grants."""
+    def follow_group(self, learned: int) -> bool:
+        """Join once we are fit to answer, and take up any new grant. Says whether we took one."""
         assert not self.is_open
         membership, cursors = self._membership, self._inputs.cursors.values()
         if not membership.joined and all(cursor.learned >= cursor.answered for cursor in cursors):
             log.info("learned all that the group has answered; joining it", events=learned)
             membership.join()
         membership.poll()
-        if self.grant is not membership.grant:
-            self._release()
-            if membership.grant is not None:
-                self.connect()
-                self._take_over(membership.grant)
+        if self.grant is membership.grant:
+            return False
+        self._release()
+        if membership.grant is not None:
+            self.connect()
+            self._take_over(membership.grant)
+        return self.grant is not None
 
     @property
     def has_joined(self) -> bool:

@@ -16,9 +16,9 @@ from pydantic import (
 from streamrec.engine.meanings import RESERVED, TypeRule
 from streamrec.engine.plan import MAX_BATCH, MAX_TOP, MAX_WORKERS, Limits, Plan
 from streamrec.errors import Rejected
-from streamrec.kafka.cluster import Cluster, TopicNames
+from streamrec.kafka.cluster import Cluster, KafkaName, TopicNames
 from streamrec.models.registry import DEFAULT_MODEL, Choice
-from streamrec.options import Options, Words
+from streamrec.options import Options, Several, Words
 from streamrec.plugins import ImportPath
 from streamrec.service.events.values import read_time
 from streamrec.urls import UrlOptions
@@ -109,8 +109,8 @@ class Settings(Cluster):
     collapse_repeats: bool = False
     """Skip a view of the item that the user viewed last, within 30 minutes: page pings, reloads."""
 
-    erase_from: Words | None = None
-    """The input topics whose `erase` events are obeyed, if not all."""
+    erase_from: Annotated[tuple[KafkaName, ...], Several] | None = None
+    """Obey `erase` only from these topics. One that is no other input takes erasures alone."""
 
     merge_wait: Annotated[float, Field(ge=0, le=5)] = 0.05
     """Seconds that a record waits for earlier ones, if users' events are spread over partitions."""
@@ -182,6 +182,16 @@ class Settings(Cluster):
         if len(set(self.all_topics)) < len(self.all_topics):
             raise ValueError("each topic needs a name of its own")
         return self
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (*super().inputs, *self.erasure_topics)
+
+    @property
+    def erasure_topics(self) -> list[str]:
+        """The inputs that take nothing else."""
+        mixed = super().inputs
+        return [topic for topic in self.erase_from or () if topic not in mixed]
 
     @property
     def allowed_types(self) -> set[str] | None:

@@ -99,7 +99,7 @@ def test_check_names_a_missing_topic(bare_site):
         ({"answer_from": "yesterday"}, "give earliest, now, ISO 8601"),
         ({"decoder": "nowhere:decode"}, "cannot import nowhere:decode"),
         ({"decoder": "orders.py"}, "module:function"),
-        ({"erase_from": "elsewhere"}, "unknown input topic 'elsewhere'"),
+        ({"erase_from": "a b"}, "ASCII letters"),
         ({"registry_uri": "x"}, "[registry] settings"),
     ],
 )

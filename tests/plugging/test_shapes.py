@@ -54,9 +54,11 @@ def test_segment(bare_site):
     place = {"topic": site.topic(), "partition": 0, "offset": 6}
     assert sources == [place | {"index": 0}, place | {"index": 1}]
 
-    put(site, {"type": "erase", "event": "Account Deleted", "userId": "ann"}, role="erasures")
+    erasure = {"type": "erase", "event": "Account Deleted", "userId": "ann"}
+    put(site, erasure | {"type": "erease"}, erasure, role="erasures")
     site.run()
     assert (histories(site), tombstones(site)) == ({}, ["ann", "anon-1"])
+    assert sum(reason.startswith("not an erasure") for reason in reasons(site)) == 1
 
 
 def enriched(second, name, user="", url="", referrer="", action=None, products=(), sku=""):

@@ -48,8 +48,13 @@ def test_every_instance_that_may_have_listed_for_an_erased_user_takes_it_back(si
     for partition in range(4):
         put(site, {"user": "u", "item": partition}, partition=partition)
     site.await_answers()
-    put(site, {"user": "u", "type": "erase"})
-    wait_for(lambda: tombstones(site) == ["u", "u"])
-    for instance in group:
-        instance.stop()
-    assert counted(site) == {"events": 4, "erasures": 1}
+    put(site, *({"user": user, "type": "erase"} for user in ("u", "back")))
+    wait_for(lambda: tombstones(site) == ["back", "back", "u", "u"])
+    put(site, {"user": "back", "item": "a"})
+    site.await_answers()
+    # Whoever takes over cannot know that the other sent its own.
+    stayer, leaver = sorted(group, key=lambda one: one.owned)
+    leaver.stop()
+    wait_for(lambda: tombstones(site) == ["back", "back", "u", "u", "u"])
+    stayer.stop()
+    assert counted(site) == {"events": 5, "erasures": 2}

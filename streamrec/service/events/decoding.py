@@ -35,7 +35,9 @@ class Decoder:
 
     def __init__(self, settings: Settings, topic: str) -> None:
         self._topic, self._events = topic, Mapper(settings, topic).events
-        self._plugin = load_plugin("decoder", settings.decoder) if settings.decoder else None
+        # A decoder is written for the site's events, and might drop an erasure.
+        path = None if topic in settings.erasure_topics else settings.decoder
+        self._plugin = load_plugin("decoder", path) if path else None
         self._registry = registry_of(settings)
 
     def decode(self, record: KafkaRecord) -> Event | list[Event]:

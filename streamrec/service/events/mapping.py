@@ -6,8 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from streamrec.engine.meanings import RESERVED, VIEW, Action, Meaning, meanings_of
-from streamrec.errors import InputError, Rejected
-from streamrec.options import unknown
+from streamrec.errors import Rejected
 from streamrec.service.events.paths import Each, Fields, getter, getter_of_all
 from streamrec.service.events.values import UNDATED, read_id, read_time
 from streamrec.service.settings import Settings
@@ -33,8 +32,6 @@ class Mapper:
     """For the records of one topic."""
 
     def __init__(self, settings: Settings, topic: str) -> None:
-        for stranger in set(settings.erase_from or ()) - set(settings.inputs):
-            raise InputError(f"erase_from: {unknown('input topic', stranger, settings.inputs)}")
         paths = settings.fields
         self._values = getter_of_all([its_paths for _, its_paths in paths])
         self._user, self._time = getter(paths.user), getter(paths.timestamp)
@@ -46,15 +43,18 @@ class Mapper:
         self._types = settings.allowed_types
         self._only = [(path, getter([path]), values) for path, values in settings.only.items()]
         self._filters = bool(self._only) or self._types is not None
-        self._is_for_erasures = topic in (settings.erase_from or ())
-        self._may_erase = settings.erase_from is None or self._is_for_erasures
+        self._is_trusted = topic in (settings.erase_from or ())
+        self._may_erase = settings.erase_from is None or self._is_trusted
+        self._is_for_erasures = topic in settings.erasure_topics
 
     def events(self, fields: Fields) -> Event | list[Event]:
         user, item, time, kind, own_id, referrer = self._values(fields)
         meaning, names = VIEW, self._names
-        # A topic that is kept for erasures may have them in our own form, whatever the mapping.
-        if self._is_for_erasures and fields.get("type") == "erase":
+        # A trusted topic may have erasures in our own form, whatever the mapping.
+        if self._is_trusted and fields.get("type") == "erase":
             return self._erasure(RESERVED["erase"], fields)
+        if self._is_for_erasures and kind != "erase":
+            raise Rejected('not an erasure: this topic takes only the type "erase"')
         if kind is not None:
             if type(kind) is not str:
                 raise Rejected(f"wrong type: {names.type} must be text")
@@ -101,7 +101,7 @@ class Mapper:
         if not self._may_erase:
             raise Rejected("untrusted erase: this topic is not in erase_from")
         user = self._user(fields)
-        user = fields.get("user", user) if user is None and self._is_for_erasures else user
+        user = fields.get("user", user) if user is None and self._is_trusted else user
         erasure = Event(meaning, read_id(user, self._names.user))
         erasure.guest = self._other_id(fields)
         with suppress(Rejected):

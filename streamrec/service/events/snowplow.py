@@ -36,9 +36,7 @@ _ECOMMERCE = "iglu:com.snowplowanalytics.snowplow.ecommerce/"
 
 def decode(record: Record) -> dict[str, Any]:
     """The columns above by their names, `unstruct_event` as its data, and for an e-commerce
-    event its `action` and `products`. JSON, as from a topic of erasures, passes as it is."""
-    if record.value.startswith(b"{"):
-        return record.fields()
+    event its `action` and `products`."""
     values = record.value.decode().split("\t")
     if len(values) != _WIDTH:
         raise ValueError(f"an enriched event has {_WIDTH} values, and this has {len(values)}")
