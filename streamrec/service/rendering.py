@@ -15,7 +15,13 @@ import orjson
 from streamrec.engine import ANSWER, Batch
 from streamrec.models.contract import Lists
 from streamrec.service.cursors import partition_of, topic_key, topic_of
-from streamrec.service.json_text import DECIMALS, write_decimal, write_integer, write_string
+from streamrec.service.json_text import (
+    DECIMALS,
+    write_byte,
+    write_decimal,
+    write_integer,
+    write_string,
+)
 from streamrec.service.pending import ALONE, INDEX, KEY, OFFSET, TIME
 from streamrec.state.arrays import Bytes, Ints
 from streamrec.state.id_table import IdTable
@@ -115,12 +121,11 @@ def _list(sheet: Sheet, at: int, lists: Lists, event: int, ids: IdTable) -> int:
     at = _phrase(sheet, at, _ITEMS)
     for item in lists.items[event, :size]:
         span = np.int64(ids.spans[item])
-        at = write_string(text, at, ids.text[span >> 16 : (span >> 16) + (span & 0xFFFF)]) + 1
-        text[at - 1] = _COMMA
+        at = write_string(text, at, ids.text[span >> 16 : (span >> 16) + (span & 0xFFFF)])
+        at = write_byte(text, at, _COMMA)
     at = _phrase(sheet, at - (size > 0), _SCORES)
     for score in lists.scores[event, :size]:
-        at = write_decimal(text, at, score) + 1
-        text[at - 1] = _COMMA
+        at = write_byte(text, write_decimal(text, at, score), _COMMA)
     return int(at - (size > 0))
 
 
@@ -140,6 +145,5 @@ def _label(sheet: Sheet, at: int, label: Ints) -> int:
 @part
 def _phrase(sheet: Sheet, at: int, which: int) -> int:
     for byte in sheet.phrases.data[sheet.phrases.bounds[which] : sheet.phrases.bounds[which + 1]]:
-        sheet.text[at] = byte
-        at += 1
+        at = write_byte(sheet.text, at, byte)
     return at
