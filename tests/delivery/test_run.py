@@ -44,6 +44,19 @@ def test_globo_through_four_partitions_with_a_restart_scores_as_evaluate_does(si
     assert fresh_hit_rate(metrics) == pytest.approx(expected["hit_rate"], abs=0.01)
 
 
+def test_pigeon_runs_with_workers_and_goes_on_from_its_checkpoint(site):
+    site.settings["model"] = "pigeon:fill=false"
+    pages = [f"https://example.org/tea/{name}" for name in ("green", "sencha", "matcha")]
+    site.send((f"reader-{n // 3}", pages[n % 3], 10**12 + 1000 * n) for n in range(90))
+    site.run("--workers", 2, "--urls")
+    site.send([("newcomer", pages[0], 10**12 + 100_000)])
+    assert site.run("--workers", 2, "--urls").await_log("started")["events"] == 90
+
+    assert audit(site) == {"events": 91, "dead_letters": 0}
+    (last,) = (one for one in site.messages("recommendations") if one["user"] == "newcomer")
+    assert last["items"][0] == pages[1]
+
+
 def test_messages_follow_their_schemas_and_served_scores_what_was_published(site):
     events = clicks(5300, users=400)
     site.send(events)
