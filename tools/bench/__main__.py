@@ -19,6 +19,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "scale": growth.scale,
     "checkpoint": growth.checkpoint,
     "endless": growth.endless,
+    "limits": growth.limits,
     "bot": growth.bot,
     "content": content.growth,
     "content-accuracy": content.accuracy,

@@ -63,6 +63,23 @@ def endless(_: Path) -> Iterator[Figure]:
     yield Figure("memory after 16M one-off events, against 8M", used[3], used[1], "MB", note)
 
 
+def limits(_: Path) -> Iterator[Figure]:
+    """A shop that outgrows the default limits. The sizes are the largest that were seen."""
+    events = shop(42_000_000, users=2_200_000, items=1_100_000).events
+    with _engine() as engine:
+        fullest = dict.fromkeys(engine.sizes(), 0) | {"events in histories": 0}
+        for piece in events.iter_slices(500_000):
+            _feed(engine, piece, ANSWER)
+            sizes = engine.sizes() | {"events in histories": engine.memory.users.entries()}
+            fullest = {name: max(size, fullest[name]) for name, size in sizes.items()}
+        note = ", ".join(f"{size / 1e6:.1f}M {name}" for name, size in fullest.items())
+        used, saved = _megabytes(engine), engine.snapshot().arrays.values()
+    copy = sum(array.nbytes for array in saved) / 1e6
+    yield Figure(
+        "memory at the default limits, against a checkpoint's copy", used, copy, "MB", note
+    )
+
+
 def bot(_: Path) -> Iterator[Figure]:
     """One user visits every item. Its cost must stop growing once its history is full."""
     with _engine() as engine:
