@@ -39,7 +39,7 @@ class Grant:
 
 
 class Membership:
-    """The grant changes inside `poll` alone, so the caller decides when that can happen."""
+    """The grant changes only inside `poll` and `leave`, so the caller decides when it can."""
 
     def __init__(self, cluster: Cluster, instance: str) -> None:
         self._cluster = cluster
@@ -59,6 +59,7 @@ class Membership:
         defaults = _DEFAULTS | ({"max.poll.interval.ms": session} if longer else {})
         self._new_consumer = partial(clients.create, Consumer, cluster, defaults, required)
         self.consumer = self._new_consumer()
+        self.poll_interval = float((defaults | cluster.kafka)["max.poll.interval.ms"]) / 1000
         self.joined, self._settled = False, 0.0
         self.grant: Grant | None = None
 
@@ -87,14 +88,20 @@ class Membership:
             self._start_over(cause)
         log.warning("the group is unsettled", cause=cause)
 
+    def leave(self) -> None:
+        """Give up our seat, which starts a rebalance."""
+        with suppress(KafkaException):
+            self.consumer.unsubscribe()
+            deadline = time.monotonic() + _LEAVE_SECONDS
+            while time.monotonic() < deadline:
+                self.consumer.poll(0.02)
+        self.joined, self.grant = False, None
+
     def close(self) -> None:
         # Closing alone would keep our seat, and its partitions unanswered, for a whole session.
+        if self.joined:
+            self.leave()
         with suppress(KafkaException):
-            if self.joined:
-                self.consumer.unsubscribe()
-                deadline = time.monotonic() + _LEAVE_SECONDS
-                while time.monotonic() < deadline:
-                    self.consumer.poll(0.02)
             self.consumer.close()
 
     def _start_over(self, cause: str) -> NoReturn:

@@ -66,6 +66,14 @@ class Inbox:
             if lane.cursor.answering is not None
         )
 
+    def unanswered(self) -> dict[Part, int]:
+        """For the others' partitions: the first offset that we have read and they not answered."""
+        return {
+            lane.cursor.part: lane.cursor.answered
+            for lane in self._lanes.values()
+            if lane.cursor.answering is None and lane.fetched > lane.cursor.answered
+        }
+
     def _restart(self, part: Part) -> None:
         feed, cursor = self._feeds[part.topic], self._cursors[part]
         feed.restart(cursor)

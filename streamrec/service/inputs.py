@@ -80,8 +80,8 @@ class Inputs:
         for topic, number in parts:
             self.sources[topic].extend(number + 1)
 
-    def watch(self) -> None:
-        """Follow the topics and the other instances' answers, without waiting for either."""
+    def watch(self) -> bool:
+        """Follow the topics and the others' answers, never waiting. Says if we heard of those."""
         self._admin.poll()
         with suppress(Unavailable):
             for source in self.sources.values():
@@ -91,6 +91,8 @@ class Inputs:
                     cursor = self.cursors[part]
                     if cursor.answering is None:
                         cursor.answered = max(cursor.answered, commit.offset)
+                return True
+        return False
 
     def _not_ours(self) -> list[Part]:
         return [part for part, cursor in self.cursors.items() if cursor.answering is None]

@@ -131,7 +131,8 @@ class Service:
             self._known.trained.prune()
         if self._checkpoints.is_due():
             self._checkpoints.save()
-        self._inputs.watch()
+        if self._inputs.watch():
+            self._outbox.mind_others(self._inbox.unanswered())
         took_over = self._outbox.follow_group(self._engine.learned)
         self._inbox.align()
         if took_over and self._shares_users():

@@ -6,6 +6,7 @@ drop the producer, make a new one, and believe the group's offsets.
 """
 
 import time
+from collections.abc import Iterable
 from concurrent.futures import Future
 
 import structlog
@@ -18,6 +19,7 @@ from streamrec.kafka.publisher import AtLeastOnce, ExactlyOnce, Publisher
 from streamrec.service.inputs import Inputs
 from streamrec.service.messages import Reject
 from streamrec.service.meter import Meter
+from streamrec.service.neglect import Neglect
 from streamrec.service.settings import Settings
 from streamrec.service.window import read_note, write_note
 
@@ -34,6 +36,7 @@ class Outbox:
         self._settings, self._inputs, self._meter = settings, inputs, meter
         self._instance, self._largest = instance, largest
         self._membership = Membership(settings, instance)
+        self._neglect = Neglect(2 * self._membership.poll_interval)
         self._publisher: Publisher | None = None
         self._claim: tuple[Grant, Future[Commits]] | None = None
         self._last_commit = 0.0
@@ -68,6 +71,14 @@ class Outbox:
             self.connect()
             self._take_over(membership.grant)
         return self.grant is not None
+
+    def mind_others(self, unanswered: dict[Part, int]) -> None:
+        """Have the partitions dealt out anew if any of the others' has long stood still."""
+        if overdue := self._neglect.overdue(unanswered if self.grant is not None else {}):
+            log.warning(
+                "nobody is answering; starting a rebalance", partitions=self._named(overdue)
+            )
+            self._membership.leave()
 
     @property
     def has_joined(self) -> bool:
@@ -132,7 +143,7 @@ class Outbox:
 
     def _release(self) -> None:
         if self.grant is not None:
-            log.info("stopped answering", partitions=self._named(self.grant))
+            log.info("stopped answering", partitions=self._named(self.grant.parts))
             self.grant = None
             self._meter.resume([])
             for cursor in self._inputs.cursors.values():
@@ -160,10 +171,8 @@ class Outbox:
         is_late = self._settings.answer_from != "earliest"
         self._is_unrecorded = is_late and not grant.parts <= commits.keys()
         self.grant = grant
-        log.info("answering", partitions=self._named(grant))
+        log.info("answering", partitions=self._named(grant.parts))
 
-    def _named(self, grant: Grant) -> list[int | str]:
+    def _named(self, parts: Iterable[Part]) -> list[int | str]:
         is_alone = len(self._settings.inputs) == 1
-        return [
-            number if is_alone else f"{topic}:{number}" for topic, number in sorted(grant.parts)
-        ]
+        return [number if is_alone else f"{topic}:{number}" for topic, number in sorted(parts)]

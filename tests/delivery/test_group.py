@@ -31,6 +31,23 @@ def test_a_fenced_instance_takes_its_seat_again(site):
     audit(site, "state")
 
 
+def test_partitions_of_a_member_that_answers_nothing_are_dealt_out_anew(site):
+    instance = site.start(kafka_session_timeout_ms=3000, kafka_max_poll_interval_ms=3000)
+    instance.await_log("answering")
+    # Like one that a restarted broker has revived, it stays until the next rebalance.
+    with closing(site.consumer(**{"partition.assignment.strategy": "range"})) as ghost:
+        revoked = []
+        ghost.subscribe([site.topic()], on_revoke=lambda *_: revoked.append(True))
+        wait_for(lambda: (ghost.poll(0), ghost.assignment())[1] and len(instance.owned) == 2)
+        held = sorted(place.partition for place in ghost.assignment())
+        site.send(clicks(500))
+        wait_for(lambda: (ghost.poll(0), revoked)[1], seconds=60)
+    site.await_answers()
+    assert set(instance.await_log("nobody is answering")["partitions"]) <= set(held)
+    instance.stop()
+    audit(site, "state")
+
+
 def test_three_instances_join_leave_and_are_killed_under_load(site):
     site.settings |= {"kafka_session_timeout_ms": 3000, "checkpoint_every": 0.5}
     site.settings["decoder"] = SETTINGS["decoder"]
