@@ -75,6 +75,27 @@ def test_taste_reaches_further_back_than_the_rows():
     assert rates[1] > 0.95
 
 
+def test_with_repeats_it_learns_that_users_return_to_their_own_favourites():
+    rng = random.Random(0)
+    favourites = [rng.sample(range(2000), 5) for _ in range(300)]
+    users = rng.choices(range(300), k=9000)
+    events = [(f"u{u}", f"i{rng.choice(favourites[u])}", at * HOUR) for at, u in enumerate(users)]
+    with engine_for("blend:sources=1,hops=0", top=5, repeats=True) as engine:
+        assert hit_rate(feed(engine, events)[1][-2000:]) > 0.97
+
+
+@pytest.mark.parametrize(("users", "each", "top"), [(600, 5, 20), (4000, 5, 200)])
+def test_where_order_says_nothing_it_keeps_near_plain_popularity(users, each, top):
+    rng, odds = np.random.default_rng(0), 1 / np.arange(10, 2010)
+    picks = [rng.choice(len(odds), each, replace=False, p=odds / odds.sum()) for _ in range(users)]
+    events = [(f"u{u}", f"i{picks[u][at]}", at * HOUR) for at in range(each) for u in range(users)]
+    rates = []
+    for model in ("blend", "popular"):
+        with engine_for(model, top=top) as engine:
+            rates.append(hit_rate(feed(engine, events)[1]))
+    assert rates[0] > 0.93 * rates[1]
+
+
 def test_a_heavy_event_outweighs_light_ones():
     events = sessions([["a", "viewed"]] * 3 + [["a", "bought"], ["a"]])
     with engine_for("blend") as engine:

@@ -58,24 +58,31 @@ class Saved:
 
         def read(source, depth, group, scale):
             for target, weights in list(self.rows[source].items())[:depth]:
-                evidence[target][group] += scale * weights / (self.of("totals", source) + 2)
+                evidence[target][group] += scale * weights / (self.of("totals", source) + 10)
 
         for back, source in enumerate(items[::-1][:8]):
             depth = 16 if back == 0 else 8 if back < 4 else 4
             read(source, depth, min(back, 2), 1 / max(1.5 * back - 0.5, 1))
-        whole = (self.of("totals", items[-1]) + 2) @ STRENGTH
+        whole = (self.of("totals", items[-1]) + 10) @ STRENGTH
         for source, weights in list(self.rows[items[-1]].items())[:4]:
             read(source, 16, 3, weights @ STRENGTH / whole)
         return evidence
 
-    def mixture(self, items, kind):
-        by_evidence, by_trend = self.arrays["mixture/weights"][kind]
+    def mixture(self, items, kind, wide=True, repeats=False):
+        """With all the leaders, and everyone's trends, if it is `wide`."""
+        by_evidence, by_trend, by_habit = self.arrays["mixture/weights"][kind]
         scores = defaultdict(float)
         for item, evidence in self.evidence(items).items():
             scores[item] += evidence.ravel() @ by_evidence
-        for item in (self.names[number] for number in self.arrays["crowd/leaders"][:63]):
+        if repeats:
+            fading = np.r_[0, np.exp(-1 / np.geomspace(0.5, 256, 15))]
+            visits = fading ** np.arange(len(items[-128:]))[:, None]
+            for item, shares in zip(items[::-1], visits / visits.sum(axis=0), strict=False):
+                scores[item] += shares @ by_habit
+        leaders = [self.names[number] for number in self.arrays["crowd/leaders"] if number]
+        for item in {*leaders, *scores} if wide else leaders[:63]:
             scores[item] += self.heat(item) / (self.arrays["crowd/totals"] + 1) @ by_trend[:8]
-        return {item: score for item, score in scores.items() if item not in items}
+        return {item: score for item, score in scores.items() if repeats or item not in items}
 
 
 def rough_log(values):
@@ -143,13 +150,14 @@ def test_heat_is_the_faded_count_of_first_picks():
     assert saved.arrays["crowd/totals"] == pytest.approx(sum(heat.values()), rel=1e-3)
 
 
-def test_without_a_shortlist_the_list_is_the_mixture():
+@pytest.mark.parametrize("repeats", [False, True])
+def test_without_a_shortlist_the_list_is_the_mixture(repeats):
     events = visits(5000, seed=4, users=400, items=300)
-    with engine_for("blend:shortlist=0,depth=8", top=30) as engine:
+    with engine_for("blend:shortlist=0,depth=8", top=30, repeats=repeats) as engine:
         feed(engine, events, LEARN)
         saved = Saved(engine)
         for items, kind, listed in asks(engine, events):
-            scores = saved.mixture(items, kind)
+            scores = saved.mixture(items, kind, repeats=repeats)
             chances = {item: score / sum(scores.values()) for item, score in scores.items()}
             close = {"rel": 1e-3, "abs": 1e-6}
             assert listed == pytest.approx({item: chances[item] for item in listed}, **close)
@@ -157,15 +165,16 @@ def test_without_a_shortlist_the_list_is_the_mixture():
             assert list(listed.values()) == pytest.approx(best, **close)
 
 
-def test_the_shortlist_is_scored_by_the_network_and_by_taste():
-    events = visits(5000, seed=5, users=400, items=300)
+@pytest.mark.parametrize(("count", "is_young"), [(5000, True), (40_000, False)])
+def test_the_shortlist_is_scored_by_the_network_and_by_taste(count, is_young):
+    events = visits(count, seed=5, users=count // 12, items=300)
     with engine_for("blend:depth=8", top=56) as engine:
         feed(engine, events, LEARN)
         saved, shortlist = Saved(engine), engine.memory.seats[0].model._reader.desk.shortlist
         weights, totals = saved.arrays["network/weights"], saved.arrays["crowd/totals"]
         assert weights[-1].any()
         for items, kind, listed in asks(engine, events):
-            scores, evidence = saved.mixture(items, kind), saved.evidence(items)
+            scores, evidence = saved.mixture(items, kind, wide=is_young), saved.evidence(items)
             taste = sum(saved.of("taste/vectors", item) for item in items[-16:])
             taste /= np.sqrt(len(items[-16:]))
             expected = []

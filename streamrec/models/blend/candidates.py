@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamrec.models.blend.arithmetic import scratch
-from streamrec.models.blend.crowd import HEATS, Crowd, shares
+from streamrec.models.blend.crowd import HEATS, LEADERS, Crowd, shares
 from streamrec.models.blend.graph import Graph, fetch_front, fetch_head, mass, strength
 from streamrec.models.blend.options import BlendOptions
 from streamrec.models.blend.vectors import LANES, Vector, filled, load4, multiply_add, store
@@ -23,11 +23,15 @@ from streamrec.state.rows import read
 # The rows of the last item, of the one before, of earlier ones, and of the last one's neighbours.
 LAST, SECOND, EARLIER, NEIGHBOURS = range(4)
 _GROUPS = 4
-# Slots for nobody and the leaders.
+# Slots for nobody and the first leaders.
 RESERVED = 64
 _HOP_DEPTH = 16
 # Related pages read for the last page, and for each before it.
 KIN_DEPTHS = (64, 16, 16)
+# Events of the trail that make habits.
+HABIT_DEPTH = 128
+# A smaller graph has so few items that their slots stay in the cache.
+_CACHED_EDGES = 2_000_000
 _ONES = np.ones(4, np.float32)
 
 
@@ -39,16 +43,16 @@ class Candidates(NamedTuple):
     slot_of: Array  # by item, in 16 bits so that more of it stays in the cache; zeros between calls
     items: Numbers  # by slot, as are the rest
     evidence: Floats
-    trends: Floats  # a leader's shares of the crowd's picks, then any item's `kinship`
+    trends: Floats  # shares of the crowd's picks, then `kinship`
+    habits: Floats
     scores: Floats
 
     @classmethod
     def of(cls, items: int, options: BlendOptions) -> Self:
         back = np.arange(options.sources)
         depths = np.ceil(options.depth * np.select([back < 1, back < 4], [2, 1], 0.5))
-        room = (
-            RESERVED + int(depths.sum()) + options.hops * _HOP_DEPTH + sum(KIN_DEPTHS) + 2 * LANES
-        )
+        from_rows = int(depths.sum()) + options.hops * _HOP_DEPTH + sum(KIN_DEPTHS)
+        room = RESERVED + from_rows + LEADERS + HABIT_DEPTH + 2 * LANES
         return cls(
             depths=depths.astype(np.uint32),
             hops=options.hops,
@@ -56,8 +60,17 @@ class Candidates(NamedTuple):
             items=np.zeros(room, np.uint32),
             evidence=scratch(room, LANES),
             trends=scratch(room, LANES),
+            habits=scratch(room, LANES),
             scores=scratch(room),
         )
+
+
+class Extent(NamedTuple):
+    """How many slots, from the first on, have anything in `evidence`, `trends` and `habits`."""
+
+    slots: int
+    trends: int
+    habits: int
 
 
 @part
@@ -65,7 +78,7 @@ def seat_leaders(candidates: Candidates, crowd: Crowd) -> None:
     for slot in range(1, RESERVED):
         item = crowd.leaders[slot - 1]
         candidates.items[slot], candidates.slot_of[item] = item, slot
-        store(candidates.trends, slot * (LANES // HEATS), shares(crowd, item) * (item != NOBODY))
+        _give_shares(candidates, slot, crowd)
 
 
 @part
@@ -125,7 +138,7 @@ def _add_row(
     targets, edges = read(graph.rows, source)
     for at in range(0, min(len(targets), depth), 4):
         prefetch(edges, 4 * at)
-    for item in targets[:depth]:
+    for item in targets[: depth * (graph.rows.end[0] > _CACHED_EDGES)]:
         prefetch(slot_of, item // 2)
     # Whether an item is new cannot be predicted, so nothing here branches on it.
     for at in range(min(len(targets), depth)):
@@ -149,6 +162,25 @@ def admit(candidates: Candidates, count: int, item: int) -> int:
 
 
 @part
+def widen(candidates: Candidates, extent: Extent, crowd: Crowd) -> Extent:
+    """Add all the leaders, and give every candidate its shares. It doubles the cost of a list."""
+    count = extent.slots
+    for item in crowd.leaders[RESERVED - 1 :]:
+        count = admit(candidates, count, item) if item != NOBODY else count
+    for slot in range(RESERVED, count):
+        _give_shares(candidates, slot, crowd)
+    return Extent(count, count, extent.habits)
+
+
+@part
+def _give_shares(candidates: Candidates, slot: int, crowd: Crowd) -> None:
+    item = candidates.items[slot]
+    store(
+        candidates.trends, slot * (LANES // HEATS), shares(crowd, item) * (crowd.picked[item] > 0)
+    )
+
+
+@part
 def disqualify(candidates: Candidates, count: int, trail: Numbers, rules: Rules) -> None:
     """Zero the scores of what may not be listed."""
     scores = candidates.scores
@@ -161,9 +193,13 @@ def disqualify(candidates: Candidates, count: int, trail: Numbers, rules: Rules)
 
 
 @part
-def dismiss(candidates: Candidates, count: int) -> None:
+def dismiss(candidates: Candidates, extent: Extent) -> None:
     """Make ready for the next ask."""
-    for item in candidates.items[RESERVED:count]:
+    for item in candidates.items[RESERVED : extent.slots]:
         candidates.slot_of[item] = 0
-    for slot in range(count):
+    for slot in range(extent.slots):
         store(candidates.evidence, slot, filled(0.0))
+    for slot in range(RESERVED, extent.trends):
+        store(candidates.trends, slot, filled(0.0))
+    for slot in range(extent.habits):
+        store(candidates.habits, slot, filled(0.0))

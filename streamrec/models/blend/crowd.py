@@ -22,9 +22,9 @@ HEATS = len(_HORIZONS)
 _RATES = (-1 / _HORIZONS).astype(np.float32)
 _COUNTED = np.array([[1, 1, 1, 1, 1, 0, 0, 0], [1, 1, 1, 1, 1, 1, 1, 1]], np.float32)
 # How much each horizon's share counts towards being a leader, and towards being common.
-_LEADING = np.array([0.2, 1, 1, 1, 0, 0.2, 1, 0], np.float32)
+_LEADING = np.array([0.2, 1, 1, 1, 1, 0.2, 1, 0], np.float32)
 _COMMON = np.array([0, 0, 0.5, 0.5, 0, 0, 0, 0], np.float32)
-LEADERS = 128
+LEADERS = 256
 # An item that was not picked lately is taken to have this count.
 _COLD = 0.3
 _LOG_COLD = float(np.log(_COLD))

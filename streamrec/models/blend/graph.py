@@ -44,7 +44,7 @@ _PATIENCE = 0.05
 # A weight that has faded below this is zero, long before it would be denormal.
 _TRACE = 1e-6
 # Added to a row's totals, so that a young row claims little.
-_DOUBT = 2.0
+_DOUBT = 10.0
 _BLANK = np.zeros(1, EDGE)
 
 

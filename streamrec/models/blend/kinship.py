@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from streamrec.models.blend.candidates import KIN_DEPTHS, Candidates, admit
+from streamrec.models.blend.candidates import KIN_DEPTHS, RESERVED, Candidates, admit
 from streamrec.models.blend.crowd import HEATS, Crowd, commonness
 from streamrec.models.blend.graph import NEXT, Graph
 from streamrec.models.blend.vectors import load8, store
@@ -72,8 +72,9 @@ def gather_kin(
 
 
 @part
-def dismiss_kin(candidates: Candidates, count: int) -> None:
-    for slot in range(count):
+def dismiss_kin(candidates: Candidates) -> None:
+    """The leaders keep their slots, and the crowd's half of them."""
+    for slot in range(RESERVED):
         _clear(candidates, slot)
 
 

@@ -66,9 +66,7 @@ def study(
         return
     notes.heads[event]["kind"] = verdict.kind
     shares = notes.shares[event]
-    mixture.apportion(
-        known.mixture, verdict.kind, candidates, verdict.slots, verdict.sided, slot, shares
-    )
+    mixture.apportion(known.mixture, verdict.kind, candidates, verdict.extent, slot, shares)
 
     picked = find(short.items[:size], item)
     if picked < 0:

@@ -1,7 +1,7 @@
 """The first ranking: a weighted sum of each candidate's probabilities.
 
-Each lane of evidence, each horizon of the crowd and each view of related pages is an *expert*, and
-each kind of situation has its own weights for them. A weight grows while its expert's share of the
+Each lane of evidence, horizon of the crowd, view of related pages and pace of habit is an *expert*.
+Each kind of situation has its own weights for them. A weight grows while its expert's share of the
 items that came is larger than its share of all that could have been listed. That is expectation-
 maximisation, on the likelihood among the items which the user has not seen.
 """
@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamrec.models.blend.arithmetic import blocks, dots
-from streamrec.models.blend.candidates import Candidates
+from streamrec.models.blend.candidates import Candidates, Extent
 from streamrec.models.blend.situation import KINDS
 from streamrec.models.blend.vectors import (
     LANES,
@@ -27,14 +27,18 @@ from streamrec.state.arrays import Floats, Ints
 from streamrec.state.jit import part
 from streamrec.state.section import Section
 
-# Weights are two vectors: for the evidence, and for the trends. Shares are two such pairs.
-_EVIDENCE, _TRENDS = range(2)
-_EARNED, _EXPECTED = 0, 2
-SHARES = 4
+# Weights are a vector for each panel of experts. Shares are two such sets.
+_PANELS = 3
+_EVIDENCE, _TRENDS, _HABITS = range(_PANELS)
+_EARNED, _EXPECTED, SHARES = 0, _PANELS, 2 * _PANELS
 # Weights move once a kind has this many new lessons, and remember about this many.
 _QUORUM, _MEMORY = 8, 1000
-# The first weights count for this many lessons.
-_PRIOR = 30
+# The first weights count for this many lessons, and fade twice as fast as in a plain mean.
+_PRIOR, _HASTE = 30, 2
+# A small stream has few lessons of each kind. So a kind also learns from the others', by half
+# once it has had this many of its own.
+_SHARING, _NOVICE = 3, 100
+_NEGLIGIBLE, _FASTEST = 1e-4, 0.9
 # No expert falls so low that it could not come back, or leaps on one lucky lesson.
 _FLOOR, _LEAP, _DAMPING = 1e-3, 10.0, 0.01
 
@@ -50,7 +54,7 @@ class Mixture(NamedTuple):
     @classmethod
     def declare(cls, section: Section) -> Self:
         return cls(
-            weights=section.fixed("mixture/weights", np.float32, KINDS, 2, LANES),
+            weights=section.fixed("mixture/weights", np.float32, KINDS, _PANELS, LANES),
             shares=section.fixed("mixture/shares", np.float32, KINDS, SHARES, LANES),
             pending=section.fixed("mixture/pending", np.int64, KINDS),
             lessons=section.fixed("mixture/lessons", np.int64, KINDS),
@@ -59,43 +63,36 @@ class Mixture(NamedTuple):
     def start(self) -> None:
         by_group, by_weight = [1, 0.5, 1, 0.5], [0.1, 0.1, 0.05, 0.02]
         self.weights[:, _EVIDENCE] = np.outer(by_group, by_weight).ravel()
-        self.weights[:, _TRENDS] = 0.02
+        self.weights[:, _TRENDS] = 0.05
+        self.weights[:, _HABITS] = 0.02
 
 
 @part
-def score(mixture: Mixture, kind: int, candidates: Candidates, count: int, sided: int) -> None:
-    """Only the first `sided` slots have anything in `trends`."""
+def score(mixture: Mixture, kind: int, candidates: Candidates, extent: Extent) -> None:
     scores = candidates.scores
-    weights = load(mixture.weights, 2 * kind + _EVIDENCE)
-    for block in range(blocks(count)):
-        store(scores, block, dots(candidates.evidence, block, weights))
-    weights = load(mixture.weights, 2 * kind + _TRENDS)
-    for block in range(blocks(sided)):
-        store(scores, block, load(scores, block) + dots(candidates.trends, block, weights))
+    for block in range(blocks(extent.slots)):
+        store(scores, block, filled(0.0))
+    for panel, (rows, size) in enumerate(_panels(candidates, extent)):
+        weights = load(mixture.weights, _PANELS * kind + panel)
+        for block in range(blocks(size)):
+            store(scores, block, load(scores, block) + dots(rows, block, weights))
 
 
 @part
 def apportion(
-    mixture: Mixture,
-    kind: int,
-    candidates: Candidates,
-    count: int,
-    sided: int,
-    picked: int,
-    shares: Floats,
+    mixture: Mixture, kind: int, candidates: Candidates, extent: Extent, picked: int, shares: Floats
 ) -> None:
     """Write each expert's share of the `picked` slot's score, and of all scores."""
     whole = np.float32(0)
-    for half, (rows, size) in enumerate(((candidates.evidence, count), (candidates.trends, sided))):
-        weights, offered = load(mixture.weights, 2 * kind + half), filled(0.0)
+    for panel, (rows, size) in enumerate(_panels(candidates, extent)):
+        weights, offered = load(mixture.weights, _PANELS * kind + panel), filled(0.0)
         for slot in range(size):
             offered = offered + if_positive(filled(candidates.scores[slot]), load(rows, slot), 0.0)
-        earned = load(rows, picked) if picked < size else filled(0.0)
-        store(shares, _EARNED + half, earned * weights / candidates.scores[picked])
-        store(shares, _EXPECTED + half, offered * weights)
+        store(shares, _EARNED + panel, load(rows, picked) * weights / candidates.scores[picked])
+        store(shares, _EXPECTED + panel, offered * weights)
         whole += total(offered * weights)
-    for half in range(2):
-        store(shares, _EXPECTED + half, load(shares, _EXPECTED + half) / whole)
+    for panel in range(_PANELS):
+        store(shares, _EXPECTED + panel, load(shares, _EXPECTED + panel) / whole)
 
 
 @part
@@ -110,17 +107,36 @@ def collect(mixture: Mixture, kind: int, shares: Floats) -> None:
 def reweigh(mixture: Mixture) -> None:
     """Apply what was collected, for each kind that has enough."""
     for kind in range(KINDS):
-        pending, weights, sums = mixture.pending[kind], mixture.weights[kind], mixture.shares[kind]
+        pending, sums = mixture.pending[kind], mixture.shares[kind]
         if pending < _QUORUM:
             continue
         mixture.lessons[kind] += pending
         mixture.pending[kind] = 0
-        pace = min(pending / min(mixture.lessons[kind] + _PRIOR, _MEMORY), 1.0)
-        for half in range(2):
-            earned, expected = load(sums, _EARNED + half), load(sums, _EXPECTED + half)
-            surprise = smaller((earned - expected) / (expected + _DAMPING), _LEAP)
-            store(weights, half, load(weights, half) * (surprise * pace + 1.0))
-        whole = total(load(weights, _EVIDENCE) + load(weights, _TRENDS))
-        for half in range(2):
-            store(weights, half, larger(load(weights, half) / whole, _FLOOR))
+        own = pending / min((mixture.lessons[kind] + _PRIOR) / _HASTE, _MEMORY)
+        shared = _SHARING * pending / (mixture.lessons.sum() + _PRIOR)
+        for other in range(KINDS):
+            pace = own if other == kind else shared * _NOVICE / (_NOVICE + mixture.lessons[other])
+            if pace > _NEGLIGIBLE:
+                _move(mixture.weights[other], sums, min(pace, _FASTEST))
         sums[:] = 0
+
+
+@part
+def _move(weights: Floats, sums: Floats, pace: float) -> None:
+    whole = np.float32(0)
+    for panel in range(_PANELS):
+        earned, expected = load(sums, _EARNED + panel), load(sums, _EXPECTED + panel)
+        surprise = smaller((earned - expected) / (expected + _DAMPING), _LEAP)
+        store(weights, panel, load(weights, panel) * (surprise * pace + 1.0))
+        whole += total(load(weights, panel))
+    for panel in range(_PANELS):
+        store(weights, panel, larger(load(weights, panel) / whole, _FLOOR))
+
+
+@part
+def _panels(candidates: Candidates, extent: Extent) -> tuple[tuple[Floats, int], ...]:
+    return (
+        (candidates.evidence, extent.slots),
+        (candidates.trends, extent.trends),
+        (candidates.habits, extent.habits),
+    )

@@ -38,7 +38,7 @@ ROWS = _OUTPUT + 1
 _LEAK = 0.05
 _SPREAD = 0.25
 # A step waits for this many lessons.
-_QUORUM = 16
+_QUORUM = 4
 # The rate falls with the root of the steps taken, to a floor that keeps up with drift.
 _FIRST_RATE, _SETTLING, _LAST_RATE = 0.02, 100, 0.002
 _MOMENTUM, _STEADINESS, _EPSILON, _DECAY = 0.9, 0.99, 1e-5, 0.002

@@ -6,9 +6,17 @@ import numpy as np
 
 from streamrec.models.blend import mixture, shortlist, situation
 from streamrec.models.blend.arithmetic import blocks
-from streamrec.models.blend.candidates import RESERVED, Candidates, disqualify, gather
+from streamrec.models.blend.candidates import (
+    RESERVED,
+    Candidates,
+    Extent,
+    disqualify,
+    gather,
+    widen,
+)
 from streamrec.models.blend.crowd import Crowd
 from streamrec.models.blend.graph import Graph
+from streamrec.models.blend.habits import gather_habits
 from streamrec.models.blend.kinship import gather_kin
 from streamrec.models.blend.mixture import Mixture
 from streamrec.models.blend.network import Network
@@ -20,6 +28,9 @@ from streamrec.models.contract import Rules
 from streamrec.models.pages import Related
 from streamrec.state.arrays import Floats, Mask, Numbers
 from streamrec.state.jit import part
+
+# Candidates are widened for this many picks, while rows say little and speed does not matter.
+_INFANCY = 20_000
 
 
 class Setup(NamedTuple):
@@ -59,9 +70,8 @@ class Verdict(NamedTuple):
     """What `weigh` left on the desk."""
 
     kind: int  # of situation
-    slots: int  # in use
+    extent: Extent
     size: int  # of the shortlist
-    sided: int  # slots with evidence beside the graph's
 
 
 @part
@@ -88,13 +98,19 @@ def weigh(
     for item in liked:
         fetch_taste(known.tastes.vectors, item)
     count = gather(candidates, known.graph, trail)
-    sided = RESERVED
+    trends, habits = RESERVED, 0
     if known.related.pages[0]:
-        count = sided = gather_kin(
+        count = trends = gather_kin(
             candidates, count, known.related, known.graph, known.crowd, trail
         )
-    mixture.score(known.mixture, kind, candidates, count, sided)
-    disqualify(candidates, count, trail, rules)
+    if rules.repeats:
+        count = habits = gather_habits(candidates, count, trail)
+    extent = Extent(count, trends, habits)
+    if known.crowd.clock[0] < _INFANCY:
+        extent = widen(candidates, extent, known.crowd)
+    mixture.score(known.mixture, kind, candidates, extent)
+    disqualify(candidates, extent.slots, trail, rules)
+    count = extent.slots
 
     # Any size near the most will do, and is found sooner.
     mask = make_keys(candidates.scores, count, desk.keys)
@@ -108,28 +124,42 @@ def weigh(
         shortlist.describe_last(short, candidates, known.graph, known.crowd, trail[-1], whole)
         shortlist.describe_each(short, size, candidates, known.crowd, known.tastes.vectors, whole)
         shortlist.judge(short, size, known.network, taste_of(known.tastes, liked))
-    return Verdict(kind, count, size, sided)
+    return Verdict(kind, extent, size)
 
 
 @part
-def write_list(desk: Desk, verdict: Verdict, items: Numbers, scores: Floats) -> int:
-    """Write the shortlist in order, then the other candidates. Returns how many fit."""
-    short, candidates, keys = desk.shortlist, desk.candidates, desk.keys
+def write_shortlist(desk: Desk, verdict: Verdict, items: Numbers, scores: Floats) -> int:
+    """Write it in order. Returns how many fit."""
+    short, keys = desk.shortlist, desk.keys
     order(keys, verdict.size, make_keys(short.chances, verdict.size, keys), desk.places)
     size = min(verdict.size, len(items))
     for rank, place in enumerate(desk.places[:size]):
         # Keys are coarser than scores, so near-equal scores may have changed places.
-        items[rank], scores[rank] = short.items[place], keys[place]
-    room = len(items) - size
-    if room == 0:
-        return size
+        items[rank], scores[rank] = short.items[place], min(keys[place], 1)
+    return size
 
-    mask = make_keys(candidates.scores, verdict.slots, keys)
-    for slot in short.slots[:size]:
+
+@part
+def reconsider(
+    known: Knowledge, desk: Desk, verdict: Verdict, trail: Numbers, rules: Rules
+) -> Verdict:
+    """For a list that goes past the shortlist, where the crowd knows more than weak edges do."""
+    extent = widen(desk.candidates, verdict.extent, known.crowd)
+    mixture.score(known.mixture, verdict.kind, desk.candidates, extent)
+    disqualify(desk.candidates, extent.slots, trail, rules)
+    return Verdict(verdict.kind, extent, verdict.size)
+
+
+@part
+def write_rest(desk: Desk, verdict: Verdict, items: Numbers, scores: Floats) -> int:
+    """Write the other candidates after the whole shortlist. Returns the size of the list."""
+    candidates, keys, count, size = desk.candidates, desk.keys, verdict.extent.slots, verdict.size
+    mask, room = make_keys(candidates.scores, count, keys), len(items) - size
+    for slot in desk.shortlist.slots[:size]:
         keys[slot] = 0
-    more = keep_above(keys, verdict.slots, bar_for(keys, verdict.slots, room, room), desk.kept)
+    more = keep_above(keys, count, bar_for(keys, count, room, room), desk.kept)
     order(desk.kept, more, mask, desk.places)
-    ceiling, whole = scores[size - 1] if size else 1, _sum(candidates.scores, verdict.slots)
+    ceiling, whole = scores[size - 1] if size else 1, _sum(candidates.scores, count)
     for rank, slot in enumerate(desk.places[:more], size):
         items[rank], scores[rank] = candidates.items[slot], ceiling * min(keys[slot] / whole, 1)
     return size + more

@@ -13,8 +13,10 @@ from streamrec.models.blend.ranking import (
     Knowledge,
     Setup,
     first_liked,
+    reconsider,
     weigh,
-    write_list,
+    write_rest,
+    write_shortlist,
 )
 from streamrec.models.blend.situation import SESSION_GAP
 from streamrec.models.contract import Asks, Events, Lists, Rules, trail_of
@@ -77,13 +79,16 @@ def answer(
         size = 0
         if len(trail):
             verdict = weigh(setup, known, desk, trail, gaps, 0 if pretends else idle, rules)
-            size = write_list(desk, verdict, lists.items[ask], lists.scores[ask])
+            size = write_shortlist(desk, verdict, lists.items[ask], lists.scores[ask])
             if len(picks):
                 liked = trail[first_liked(setup, trail) :]
                 study(known, desk, verdict, liked, picks[ask], notes, ask)
-            dismiss(desk.candidates, verdict.slots)
+            if size < lists.items.shape[1]:
+                verdict = reconsider(known, desk, verdict, trail, rules)
+                size = write_rest(desk, verdict, lists.items[ask], lists.scores[ask])
+            dismiss(desk.candidates, verdict.extent)
             if known.related.pages[0]:
-                dismiss_kin(desk.candidates, verdict.slots)
+                dismiss_kin(desk.candidates)
         if not pretends:
             lists.size[ask] = size
             crowd, taken = known.crowd, desk.taken
