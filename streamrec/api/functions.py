@@ -28,12 +28,14 @@ def evaluate(
     batch: int | None = None,
     seed: int = 0,
     urls: UrlSettings = False,
+    repeats: bool = False,
     catalog: Entries | None = None,
 ) -> Comparison:
     """What `streamrec evaluate` does. The result prints as its table."""
     flags = {"protocol": protocol, "start": start, "sample": sample, "served": served}
     method = Method.parse(flags | {"horizon": horizon}, "")
-    plan = plan_of(models, top=top, seed=seed, batch=method.batch(batch), urls=urls)
+    batch = method.batch(batch)
+    plan = plan_of(models, top=top, seed=seed, batch=batch, urls=urls, repeats=repeats)
     entries = None if catalog is None else catalog_of(catalog, plan.urls)
     return compare(dataset_of(data, columns, plan.urls), plan, method, catalog=entries)
 

@@ -46,6 +46,8 @@ def dataset_of(data: Data, columns: Columns | None, urls: UrlOptions) -> Dataset
         return read_events([Path(path) for path in data], columns=columns or Columns(), urls=urls)
 
     frame = _frame(data)
+    if frame.is_empty():
+        raise InputError("there are no rows in the data")
     if columns is None:
         columns = Columns(time="none") if frame.width == len(("user", "item")) else Columns()
     # By way of a file, so that columns, times and bad rows are treated as in any other.

@@ -33,11 +33,14 @@ class Recommender:
         batch: int = 256,
         seed: int = 0,
         urls: UrlSettings = False,
+        repeats: bool = False,
         _resumed: Checkpoint | None = None,
     ) -> None:
         # A model that was allowed more than the usual limits must not be cut down by loading it.
         limits = _resumed.facts["room"] if _resumed else {}
-        plan = plan_of(model, top=top, batch=batch, seed=seed, limits=limits, urls=urls)
+        plan = plan_of(
+            model, top=top, batch=batch, seed=seed, limits=limits, urls=urls, repeats=repeats
+        )
         self._urls = Urls(plan.urls)
         self.last_read = ""
         """What the latest `learn` took, and what it left out."""
@@ -102,12 +105,16 @@ class Recommender:
             return state.save(self._engine.snapshot())
 
     @classmethod
-    def load(cls, path: str | Path, *, batch: int = 256, seed: int = 0) -> Self:
+    def load(
+        cls, path: str | Path, *, batch: int = 256, seed: int = 0, repeats: bool = False
+    ) -> Self:
         """The first model in a checkpoint, or in the newest one of a state directory."""
         stored = _open(Path(path))
         label, top = stored.facts["models"][0]["label"], stored.facts["top"]
         urls = stored.facts.get("urls", False)
-        return cls(label, top=top, batch=batch, seed=seed, urls=urls, _resumed=stored)
+        return cls(
+            label, top=top, batch=batch, seed=seed, urls=urls, repeats=repeats, _resumed=stored
+        )
 
     @property
     def facts(self) -> dict[str, Any]:

@@ -64,8 +64,8 @@ def evaluate(
     """Compare models on a dataset, with the service's engine and no Kafka.
 
     For each event it makes a list, checks it for the item that came, and then learns. An event
-    is scored if its user is known and its item is new to them. --batch 1 learns after every event.
-    Repeat --model to test others against the first.
+    is scored if its user is known and, without --repeats, its item is new to them. --batch 1
+    learns after every event. Repeat --model to test others against the first.
     """
     if start is not None and not 0 <= start < 1:
         raise click.BadParameter("it must be at least 0 and below 1", param_hint="--start")

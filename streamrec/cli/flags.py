@@ -15,7 +15,7 @@ from streamrec.urls import UrlOptions
 Command = Callable[..., Any]
 
 KAFKA = ("bootstrap", "prefix")
-ENGINE = ("model", "top", "seed", "workers", "batch", "urls")
+ENGINE = ("model", "top", "seed", "workers", "batch", "urls", "repeats")
 MODELS_NOTE = f"Models: {', '.join(MODELS)}. `streamrec models` lists their options."
 
 _METAVARS = {
@@ -63,6 +63,8 @@ def _flag(name: str) -> Callable[[Command], Command]:
         meaning = UrlOptions.model_fields["enabled"].description
         return click.option("--urls/--no-urls", default=None, help=meaning)
     field = Settings.model_fields[name]
+    if field.annotation is bool:
+        return click.option(f"--{name}/--no-{name}", default=None, help=field.description)
     default = field.default[0] if name == "model" else field.default
     return click.option(
         f"--{name.replace('_', '-')}",

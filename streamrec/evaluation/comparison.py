@@ -48,6 +48,7 @@ class Comparison:
                 **self.method.starting_at(self.method.scored_from).model_dump(),
                 "top": self.plan.top,
                 "batch": self.plan.batch,
+                "repeats": self.plan.repeats,
                 "workers": self.workers,
                 "window": WINDOW,
                 "limits": self.plan.limits.model_dump(),

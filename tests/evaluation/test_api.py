@@ -61,6 +61,18 @@ def test_data_may_come_in_many_forms(events, file):
     assert lists == [lists[0]] * len(forms)
 
 
+def test_repeats_are_listed_scored_and_recorded_only_when_asked_for(command, file):
+    rows = [("ann", "tea"), ("ann", "milk"), ("ann", "tea")]
+    assert streamrec.Recommender().learn(rows).recommend("ann") == []
+    assert len(streamrec.Recommender(repeats=True).learn(rows).recommend("ann")) == 2
+    usual, asked = (streamrec.evaluate(file, repeats=one).summary for one in (False, True))
+    assert (usual["options"]["repeats"], asked["options"]["repeats"]) == (False, True)
+    (flagged,) = json.loads(command("evaluate", file, "--repeats", "--json"))["results"]
+    assert (
+        flagged["evaluated"] == asked["results"][0]["evaluated"] > usual["results"][0]["evaluated"]
+    )
+
+
 def test_an_integer_id_is_its_digits():
     model = streamrec.Recommender("markov:fill=false").learn([(1, 7), (1, 8), (2, 7)])
     assert model.recommend(2) == model.recommend("2") == model.recommend(items=[7]) == [("8", 1)]
