@@ -24,7 +24,7 @@ class Stream(NamedTuple):
 
 STREAMS = {
     "ml-1m-5star": Stream("ML-1M", 0.3, 0.4),
-    "globo": Stream("Globo", 0.15, 0.03),
+    "globo": Stream("Globo", 0.3, 0.015),
     "wikispeedia": Stream("Wikispeedia", 0.3, 0.15),
     "online-retail": Stream("Online Retail", 0.3, 0.15),
 }
