@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
@@ -69,11 +70,17 @@ def alpenglow(_: Path) -> Iterator[Figure]:
 
 
 def workers(_: Path) -> Iterator[Figure]:
-    """Two workers against one."""
+    """Two workers against one, and what the machine's second core is worth just then."""
     run = partial(evaluate, need(GLOBO), "--workers")
-    yield speeds(
-        "evaluate on Globo, two workers against one", *in_turns(partial(run, 2), partial(run, 1))
-    )
+
+    def side_by_side() -> dict[str, float]:
+        with ThreadPoolExecutor() as pool:
+            both = list(pool.map(run, (1, 1)))
+        return {name: sum(one[name] for one in both) for name in ("events_per_second", "peak_mb")}
+
+    two, one, apart = in_turns(partial(run, 2), partial(run, 1), side_by_side)
+    yield speeds("evaluate on Globo, two workers against one", two, one)
+    yield speeds("two separate runs at once, against one", apart, one)
 
 
 def start(directory: Path) -> Iterator[Figure]:

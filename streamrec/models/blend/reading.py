@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.models.blend.candidates import dismiss, expect, foresee, seat_leaders, unseat_leaders
-from streamrec.models.blend.crowd import commonness
+from streamrec.models.blend.crowd import commonness, fetch_heat
 from streamrec.models.blend.kinship import dismiss_kin
 from streamrec.models.blend.lessons import UNSTUDIED, Notes, study
 from streamrec.models.blend.ranking import (
@@ -48,6 +48,8 @@ def take_notes(
     """Note what every event teaches, and put those to be studied in `chosen`. Returns how many."""
     crowd, count = reader.known.crowd, 0
     share = max(reader.setup.study, _YOUTH / (crowd.clock[0] + 1))
+    for event in which:
+        fetch_heat(crowd, events.item[event])
     for event in which:
         item, note = events.item[event], reader.notes.heads[event]
         listable = rules.repeats or not events.repeat[event]
