@@ -163,7 +163,7 @@ def admit(candidates: Candidates, count: int, item: int) -> int:
 
 @part
 def widen(candidates: Candidates, extent: Extent, crowd: Crowd) -> Extent:
-    """Add all the leaders, and give every candidate its shares. It doubles the cost of a list."""
+    """Add all the leaders, and give every candidate its shares, at a look-up for each."""
     count = extent.slots
     for item in crowd.leaders[RESERVED - 1 :]:
         count = admit(candidates, count, item) if item != NOBODY else count
