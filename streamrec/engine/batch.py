@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamrec.models.contract import RankedLists
-from streamrec.state.arrays import F32, I64, U32, Bytes
+from streamrec.state.arrays import F32, I64, U32, U64, Bytes
 from streamrec.state.vocabulary import StringColumn, Vocabulary
 
 # What to do with an event, as bits.
@@ -18,6 +18,8 @@ IMPRESSION = 16  # count an impression of its item; goes with no other
 HISTORY_ONLY = 32  # add it to the history alone, since the models have it already
 
 UNSCORED = -1
+# The most context values that one event or request may have.
+MAX_CONTEXT = 8
 
 
 class Batch(NamedTuple):
@@ -31,14 +33,17 @@ class Batch(NamedTuple):
     kinds: U32  # the event's type; 0 is a view
     weights: F32
     flags: Bytes
+    orders: U64  # a hash of the order that it belongs to; 0 for none
+    context: U64  # a row of at most MAX_CONTEXT `context_key`s, in which 0 is none
 
     @classmethod
     def of_views(cls, users: StringColumn, items: StringColumn, times: I64, flags: Bytes) -> Self:
-        """A batch of plain views: weight 1, no referrers and no logins."""
+        """A batch of plain views: weight 1, and no referrers, logins, orders or context."""
         size = len(times)
         no_ids = StringColumn(np.zeros(0, np.uint8), np.zeros(size + 1, np.int64))
         kinds, weights = np.zeros(size, np.uint32), np.ones(size, np.float32)
-        return cls(users, items, no_ids, no_ids, times, kinds, weights, flags)
+        orders, context = np.zeros(size, np.uint64), np.zeros((size, 0), np.uint64)
+        return cls(users, items, no_ids, no_ids, times, kinds, weights, flags, orders, context)
 
     def slice(self, start: int, stop: int) -> "Batch":
         return Batch(
@@ -50,6 +55,8 @@ class Batch(NamedTuple):
             self.kinds[start:stop],
             self.weights[start:stop],
             self.flags[start:stop],
+            self.orders[start:stop],
+            self.context[start:stop],
         )
 
 
