@@ -14,6 +14,7 @@ from streamrec.catalog.file import attributes_of
 from streamrec.config.settings import Settings
 from streamrec.datasets import Columns, Dataset, read_events
 from streamrec.datasets.catalog import read_catalog
+from streamrec.datasets.dataset import CONTEXT
 from streamrec.engine import EngineConfig, ItemAttributes
 from streamrec.errors import InputError
 from streamrec.urls import UrlOptions
@@ -38,7 +39,8 @@ def dataset_of(data: Data, columns: Columns | None, urls: UrlOptions) -> Dataset
         if not urls.enabled:
             return data
         # It may have been read without the option, and cleaning twice changes nothing.
-        data, columns = data.events, Columns(time_format="ms")
+        context = [name for name in data.events.columns if name.startswith(CONTEXT)]
+        data, columns = data.events, Columns(time_format="ms", context=context)
     if isinstance(data, str | os.PathLike):
         data = [data]
     if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):

@@ -29,6 +29,16 @@ _COLUMN_FLAGS: dict[str, dict[str, Any]] = {
         "metavar": "COLUMN",
         "help": "The column of items that events came from; 'none' ignores it.",
     },
+    "--order": {
+        "metavar": "COLUMN",
+        "help": "The column that the events of one basket share; 'none' ignores it.",
+    },
+    "--value": {"metavar": "COLUMN", "help": "The column of events' worth; 'none' ignores it."},
+    "--context": {
+        "metavar": "[NAME=]COLUMN",
+        "multiple": True,
+        "help": "A column with few levels, such as a region or a device. May be repeated.",
+    },
     "--rating": {"metavar": "COLUMN", "help": "The column that --min-rating looks at."},
     "--min-rating": {"type": float, "metavar": "X", "help": "Keep the rows rated X or more."},
     "--time-format": {

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from streamrec.datasets.table import GUEST, ROW_NUMBER, Rows, counted
+from streamrec.datasets.table import GUEST, ROW_NUMBER, Rows, counted, named
 from streamrec.errors import InputError
 from streamrec.ids import MAX_ID_BYTES
 from streamrec.preprocessing.placeholders import PLACEHOLDER_ITEMS, PLACEHOLDER_USERS
@@ -61,9 +61,12 @@ def _advice(role: str) -> str:
     return f"Mend the row, name another column with --{role}{fallback}"
 
 
-def convert_referrers(rows: Rows) -> None:
-    """Make the column text. A bad referrer never rejects its row."""
-    rows.frame = rows.frame.with_columns(as_id(pl.col("referrer"), rows.frame.schema["referrer"]))
+def convert_optional(rows: Rows, role: str) -> None:
+    """Make the column text, or a number for `value`. A bad cell never rejects its row."""
+    cells = as_id(named(role), rows.frame.schema[role]).replace("", None)
+    if role == "value":
+        cells = pl.col(role).cast(pl.Float64, strict=False).fill_nan(None)
+    rows.frame = rows.frame.with_columns(cells.alias(role))
 
 
 def reject_totals(rows: Rows) -> None:

@@ -9,6 +9,8 @@ import polars as pl
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 NONE = "none"
+CONTEXT = "context."
+"""What the name of each context column of a dataset begins with."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,12 @@ class Columns:
     """Leave out and count the rows that cannot be read, instead of stopping at the first."""
     referrer: str | None = None
     """The item that an event came from. `none` ignores a column that would be recognised."""
+    order: str | None = None
+    """What the events of one basket share. `none` ignores a column that would be recognised."""
+    value: str | None = None
+    """What an event is worth. `none` ignores a column that would be recognised."""
+    context: Sequence[str] = ()
+    """Columns with few levels, such as a region. `NAME=COLUMN` gives one another name."""
 
     @property
     def users(self) -> list[str]:
@@ -57,7 +65,10 @@ class Dataset:
     """Events in time order."""
 
     events: pl.DataFrame
-    """`user` and `item` (text), `timestamp` (epoch milliseconds), perhaps `type` and `referrer`."""
+    """`user` and `item` (text) and `timestamp` (epoch milliseconds).
+
+    It may also have `type`, `referrer`, `order` and `context.NAME` (text) and `value` (a float).
+    """
     description: str
     """One line that says what was taken."""
     excluded_types: Sequence[TypeCount] = ()

@@ -25,6 +25,8 @@ _PATTERNS = {
     ],
     # Not `referrer_id`, which is as often the user who brought this one.
     "referrer": [r"(http_|page_|document_)?referr?er(_?url)?"],
+    "order": [r"order_?id", r"(transaction|invoice|basket|receipt)_?(id|no|number)|invoice|order"],
+    "value": [r"value", r"revenue|item_revenue|line_total"],
     "rating": [r"rating|stars", r"\w+_rating|score|overall"],
 }
 # Ids that stand in where a row has no user, from the longest lived to the shortest.

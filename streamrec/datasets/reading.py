@@ -8,7 +8,7 @@ import polars as pl
 
 from streamrec.datasets import cells, pages, users
 from streamrec.datasets.access_log import is_access_log, read_access_log
-from streamrec.datasets.dataset import Columns, Dataset
+from streamrec.datasets.dataset import CONTEXT, Columns, Dataset
 from streamrec.datasets.delimited import read_delimited
 from streamrec.datasets.json_lines import is_json, read_json_lines
 from streamrec.datasets.parquet import is_parquet, read_parquet
@@ -20,7 +20,7 @@ from streamrec.errors import InputError
 from streamrec.preprocessing.shares import ADVICE
 from streamrec.urls import UrlOptions, Urls
 
-_EVENT_COLUMNS = ("user", "item", "timestamp", "type", "referrer", GUEST)
+_EVENT_COLUMNS = ("user", "item", "timestamp", "type", "referrer", "order", "value", GUEST)
 _UNTIMED_START = 946_684_800_000
 """Rows without times are set a second apart from 2000-01-01 on."""
 
@@ -95,8 +95,9 @@ def _read_file(path: Path, columns: Columns, urls: Urls) -> _ParsedFile:
     cells.check_ids(rows, "user")
     cells.convert_ids(rows, "item")
     cells.check_ids(rows, "item")
-    if "referrer" in roles:
-        cells.convert_referrers(rows)
+    context = [role for role in roles if role.startswith(CONTEXT)]
+    for role in {"referrer", "order", "value", *context} & set(roles):
+        cells.convert_optional(rows, role)
     if "clock" in roles:
         rows.frame = rows.frame.with_columns(time=pl.concat_str("time", "clock", separator=" "))
         roles["time"] += "+" + roles.pop("clock")
@@ -107,7 +108,7 @@ def _read_file(path: Path, columns: Columns, urls: Urls) -> _ParsedFile:
     if columns.min_rating is not None:
         cells.keep_rated(rows, columns.min_rating)
 
-    kept = [name for name in _EVENT_COLUMNS if name in rows.frame.columns]
+    kept = [name for name in (*_EVENT_COLUMNS, *context) if name in rows.frame.columns]
     description = ", ".join(f"{role}={column}" for role, column in roles.items())
     return _ParsedFile(
         rows.name, rows.frame.select(kept), f"{file_format}; {description}", rows.notes

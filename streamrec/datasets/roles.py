@@ -7,10 +7,11 @@ from difflib import get_close_matches
 import polars as pl
 
 from streamrec.datasets.cells import holds_values
-from streamrec.datasets.dataset import NONE, Columns
+from streamrec.datasets.dataset import CONTEXT, NONE, Columns
 from streamrec.datasets.names import best_matches, guest_columns, snake_case
 from streamrec.datasets.table import GUEST, ROW_ERROR, Table, quote
 from streamrec.datasets.times import looks_like_time
+from streamrec.engine import MAX_CONTEXT
 from streamrec.errors import InputError
 
 _SAMPLE_ROWS = 200
@@ -33,6 +34,15 @@ def assign_roles(table: Table, columns: Columns) -> dict[str, str]:
         roles["type"] = column
     if columns.referrer != NONE and (column := finder.find("referrer", columns.referrer)):
         roles["referrer"] = column
+    for role, given in {"order": columns.order, "value": columns.value}.items():
+        if given != NONE and (column := finder.optional(role, given)):
+            roles[role] = column
+    if len(columns.context) > MAX_CONTEXT:
+        raise InputError(f"An event can have {MAX_CONTEXT} context values. Give fewer --context.")
+    for given in columns.context:
+        name, _, column = ("", "", given) if given in finder.names else given.rpartition("=")
+        column = finder.require("context", column)
+        roles[CONTEXT + (name or column.removeprefix(CONTEXT))] = column
     if columns.min_rating is not None:
         roles["rating"] = finder.require("rating", columns.rating)
     elif columns.rating:
@@ -65,6 +75,13 @@ class _ColumnFinder:
                 f"{self._with_examples(found)}. Choose with {options}."
             )
         return found[0] if found else None
+
+    def optional(self, role: str, given: str | None) -> str | None:
+        """The column for a role that nobody need choose: a doubtful one is left alone."""
+        if given is not None:
+            return self._named(role, given)
+        found = [name for name in self._by_name(role) if holds_values(self.sample[name].dtype)]
+        return found[0] if len(found) == 1 else None
 
     def require(self, role: str, given: str | None) -> str:
         if column := self.find(role, given):

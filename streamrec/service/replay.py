@@ -65,7 +65,7 @@ def _messages(events: pl.DataFrame, names: FieldNames) -> list[tuple[bytes, byte
     paths = {name: min(its, key=lambda path: "[]" in path) for name, its in names}
     if "[]" in paths["item"]:
         raise InputError("replay cannot write a list. Add a plain path to fields.item.")
-    body = _nested({paths[name]: column for name, column in columns.items()})
+    body = _nested({paths.get(name, name): column for name, column in columns.items()})
     return events.select(
         key=pl.col("user").cast(pl.Binary), value=body.struct.json_encode().cast(pl.Binary)
     ).rows()

@@ -5,8 +5,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import polars as pl
 
+from streamrec.datasets.dataset import CONTEXT
 from streamrec.engine import LEARN, Batch, Engine
+from streamrec.jit.hashing import hash_text
+from streamrec.preprocessing.keys import hash_column
 from streamrec.preprocessing.types import Action, EventTypes
+from streamrec.state.arrays import U64
 from streamrec.state.vocabulary import StringColumn
 from streamrec.training.catalog_replay import Catalog, CatalogReplay
 from streamrec.training.event_flags import LEARNING_FLAGS
@@ -47,6 +51,11 @@ def as_batch(events: pl.DataFrame, types: dict[str, float | str]) -> Batch:
     )
     if "referrer" in events.columns:
         batch = batch._replace(referrers=_string_column(events["referrer"].fill_null("")))
+    if "order" in events.columns:
+        batch = batch._replace(orders=_keys(events["order"]))
+    if context := [name for name in events.columns if name.startswith(CONTEXT)]:
+        keys = [_keys(events[name], hash_text(name.removeprefix(CONTEXT))) for name in context]
+        batch = batch._replace(context=np.column_stack(keys))
     if "type" in events.columns and len(events):
         names = events["type"].fill_null("")
         distinct = names.unique()
@@ -61,6 +70,10 @@ def as_batch(events: pl.DataFrame, types: dict[str, float | str]) -> Batch:
             erased_later = pl.col("erases").cum_max(reverse=True).over("user")
             flags[events.with_columns(erases=erases).select(erased_later)["erases"].to_numpy()] = 0
     return batch
+
+
+def _keys(texts: pl.Series, seed: int = 0) -> U64:
+    return hash_column(_string_column(texts.cast(pl.String).fill_null("")), seed)
 
 
 def _string_column(ids: pl.Series) -> StringColumn:
