@@ -25,6 +25,9 @@ class WebOptions(Options):
     cache_seconds: Annotated[int, Field(ge=0)] = 60
     """How long browsers and proxies may keep the public route's answers."""
 
+    processes: Annotated[int, Field(ge=1, le=64)] = 1
+    """How many processes serve HTTP. They share one copy of the model and the catalog."""
+
 
 class HttpSettings(Options):
     """Whether and where HTTP is served, and to whom."""

@@ -19,6 +19,7 @@ from streamrec.http.charts import Chart, draw
 from streamrec.http.cors import RouteCorsMiddleware
 from streamrec.http.handler import RecommendHandler, field_names
 from streamrec.http.prometheus import PrometheusCollector
+from streamrec.http.routing import DirectRoute
 from streamrec.http.schemas import PublicRequest, RecommendRequest, RecommendResponse
 
 _PUBLIC_PATH = "/public/recommendations"
@@ -33,10 +34,16 @@ _ASSETS = files("streamrec.http") / "assets"
 def build_app(backend: Backend, options: WebOptions) -> FastAPI:
     # The framework's documentation pages load scripts from elsewhere, so only the schema is served.
     app = FastAPI(title="streamrec", version=__version__, docs_url=None, redoc_url=None)
+    app.router.route_class = DirectRoute
     token = options.token.get_secret_value() if options.token else None
     app.add_middleware(
         AuthMiddleware, token=token, open_paths={"/healthz", "/readyz", _PUBLIC_PATH}
     )
+
+    @app.get("/healthz")
+    async def healthz() -> Response:
+        """The service is alive, though it may still be restoring."""
+        return Response("ok\n", media_type="text/plain")
 
     @app.get("/recommendations", response_model=RecommendResponse)
     async def recommendations(params: Annotated[RecommendRequest, Query()]) -> Response:
@@ -46,11 +53,6 @@ def build_app(backend: Backend, options: WebOptions) -> FastAPI:
         return _json(
             _ready_handler(backend).recommend(params, params.user, params.explain), _PRIVATE_HEADERS
         )
-
-    @app.get("/healthz")
-    async def healthz() -> Response:
-        """The service is alive, though it may still be restoring."""
-        return Response("ok\n", media_type="text/plain")
 
     @app.get("/readyz")
     async def readyz() -> Response:
@@ -111,9 +113,9 @@ def _add_dashboard(app: FastAPI, backend: Backend) -> None:
 
 
 def _ready_handler(backend: Backend) -> RecommendHandler:
-    if backend.handler is None:
+    if (handler := backend.handler) is None:
         raise HTTPException(503, "still catching up", _RETRY_HEADERS)
-    return backend.handler
+    return handler
 
 
 def _json(content: dict[str, Any], headers: dict[str, str]) -> Response:

@@ -4,6 +4,7 @@ import base64
 import ipaddress
 import secrets
 from collections.abc import Collection
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -46,6 +47,7 @@ def _credential(header: str) -> bytes:
     return value.encode("latin-1") if scheme.lower() == "bearer" else b""
 
 
+@lru_cache(64)
 def _is_local(host: str) -> bool:
     try:
         name = urlsplit(f"//{host}").hostname or ""

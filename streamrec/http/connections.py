@@ -13,8 +13,10 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResp
 
 TIMEOUT_SECONDS = 10
 MAX_REQUEST_BYTES = 64 * 1024
+# A POST has room for 1,000 candidates and 200 items, all with the longest ids.
+MAX_POST_BYTES = 2 * 1024 * 1024
 _MAX_PIPELINED = 1000
-_MAX_DESCRIPTORS = 10_000
+_MAX_DESCRIPTORS = 10_000  # of all processes together
 # For the process's own files, and for sockets that are accepted but not yet counted.
 _RESERVED_DESCRIPTORS = 64
 
@@ -22,8 +24,9 @@ _RESERVED_DESCRIPTORS = 64
 class ConnectionTable:
     """The open connections, in the order in which they were opened or last got a response."""
 
-    def __init__(self) -> None:
-        descriptors = min(resource.getrlimit(resource.RLIMIT_NOFILE)[0], _MAX_DESCRIPTORS)
+    def __init__(self, processes: int) -> None:
+        allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        descriptors = min(allowed, _MAX_DESCRIPTORS // processes)
         self._capacity = max(descriptors - _RESERVED_DESCRIPTORS, 1)
         self._deadlines: OrderedDict[asyncio.Transport, int] = OrderedDict()
         # Ticks stand in for the clock, so that a stall of this process is not held against clients.
@@ -57,7 +60,7 @@ class LimitedProtocol(HttpToolsProtocol):
     def __init__(self, table: ConnectionTable, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._table = table
-        self._request_bytes = 0
+        self._request_bytes, self._limit = 0, MAX_REQUEST_BYTES
         self._is_refused = False
         self._unanswered: deque[RequestResponseCycle] = deque()
         self.url = b""
@@ -75,7 +78,7 @@ class LimitedProtocol(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         while data and not (self._is_refused or self.transport.is_closing()):
-            remaining = MAX_REQUEST_BYTES - self._request_bytes
+            remaining = self._limit - self._request_bytes
             if len(self._unanswered) > _MAX_PIPELINED:
                 self.transport.abort()
             elif remaining == 0:
@@ -88,9 +91,11 @@ class LimitedProtocol(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         super().on_headers_complete()
         self._unanswered.append(self.cycle)
+        if self.scope["method"] == "POST":
+            self._limit = MAX_POST_BYTES
 
     def on_message_complete(self) -> None:
-        self._request_bytes = 0
+        self._request_bytes, self._limit = 0, MAX_REQUEST_BYTES
         super().on_message_complete()
 
     def on_response_complete(self) -> None:
@@ -105,14 +110,23 @@ class LimitedProtocol(HttpToolsProtocol):
         Closing at once would reset the connection before the client had read why.
         """
         self._is_refused = True
-        if self._unanswered or (self.cycle is not None and self.cycle.scope is self.scope):
+        is_post = self._limit == MAX_POST_BYTES
+        if is_post and len(self._unanswered) == 1 and not self.cycle.response_started:
+            # The route is waiting for the rest of the body. It is told that the client has gone.
+            self.cycle.disconnected = True
+            self.cycle.message_event.set()
+            self.flow.resume_reading()
+            self._send_refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+        elif self._unanswered or (self.cycle is not None and self.cycle.scope is self.scope):
             # A route has this request or an earlier one, so the next response is the route's.
             self.shutdown()
-            return
-        status = HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE
-        if len(self.url) > MAX_REQUEST_BYTES // 2:
-            status = HTTPStatus.REQUEST_URI_TOO_LONG
-        body = f'{{"detail":"a request may have {MAX_REQUEST_BYTES:,} bytes in all"}}'
+        elif len(self.url) > MAX_REQUEST_BYTES // 2:
+            self._send_refusal(HTTPStatus.REQUEST_URI_TOO_LONG)
+        else:
+            self._send_refusal(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE)
+
+    def _send_refusal(self, status: HTTPStatus) -> None:
+        body = f'{{"detail":"a request may have {self._limit:,} bytes in all"}}'
         self.transport.write(
             f"HTTP/1.1 {status.value} {status.phrase}\r\ncontent-type: application/json\r\n"
             f"content-length: {len(body)}\r\nconnection: close\r\n\r\n{body}".encode()

@@ -20,9 +20,9 @@ _COMMA_BEFORE_URL = re.compile(r",(?=/|https?://)", re.IGNORECASE)
 class RecommendHandler:
     """Serves both list routes: it cleans ids, applies filters, pages and adds fields."""
 
-    def __init__(self, engine: QueryEngine, config: EngineConfig) -> None:
+    def __init__(self, engine: QueryEngine, config: EngineConfig, paginator: Paginator) -> None:
         self._engine, self._config = engine, config
-        self._paginator, self._urls = Paginator(), Urls(config.urls)
+        self._paginator, self._urls = paginator, Urls(config.urls)
         self._separator = _COMMA_BEFORE_URL if config.urls.enabled else _COMMA
 
     def recommend(
@@ -52,8 +52,8 @@ class RecommendHandler:
             # Guests cannot be told apart, so nothing is remembered of their pages.
             items = result.items[params.offset :]
         else:
-            key = hash(repr((user, filters, params.exclude, params.max_age)))
-            items = self._paginator.page(key, result.items, params.offset, size)
+            key = user, filters, params.exclude, params.max_age
+            items = self._paginator.page(key, result.items, params.offset, size, now)
         response: dict[str, Any] = {
             "items": items,
             "scores": [result.scores[ranks[item]] for item in items],

@@ -1,10 +1,11 @@
-"""The service's handle on the HTTP process."""
+"""The service's handle on the HTTP processes."""
 
 import ipaddress
 import socket
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from typing import Any
 
 import structlog
@@ -20,22 +21,28 @@ _STATUS_SECONDS = 0.25
 
 
 class HttpProcess:
-    """Starts the HTTP process, and sends it the figures that are not in shared memory.
+    """Starts the HTTP processes, and sends them the figures that are not in shared memory.
 
+    They accept from one socket, and each gets every message, so any can answer any request.
     It does nothing unless `http` is set. `backend.Backend` receives the messages.
     """
 
     def __init__(self, settings: HttpSettings, arena: Arena) -> None:
-        self._child: ChildProcess | None = None
+        self._children: list[ChildProcess] = []
         self._totals: Counter[str] = Counter()
         self._reasons: Counter[str] = Counter()
         self._next_status = 0.0
         self.url: str | None = None
         if settings.http is not None:
-            with _listen(settings.http, has_token=settings.web.token is not None) as listener:
+            with (
+                _listen(settings.http, has_token=settings.web.token is not None) as listener,
+                closing(Arena()) as http_arena,
+            ):
                 host, port = listener.getsockname()[:2]
-                self._child = ChildProcess("streamrec.http", arena.descriptor, listener.fileno())
-            self._child.pipe.send(settings.web)
+                descriptors = arena.descriptor, http_arena.descriptor, listener.fileno()
+                for number in range(settings.web.processes):
+                    self._children.append(ChildProcess("streamrec.http", *descriptors))
+                    self._children[number].pipe.send((settings.web, number))
             self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
             log.info("serving HTTP", url=self.url)
 
@@ -44,7 +51,7 @@ class HttpProcess:
 
     def count(self, counts: Mapping[str, int], reasons: Iterable[str]) -> None:
         """Add a batch's counts, and the reasons for its dead letters, to the next status."""
-        if self._child is not None:
+        if self._children:
             self._totals.update(counts)
             self._reasons.update(reason.partition(":")[0] for reason in reasons)
 
@@ -52,18 +59,18 @@ class HttpProcess:
         self._send("on_metrics", messages)
 
     def send_status(self, is_caught_up: bool, lag: Callable[[], int]) -> None:
-        if self._child is not None and time.monotonic() >= self._next_status:
+        if self._children and time.monotonic() >= self._next_status:
             self._next_status = time.monotonic() + _STATUS_SECONDS
             self._send("on_status", is_caught_up, lag(), self._totals, self._reasons)
 
     def close(self) -> None:
-        if self._child is not None:
-            self._child.close()
+        for child in self._children:
+            child.close()
 
     def _send(self, method: str, *arguments: Any) -> None:
-        if self._child is not None:
+        for child in self._children:
             try:
-                self._child.pipe.send((method, arguments))
+                child.pipe.send((method, arguments))
             except ConnectionError as error:
                 raise ServiceError("the HTTP process died. Start again.") from error
 

@@ -1,4 +1,4 @@
-"""The HTTP process's main loop: it serves requests and the service's messages until that exits."""
+"""An HTTP process's main loop: it serves requests and the service's messages until that exits."""
 
 import asyncio
 import gc
@@ -16,11 +16,15 @@ from streamrec.engine import Pipe
 from streamrec.http.app import build_app
 from streamrec.http.backend import Backend
 from streamrec.http.connections import ConnectionTable, LimitedProtocol
+from streamrec.state.arena import Arena
 
 
-def serve(pipe_descriptor: int, arena_descriptor: int, listener_descriptor: int) -> None:
-    pipe, backend = Pipe(pipe_descriptor), Backend(arena_descriptor)
-    app = build_app(backend, pipe.receive())
+def serve(pipe_descriptor: int, engine_arena: int, http_arena: int, listener: int) -> None:
+    """The arguments are the file descriptors that `HttpProcess` passes."""
+    pipe = Pipe(pipe_descriptor)
+    options, number = pipe.receive()
+    backend = Backend(Arena(engine_arena), Arena(http_arena), number, options.processes)
+    app = build_app(backend, options)
 
     async def listen() -> None:
         """Apply the service's messages. They and requests take turns, so nothing needs a lock."""
@@ -32,7 +36,7 @@ def serve(pipe_descriptor: int, arena_descriptor: int, listener_descriptor: int)
     async def main(app: FastAPI) -> None:
         listening = asyncio.create_task(listen())
         listening.add_done_callback(_exit)
-        connections = ConnectionTable()
+        connections = ConnectionTable(options.processes)
         connections.tick()
         config = uvicorn.Config(
             app,
@@ -42,7 +46,7 @@ def serve(pipe_descriptor: int, arena_descriptor: int, listener_descriptor: int)
             access_log=False,  # its lines would hold users' ids
             lifespan="off",
         )
-        await uvicorn.Server(config).serve([socket.socket(fileno=listener_descriptor)])
+        await uvicorn.Server(config).serve([socket.socket(fileno=listener)])
 
     # A request waits this long for the thread that draws a chart.
     sys.setswitchinterval(0.0005)

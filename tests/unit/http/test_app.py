@@ -24,7 +24,7 @@ PRIVATE, PUBLIC = "/recommendations", "/public/recommendations"
 def engine_and_backend():
     arena = Arena()
     with Engine(Settings(model=("popular",)).engine_config(), arena=arena) as engine:
-        backend = Backend(os.dup(arena.descriptor))
+        backend = Backend(Arena(os.dup(arena.descriptor)), Arena())
         backend.attach(engine.config, engine.capacity)
         backend.on_status(True, 0, Counter(), Counter())
         yield engine, backend
@@ -99,7 +99,7 @@ def test_only_the_public_route_has_cors_headers(engine_and_backend, origins, hea
     for query, status in [("item=x", 200), ("n=0", 422), ("fields=price", 403)]:
         assert cors(PUBLIC, query) == (status, allowed, "Origin")
     assert cors(PRIVATE, "item=x") == (200, None, None)
-    backend.handler = None
+    app = build_app(Backend(Arena(), Arena()), WebOptions(public=True, origins=origins))
     assert cors(PUBLIC, "item=x") == (503, allowed, "Origin")
     app = build_app(backend, WebOptions(origins=origins))
     assert cors(PUBLIC, "item=x") == (404, None, None)
