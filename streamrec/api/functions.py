@@ -24,9 +24,10 @@ def evaluate(
     start: float | None = None,
     sample: float = 1.0,
     ties: Ties = "keep",
-    served: bool = True,
+    served: bool | None = None,
     horizon: float = HORIZON,
     top: int = 20,
+    cutoffs: Iterable[int] = (),
     batch: int | None = None,
     seed: int = 0,
     urls: UrlSettings = False,
@@ -36,14 +37,16 @@ def evaluate(
 ) -> Comparison:
     """What `streamrec evaluate` does. `types` is the table `[types]` of the settings.
 
-    The result prints as its table.
+    Served lists are scored too, unless the protocol has none. The result prints as its table.
     """
+    served = protocol != "leave-one-out" if served is None else served
     flags = {"protocol": protocol, "start": start, "sample": sample, "served": served}
-    method = Method.parse(flags | {"horizon": horizon, "ties": ties}, "")
+    method = Method.parse(flags | {"horizon": horizon, "ties": ties, "cutoffs": cutoffs}, "")
     batch = method.batch(batch)
     config = config_of(
         models, top=top, seed=seed, batch=batch, urls=urls, repeats=repeats, types=dict(types or {})
     )
+    method.check_cutoffs(config.top)
     entries = None if catalog is None else catalog_of(catalog, config.urls)
     return compare(dataset_of(data, columns, config.urls), config, method, catalog=entries)
 

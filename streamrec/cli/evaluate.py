@@ -43,6 +43,12 @@ _OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, path_type=Pa
     help="Give served lists' precision and recall over this long. It implies --served.  "
     "[default: 30]",
 )
+@click.option(
+    "--cutoffs",
+    multiple=True,
+    metavar="N,N",
+    help="Also give the measures of each list's first N items, up to --top.",
+)
 @click.option("--report", type=_OUTPUT, metavar="FILE.html", help="Write the table and plots.")
 @click.option(
     "--per-event", type=_OUTPUT, metavar="FILE", help="Save each rank, as CSV or FILE.parquet."
@@ -55,6 +61,7 @@ def evaluate(
     start: float | None,
     served: bool | None,
     horizon: float | None,
+    cutoffs: tuple[str, ...],
     report: Path | None,
     per_event: Path | None,
     catalog: Path | None,
@@ -75,9 +82,18 @@ def evaluate(
     if served is False and horizon is not None:
         raise click.UsageError("--horizon scores served lists, so it cannot go with --no-served")
     if served is None:
-        served = len(settings.model) > 1 or report is not None or horizon is not None
-    flags = {"protocol": protocol, "start": start, "sample": sample, "ties": ties, "served": served}
-    method = Method.parse(flags | {"horizon": HORIZON if horizon is None else horizon}, "")
+        is_wanted = len(settings.model) > 1 or report is not None
+        served = horizon is not None or (is_wanted and protocol != "leave-one-out")
+    flags = {
+        "protocol": protocol,
+        "start": start,
+        "sample": sample,
+        "ties": ties,
+        "served": served,
+        "horizon": HORIZON if horizon is None else horizon,
+        "cutoffs": [cutoff for text in cutoffs for cutoff in text.split(",")],
+    }
+    method = Method.parse(flags, "")
     config = config_for(settings, method)
     for path in filter(None, [report, per_event]):
         if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):

@@ -41,5 +41,6 @@ def method_options(command: Command) -> Command:
 
 
 def config_for(settings: Settings, method: Method) -> EngineConfig:
+    method.check_cutoffs(settings.top)
     given = settings.batch if "batch" in settings.model_fields_set else None
     return replace(settings.engine_config(), batch=method.batch(given))

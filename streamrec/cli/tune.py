@@ -87,6 +87,8 @@ def tune(
     if split is not None and not 0 < split < 1:
         raise click.BadParameter("it must be between 0 and 1", param_hint="--split")
     method = Method.parse({"protocol": protocol, "sample": sample, "ties": ties}, "")
+    if method.leaves_one_out and split is not None:
+        raise InputError("leave-one-out tunes on each user's last event but one. Drop --split.")
     config, space = config_for(settings, method), parse_space([*search, *grid])
     dataset = read_dataset()
     space = space or default_space(method.applied(config, dataset.events).models[0])
@@ -121,7 +123,9 @@ def _print_json(tuner: Tuner, holdout: Comparison) -> None:
 def _print_text(tuner: Tuner, holdout: Comparison) -> None:
     best = sorted(tuner.trials, key=lambda trial: -trial.score)[:_SHOWN_TRIALS]
     rows = [[trial.model, f"{trial.score:.4f}"] for trial in best]
-    click.echo(f"The best of {len(tuner.trials)} trials on the first {tuner.split * 100:g}%:\n")
+    is_held_out = tuner.method.leaves_one_out
+    early = "each user's last event but one" if is_held_out else f"the first {tuner.split * 100:g}%"
+    click.echo(f"The best of {len(tuner.trials)} trials on {early}:\n")
     click.echo(table.aligned([["model", tuner.measure.replace("_", " ")], *rows]))
     click.echo("\nOn the later events, which no trial saw:\n")
     click.echo(table.as_text(holdout.summary))

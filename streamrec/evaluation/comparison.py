@@ -11,10 +11,11 @@ import polars as pl
 from streamrec import __version__
 from streamrec.datasets import Dataset
 from streamrec.datasets.event_types import count_types
-from streamrec.engine import UNSCORED, Engine, EngineConfig
+from streamrec.engine import UNSCORED, Engine, EngineConfig, McNemar
 from streamrec.evaluation import prequential, table
+from streamrec.evaluation.leave_one_out import split_last
 from streamrec.evaluation.protocols import Method
-from streamrec.evaluation.result import WINDOW, Result
+from streamrec.evaluation.result import CRITICAL_VALUE, WINDOW, Result
 from streamrec.preprocessing.types import EventTypes
 from streamrec.training.catalog_replay import Catalog
 from streamrec.training.trainer import Advance
@@ -41,7 +42,12 @@ class Comparison:
         types = count_types(self.dataset, EventTypes(self.config.types))
         return {
             "events": len(events),
-            "results": [one.summary(None if one is first else first) for one in self.results],
+            "results": [
+                one.summary(None if one is first else first, self.method.cutoffs)
+                for one in self.results
+            ],
+            "winner": self._winner(),
+            "repeat_share": first.repeat_share,
             "types": [one._asdict() for one in types],
             "warnings": list(self.dataset.warnings),
             "data": {
@@ -51,7 +57,7 @@ class Comparison:
                 "sha256": fingerprint(events),
             },
             "options": {
-                **self.method.starting_at(self.method.scored_from).model_dump(),
+                **self.method.starting_at(self.method.scored_from).model_dump(mode="json"),
                 "top": self.config.top,
                 "batch": self.config.batch,
                 "repeats": self.config.repeats,
@@ -83,6 +89,19 @@ class Comparison:
     def __repr__(self) -> str:
         return table.as_text(self.summary)
 
+    def _winner(self) -> dict[str, Any] | None:
+        """The model with the most hits, tested against the next. Of equals, the first is best."""
+        if len(self.results) < 2 or not self.results[0].rates()["evaluated"]:
+            return None
+        best, second, *_ = sorted(self.results, key=lambda one: -int((one.ranks > 0).sum()))
+        test = McNemar.of(best.ranks, second.ranks).summary()
+        return {
+            "model": best.spec.label,
+            "runner_up": second.spec.label,
+            "significant": test["statistic"] > CRITICAL_VALUE,
+            "p_value": test["p_value"],
+        }
+
 
 def compare(
     dataset: Dataset,
@@ -92,7 +111,10 @@ def compare(
     advance: Advance = lambda _: None,
     catalog: Catalog | None = None,
 ) -> Comparison:
-    events = method.ordered(dataset.events, config.seed)
+    events, held_out = method.ordered(dataset.events, config.seed), None
+    if method.leaves_one_out:
+        learned, last = split_last(events, config.types)
+        events, held_out = pl.concat([learned, last]), len(last)
     config = method.applied(config, events)
     with Engine(config, workers) as engine:
         results = prequential.evaluate(
@@ -104,6 +126,7 @@ def compare(
             sample=method.sample,
             minutes=method.horizon,
             catalog=catalog,
+            held_out=held_out,
         )
     return Comparison(dataset, events, config, method, workers, results)
 

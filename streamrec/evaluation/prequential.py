@@ -1,6 +1,10 @@
-"""Prequential evaluation (the thesis, section 6.1): rank, score the list, then learn the event."""
+"""Prequential evaluation (the thesis, section 6.1): rank, score the list, then learn the event.
+
+A stream may end with held-out events, which are scored and not learned.
+"""
 
 import time
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
@@ -8,11 +12,12 @@ import polars as pl
 from streamrec.engine import DISLIKE, EVALUATE, LEARN, RECOMMEND, Engine
 from streamrec.evaluation.diversity import ItemUsers, diversity
 from streamrec.evaluation.horizon import Horizon
+from streamrec.evaluation.leave_one_out import last_of_user
 from streamrec.evaluation.protocols import HORIZON
 from streamrec.evaluation.recorder import Recorder, Sample
 from streamrec.evaluation.result import Result, Timeline
-from streamrec.evaluation.ties import find_tied
-from streamrec.state.arrays import U32, Mask
+from streamrec.evaluation.segments import Past, find_segments
+from streamrec.state.arrays import U32
 from streamrec.training.catalog_replay import Catalog, CatalogReplay
 from streamrec.training.trainer import Advance, as_batch, step_ranges
 
@@ -27,34 +32,44 @@ def evaluate(
     sample: float = 1.0,
     minutes: float = HORIZON,
     catalog: Catalog | None = None,
+    held_out: int | None = None,
 ) -> list[Result]:
     """Learn all `events`, and from the fraction `start` on score those of a `sample` of the users.
 
     `served` also scores the list that each user was last given, against their next item and against
-    all of their next `minutes`. `advance` reports progress.
+    all of their next `minutes`. `advance` reports progress. With `held_out`, just so many events at
+    the end are scored, and none of them is learned.
     """
-    first = int(len(events) * start)
+    first, end = int(len(events) * start), len(events) - (held_out or 0)
     stream = as_batch(events, engine.config.types)
     users, items = _codes(events["user"]), _codes(events["item"])
     sampled = (np.random.default_rng(engine.config.seed).random(users.max() + 1) < sample)[users]
+    interactions = stream.flags == LEARN
+    stream.flags[end:] = 0
     learned = stream.flags == LEARN
-    scored = sampled & (np.arange(len(events)) >= first) & learned
-    tied = find_tied(events, learned)
+    past = Past.of(users, items, stream.times, interactions, learned)
+    scored = sampled & interactions
+    scored[: first if held_out is None else end] = False
+    repeats = past.is_repeat[scored & (past.history > 0)]
+    # The engine knows a repeat only among the events that it learns.
+    scored[end:] &= engine.config.repeats | ~past.is_repeat[end:]
     stream.flags[scored] |= EVALUATE
     if served:
         # As in the service, only an interaction or a dislike brings a new list.
         answered = sampled & (stream.flags & (LEARN | DISLIKE) > 0)
-        answered[:first] = _last_of_user(users[:first], answered[:first])
+        # Before scoring starts, only each user's last list can ever be scored.
+        answered[:first] = last_of_user(pl.Series(users[:first]), answered[:first])
         stream.flags[answered] |= RECOMMEND
 
-    recorder = Recorder(engine, events["item"], items, scored)
+    recorder = Recorder(engine, events["item"], items, scored, timed=len(events) - first)
     horizon = Horizon(engine, stream, users, items, minutes) if served else None
     shape = (len(engine.config.models), len(events))
     ranks, served_ranks = np.empty(shape, np.int16), np.empty(shape, np.int16)
     catalog_replay, began = CatalogReplay(engine, catalog, stream.times), 0.0
     # Steps fall in the same places wherever scoring starts, so `start` cannot change the model.
-    for at, stop in step_ranges(engine, len(events)):
-        catalog_replay.advance(at)
+    for at, stop in _steps(engine, end, len(events)):
+        if at < end:
+            catalog_replay.advance(at)
         if at <= first < stop:
             recorder.take_sample(at)
             began = time.perf_counter()
@@ -71,11 +86,13 @@ def evaluate(
     item_users = ItemUsers.of(users[learned], items[learned], items.max() + 1)
     answers = np.count_nonzero(stream.flags[opening.events :] & RECOMMEND)
     lists = max(int(np.count_nonzero(ranks[0] >= 0) + answers), 1)
+    segment_masks = find_segments(events, interactions, past)
     return [
         Result(
             spec=spec,
             ranks=ranks[model],
-            tied=tied,
+            segment_masks=segment_masks,
+            repeat_share=round(int(repeats.sum()) / max(len(repeats), 1), 6),
             weights=stream.weights,
             served=served_ranks[model] if served else None,
             horizon=horizon.rates(model) if horizon else None,
@@ -98,11 +115,11 @@ def _codes(ids: pl.Series) -> U32:
     return codes.to_numpy().astype(np.uint32) + np.uint32(1)
 
 
-def _last_of_user(users: U32, chosen: Mask) -> Mask:
-    """Each user's last chosen event. Before scoring starts, no earlier list is ever scored."""
-    last = np.zeros(len(users), np.bool_)
-    last[chosen] = pl.Series(users[chosen]).is_last_distinct().to_numpy()
-    return last
+def _steps(engine: Engine, learned: int, events: int) -> Iterator[tuple[int, int]]:
+    """Each step's start and stop. No held-out event shares a step with one that is learned."""
+    yield from step_ranges(engine, learned)
+    for at in range(learned, events, engine.config.batch):
+        yield at, min(at + engine.config.batch, events)
 
 
 def _timeline(samples: list[Sample], model: int) -> Timeline:

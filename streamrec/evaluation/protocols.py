@@ -1,17 +1,18 @@
-"""The options of an evaluation, and the thesis's two protocols (section 6.1.3)."""
+"""The options of an evaluation, and its protocols: leave-one-out, and the thesis's two."""
 
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self
 
 import polars as pl
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
 from streamrec.engine import EngineConfig, Limits
+from streamrec.errors import InputError
 from streamrec.evaluation.ties import Ties, shuffle_ties
 from streamrec.models.registry import ModelSpec
 from streamrec.options import Options
 
-ProtocolName = Literal["thesis-6.2", "thesis-6.3"]
+ProtocolName = Literal["leave-one-out", "thesis-6.2", "thesis-6.3"]
 HORIZON = 30.0  # minutes, as in PIGEON's paper
 
 
@@ -21,14 +22,18 @@ class Protocol:
 
     start: float  # the share of the stream that is learned before scoring starts
     tuning: tuple[float, float]  # the shares between which options are scored for tuning
+    from_thesis: bool = False  # whether its rules for models and steps apply (section 6.1.3)
     walks: int | None = None
     forget_from: float | None = None  # the share after which igsi forgets; None for never
 
 
 STANDARD = Protocol(start=0.1, tuning=(0.1, 0.3))
 PROTOCOLS: dict[ProtocolName, Protocol] = {
-    "thesis-6.2": Protocol(start=0.1, tuning=(0.01, 0.1), walks=5000),
-    "thesis-6.3": Protocol(start=0.5, tuning=(0.2, 0.5), walks=1000, forget_from=0.2),
+    "leave-one-out": Protocol(start=0, tuning=(0, 1)),
+    "thesis-6.2": Protocol(start=0.1, tuning=(0.01, 0.1), from_thesis=True, walks=5000),
+    "thesis-6.3": Protocol(
+        start=0.5, tuning=(0.2, 0.5), from_thesis=True, walks=1000, forget_from=0.2
+    ),
 }
 
 
@@ -36,7 +41,8 @@ class Method(Options):
     """How to evaluate. Whatever is given here, or in a model's options, beats the protocol."""
 
     protocol: ProtocolName | None = None
-    """The splits and rules of one of the thesis's experiments, with the memory limits lifted."""
+    """Score each user's last event after learning all others, or follow one of the thesis's
+    experiments. Each lifts the memory limits."""
 
     start: Annotated[float | None, Field(ge=0, lt=1)] = None
     """Learn all events, but score only those after this share of them."""
@@ -53,6 +59,26 @@ class Method(Options):
     horizon: Annotated[float, Field(gt=0, le=1e9)] = HORIZON
     """Score served lists against all their user's interactions within this many minutes."""
 
+    cutoffs: tuple[Annotated[int, Field(ge=1)], ...] = ()
+    """Also give the measures of each list's first so many items."""
+
+    @field_validator("cutoffs")
+    @classmethod
+    def _sort(cls, cutoffs: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(sorted(set(cutoffs)))
+
+    @model_validator(mode="after")
+    def _suits_the_protocol(self) -> Self:
+        if self.leaves_one_out and self.start:
+            raise ValueError("leave-one-out scores each user's last event, so it takes no start")
+        if self.leaves_one_out and self.served:
+            raise ValueError("leave-one-out serves no lists, so it takes no served or horizon")
+        return self
+
+    @property
+    def leaves_one_out(self) -> bool:
+        return self.protocol == "leave-one-out"
+
     @property
     def splits(self) -> Protocol:
         return PROTOCOLS[self.protocol] if self.protocol else STANDARD
@@ -65,9 +91,13 @@ class Method(Options):
         return self.model_copy(update={"start": start})
 
     def batch(self, given: int | None) -> int:
-        """The batch size: as given, or else 1 under a protocol, as in the thesis."""
-        default = 1 if self.protocol else EngineConfig.batch
+        """The batch size: as given, or else 1 under the thesis's protocols."""
+        default = 1 if self.splits.from_thesis else EngineConfig.batch
         return default if given is None else given
+
+    def check_cutoffs(self, top: int) -> None:
+        if (longest := max(self.cutoffs, default=0)) > top:
+            raise InputError(f"a cut-off of {longest} needs lists as long: set top to {longest}")
 
     def ordered(self, events: pl.DataFrame, seed: int) -> pl.DataFrame:
         """The events in the order in which they are evaluated."""
@@ -77,7 +107,9 @@ class Method(Options):
         """The engine's configuration under the protocol's rules."""
         if self.protocol is None:
             return config
-        models = tuple(self._applied(spec, len(events)) for spec in config.models)
+        models = config.models
+        if self.splits.from_thesis:
+            models = tuple(self._applied(spec, len(events)) for spec in models)
         return replace(config, models=models, limits=_lifted_limits(events))
 
     def _applied(self, spec: ModelSpec, events: int) -> ModelSpec:

@@ -29,10 +29,13 @@ class Sample(NamedTuple):
 class Recorder:
     """Collects the models' lists and timeline samples during an evaluation.
 
-    Items go by the dataset's `codes` here, since the engine may reuse a number.
+    Items go by the dataset's `codes` here, since the engine may reuse a number. The timeline
+    covers the last `timed` events.
     """
 
-    def __init__(self, engine: Engine, ids: pl.Series, codes: U32, scored: Mask) -> None:
+    def __init__(
+        self, engine: Engine, ids: pl.Series, codes: U32, scored: Mask, timed: int
+    ) -> None:
         self._engine, self._ids, self._codes = engine, ids, codes
         self._numbered = 1
         self.code_of = np.zeros(engine.item_ids.capacity, np.uint32)
@@ -40,7 +43,7 @@ class Recorder:
         chosen = candidates[:: len(candidates) // _DIVERSITY_LISTS + 1]
         self._kept_rows = np.full(len(codes), -1, np.int64)
         self._kept_rows[chosen] = np.arange(len(chosen))
-        self._sample_interval = (len(codes) - int(scored.argmax())) // _TIMELINE_SAMPLES + 1
+        self._sample_interval = timed // _TIMELINE_SAMPLES + 1
 
         models = len(engine.config.models)
         self.lists = np.zeros((models, len(chosen), engine.config.top), np.uint32)

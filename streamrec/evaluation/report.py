@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from streamrec.charts import COLOURS
-from streamrec.evaluation import table
+from streamrec.evaluation import findings, table
 from streamrec.evaluation.plots import plots
 
 if TYPE_CHECKING:
@@ -23,10 +23,12 @@ def page(comparison: "Comparison") -> str:
     summary = comparison.summary
     return templates.get_template("report.html").render(
         summary=summary,
-        caption=table.caption(summary),
-        notes=table.notes(summary),
+        caption=findings.caption(summary),
+        notes=findings.notes(summary),
         types=table.type_rows(summary),
         groups=table.groups(summary),
+        segments=table.SEGMENTS,
+        segment_shares=table.segment_shares(summary),
         colours=COLOURS,
         plots=plots(comparison.results),
     )

@@ -1,5 +1,6 @@
 """One model's evaluation results, and the metrics computed from them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -28,7 +29,8 @@ class Result:
 
     spec: ModelSpec
     ranks: Array  # by event: from 1, 0 for a miss, or UNSCORED
-    tied: Mask  # by event: whether it has the timestamp of its user's previous one
+    segment_masks: dict[str, Mask]  # by segment and event
+    repeat_share: float  # of the interactions that could be scored with `repeats`
     weights: F32  # by event: that of its type
     served: Array | None  # like `ranks`, in the list that the user was last given
     horizon: dict[str, float] | None  # precision and recall of those lists
@@ -49,9 +51,13 @@ class Result:
         return RankMetrics.of(self.ranks).rates() | {"weighted_hit_rate": weighted}
 
     def segments(self) -> dict[str, dict[str, float]]:
-        """The measures of tied and of untied events, apart."""
-        masks = {"tied": self.tied, "untied": ~self.tied}
+        """The measures of each segment's events."""
+        masks = self.segment_masks
         return {name: RankMetrics.of(self.ranks[mask]).rates() for name, mask in masks.items()}
+
+    def at(self, cutoff: int) -> dict[str, float]:
+        """The measures of the lists' first `cutoff` items."""
+        return RankMetrics.of(np.where(self.ranks > cutoff, 0, self.ranks)).rates()
 
     def windows(self) -> list[I64]:
         """The scored events in runs of `WINDOW`. The last run takes in what is left over."""
@@ -67,10 +73,13 @@ class Result:
         tests = (McNemar.of(self.ranks[one], other.ranks[one]) for one in self.windows())
         return [test.summary()["statistic"] for test in tests]
 
-    def summary(self, against: "Result | None" = None) -> dict[str, Any]:
+    def summary(
+        self, against: "Result | None" = None, cutoffs: Sequence[int] = ()
+    ) -> dict[str, Any]:
         return {
             "model": self.spec.label,
             **self.rates(),
+            "cutoffs": {str(cutoff): self.at(cutoff) for cutoff in cutoffs},
             "segments": self.segments(),
             "served": None if self.served is None else RankMetrics.of(self.served).rates(),
             "horizon": self.horizon,

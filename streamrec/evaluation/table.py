@@ -2,17 +2,14 @@
 
 import textwrap
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from streamrec.datasets.dataset import TypeCount
 from streamrec.datasets.event_types import shown_types
+from streamrec.evaluation.findings import Summary, caption, has_ties, notes
 from streamrec.evaluation.result import CRITICAL_VALUE
+from streamrec.evaluation.segments import BREAK_MINUTES, FEW
 
-Summary = dict[str, Any]
-
-# Tied events are shown apart from this share of the scored ones on. Fewer cannot move a hit rate
-# by more than as much.
-_MIN_TIED_SHARE = 0.005
 _NOTE_WIDTH = 100
 
 
@@ -53,6 +50,22 @@ def _windows(result: Summary) -> str:
     return f"{test['windows_better']} / {test['windows_worse']} of {len(test['window_statistics'])}"
 
 
+def _segment(name: str, events: str) -> Column:
+    return Column(
+        name.replace("_", " "),
+        f"The hit rate on {events}.",
+        lambda one: _rate(one["segments"][name], "hit_rate"),
+    )
+
+
+def _at_cutoff(title: str, name: str, cutoff: int) -> Column:
+    return Column(
+        f"{title}@{cutoff}",
+        f"The {title} of each list's first {cutoff} items.",
+        lambda one: _rate(one["cutoffs"][str(cutoff)], name),
+    )
+
+
 HIT_RATE = Column(
     "hit rate",
     "How often the item that came was in a list made just before it.",
@@ -63,17 +76,14 @@ WEIGHTED = Column(
     "The hit rate with each event counting by the weight of its type.",
     lambda one: _rate(one, "weighted_hit_rate"),
 )
+TIES = [
+    _segment("tied", "events with the timestamp of the user's previous one"),
+    _segment("untied", "the others, such as the first item of a basket"),
+]
 SEGMENTS = [
-    Column(
-        "tied",
-        "The hit rate on events with the timestamp of the user's previous one.",
-        lambda one: _rate(one["segments"]["tied"], "hit_rate"),
-    ),
-    Column(
-        "untied",
-        "The hit rate on the others, such as the first item of a basket.",
-        lambda one: _rate(one["segments"]["untied"], "hit_rate"),
-    ),
+    _segment("after_break", f"events {BREAK_MINUTES} minutes or more after the user's last"),
+    _segment("short_history", f"events of users with fewer than {FEW} earlier interactions"),
+    _segment("rare_item", f"items with fewer than {FEW} earlier interactions"),
 ]
 SERVED = Column(
     "served",
@@ -130,54 +140,29 @@ def groups(summary: Summary) -> list[list[Column]]:
     quality = [
         HIT_RATE,
         *([WEIGHTED] if _weights_matter(summary) else []),
-        *(SEGMENTS if _tied_share(summary) >= _MIN_TIED_SHARE else []),
+        *(TIES if has_ties(summary) else []),
         *([SERVED] if served else []),
         *QUALITY,
     ]
-    ahead = [HORIZON_COLUMNS] if served else []
-    return [quality, *ahead, COST, *([SIGNIFICANCE] if len(summary["results"]) > 1 else [])]
+    cutoffs = [
+        _at_cutoff(title, name, cutoff)
+        for title, name in [("hit rate", "hit_rate"), ("DCG", "dcg")]
+        for cutoff in summary["options"]["cutoffs"]
+    ]
+    ahead = HORIZON_COLUMNS if served else []
+    significance = SIGNIFICANCE if len(summary["results"]) > 1 else []
+    return list(filter(None, [quality, cutoffs, SEGMENTS, ahead, COST, significance]))
 
 
 def _weights_matter(summary: Summary) -> bool:
     return any(one["weighted_hit_rate"] != one["hit_rate"] for one in summary["results"])
 
 
-def _tied_share(summary: Summary) -> float:
+def segment_shares(summary: Summary) -> list[str]:
+    """The last row of the table of `SEGMENTS`: how much of the scored events each has."""
     first = summary["results"][0]
-    return float(first["segments"]["tied"]["evaluated"] / max(first["evaluated"], 1))
-
-
-def notes(summary: Summary) -> list[str]:
-    """What a reader must know so as not to be misled by the figures."""
-    warnings = [f"Warning: {warning}" for warning in summary["warnings"]]
-    return [*filter(None, [_ties_note(summary)]), *warnings]
-
-
-def _ties_note(summary: Summary) -> str:
-    """How the order of tied events bears on the figures. Empty if there are hardly any."""
-    if (share := _tied_share(summary)) < _MIN_TIED_SHARE:
-        return ""
-    fact = f"{share:.1%} of them are tied: they have the timestamp of their user's previous event."
-    if summary["options"]["ties"] == "shuffle":
-        return f"{fact} Ties were shuffled."
-    return (
-        f"{fact} Ties were kept in the order of the file. Unless they really happened in that "
-        "order, these figures may be far too high: use --ties shuffle."
-    )
-
-
-def caption(summary: Summary) -> str:
-    first, options = summary["results"][0], summary["options"]
-    if not first["evaluated"]:
-        return (
-            f"None of the {summary['events']:,} events could be scored. That takes a known user "
-            f"meeting an item new to them, after the first {options['start'] * 100:g}% of the data."
-        )
-    ahead = f" Precision and recall look {options['horizon']:g} minutes ahead."
-    return (
-        f"{first['evaluated']:,} of {summary['events']:,} events evaluated, with lists of "
-        f"{options['top']}, at {first['events_per_second']:,.0f} events/s."
-    ) + (ahead if options["served"] else "")
+    counts = (first["segments"][one.title.replace(" ", "_")]["evaluated"] for one in SEGMENTS)
+    return [f"{count / max(first['evaluated'], 1):.1%}" for count in counts]
 
 
 def type_rows(summary: Summary) -> list[list[str]]:
@@ -192,11 +177,17 @@ def as_text(summary: Summary) -> str:
     for columns in groups(summary):
         results = summary["results"][columns is SIGNIFICANCE :]
         rows = [[one["model"], *(column.cell(one) for column in columns)] for one in results]
+        if columns is SEGMENTS:
+            rows.append(["(share of events)", *segment_shares(summary)])
         tables.append(aligned([["model", *(column.title for column in columns)], *rows]))
     if summary["types"]:
         tables.append(aligned([["type", "events", "meaning"], *type_rows(summary)]))
-    wrapped = [textwrap.fill(note, _NOTE_WIDTH, break_on_hyphens=False) for note in notes(summary)]
-    return "\n\n".join([*tables, "\n".join([caption(summary), *wrapped])])
+    sentences = [*caption(summary), *notes(summary)]
+    wrapped = (
+        textwrap.fill(one, _NOTE_WIDTH, break_long_words=False, break_on_hyphens=False)
+        for one in sentences
+    )
+    return "\n\n".join([*tables, "\n".join(wrapped)])
 
 
 def aligned(rows: list[list[str]]) -> str:

@@ -13,6 +13,7 @@ from streamrec.engine import Engine, EngineConfig
 from streamrec.errors import InputError
 from streamrec.evaluation import prequential
 from streamrec.evaluation.comparison import Comparison, compare
+from streamrec.evaluation.leave_one_out import split_last
 from streamrec.evaluation.protocols import Method
 from streamrec.evaluation.spaces import Range, Space, varied
 from streamrec.models.registry import ModelSpec
@@ -36,7 +37,10 @@ class Trial(NamedTuple):
 
 @dataclass
 class Tuner:
-    """Tunes the one model in `config`. A trial sees only the first `split` of the events."""
+    """Tunes the one model in `config`. A trial sees only the first `split` of the events.
+
+    Under leave-one-out it sees all but each user's last, and is scored on the one before that.
+    """
 
     dataset: Dataset
     config: EngineConfig
@@ -86,7 +90,7 @@ class Tuner:
         """The model as given and the winner, scored on the events that no trial saw."""
         labels = dict.fromkeys([self.given.label, self.best.model])
         config = replace(self.config, models=tuple(map(ModelSpec.parse, labels)))
-        method = self.method.starting_at(self.split)
+        method = self.method if self.method.leaves_one_out else self.method.starting_at(self.split)
         return compare(self.dataset, config, method, self.workers, advance, self.catalog)
 
     def _combinations(self, space: Space) -> Iterator[ModelSpec]:
@@ -105,14 +109,30 @@ class Tuner:
     def _events(self) -> pl.DataFrame:
         return self.method.ordered(self.dataset.events, self.config.seed)
 
+    @cached_property
+    def _trial_events(self) -> tuple[pl.DataFrame, int | None]:
+        """What a trial runs on, and how many events at its end are held out."""
+        events, types = self._events, self.config.types
+        if not self.method.leaves_one_out:
+            return events[: max(int(len(events) * self.split), 1)], None
+        learned, last = split_last(split_last(events, types)[0], types)
+        if last.is_empty():
+            raise InputError("no user has two interactions, so there is nothing to tune on")
+        return pl.concat([learned, last]), len(last)
+
     def _score(self, spec: ModelSpec) -> float:
         events, method = self._events, self.method
-        early = events[: max(int(len(events) * self.split), 1)]
+        early, held_out = self._trial_events
         warm_up, end = method.splits.tuning
         config = method.applied(replace(self.config, models=(spec,)), events)
         with Engine(config, self.workers) as engine:
             (result,) = prequential.evaluate(
-                engine, early, warm_up / end, sample=method.sample, catalog=self.catalog
+                engine,
+                early,
+                warm_up / end,
+                sample=method.sample,
+                catalog=self.catalog,
+                held_out=held_out,
             )
         rates = result.rates()
         if not rates["evaluated"]:

@@ -40,7 +40,7 @@ def test_random_baskets_score_by_chance_once_shuffled(command, baskets):
     (result,) = shuffled["results"]
     assert result["hit_rate"] == pytest.approx(TOP / (ITEMS - LINES), abs=0.015)
     # A customer's very first item is not scored.
-    counts = {name: one["evaluated"] for name, one in result["segments"].items()}
+    counts = {name: result["segments"][name]["evaluated"] for name in ("tied", "untied")}
     assert counts == {"tied": BASKETS // 2 * (LINES - 1), "untied": BASKETS // 4}
     assert sum(counts.values()) == result["evaluated"]
 
@@ -76,7 +76,7 @@ def test_an_interaction_is_not_tied_by_an_impression_or_by_another_user():
     rows += [("a", "y", 2, "impression"), ("a", "y", 2, "view"), ("b", "y", 2, "view")]
     events = pl.DataFrame(rows, ["user", "item", "timestamp", "type"], orient="row")
     (result,) = streamrec.evaluate(events, "markov", start=0).results
-    assert result.tied.tolist() == [False, False, False, False, True]
+    assert result.segment_masks["tied"].tolist() == [False, False, False, False, True]
 
 
 def test_saved_ranks_stay_with_their_shuffled_events():
