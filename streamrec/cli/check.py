@@ -15,9 +15,9 @@ from streamrec.config.settings import Settings
 from streamrec.errors import InputError, ServiceError
 from streamrec.kafka.admin import Admin
 from streamrec.kafka.permissions import on_topic
+from streamrec.pipeline.decoding import Decoder
 from streamrec.preprocessing.shares import ADVICE
 from streamrec.service import preflight
-from streamrec.service.events.decoding import Decoder
 
 
 @click.command()

@@ -1,10 +1,12 @@
 """Settings for turning records into events."""
 
 from collections.abc import Callable
+from itertools import chain
 from typing import Annotated, Any
 
 from pydantic import Field, ValidationError, field_validator
 
+from streamrec.engine import MAX_CONTEXT
 from streamrec.options import Options, Strings
 from streamrec.plugins import ImportPath
 from streamrec.preprocessing.types import RESERVED, EventTypes, TypeRule, type_name
@@ -34,6 +36,25 @@ class FieldNames(Options):
 
     referrer: Paths = ("referrer",)
     """Where it has the item that the user came from."""
+
+    order: Paths = ("order",)
+    """Where it has the id of its order. Events that share one are a basket."""
+
+    context: Paths | Annotated[dict[str, Paths], Field(max_length=MAX_CONTEXT)] = ("context",)
+    """Where it has an object of context values, or a table with the path of each."""
+
+    @property
+    def context_object(self) -> tuple[str, ...]:
+        return () if isinstance(self.context, dict) else self.context
+
+    @property
+    def context_values(self) -> dict[str, tuple[str, ...]]:
+        return dict(sorted(self.context.items())) if isinstance(self.context, dict) else {}
+
+    @property
+    def all_paths(self) -> list[str]:
+        named = [paths for name, paths in self if name != "context"]
+        return [*chain(*named, self.context_object, *self.context_values.values())]
 
 
 class EventSettings(Options):

@@ -5,6 +5,7 @@ It knows nothing of Kafka or files. Other packages import it from here alone. `E
 """
 
 from streamrec.engine.batch import (
+    COLLAPSE,
     DISLIKE,
     EVALUATE,
     HISTORY_ONLY,
@@ -20,11 +21,13 @@ from streamrec.engine.config import MAX_BATCH, MAX_TOP, MAX_WORKERS, EngineConfi
 from streamrec.engine.engine import CatalogUpdate, Engine
 from streamrec.engine.ipc.process import ChildProcess, Pipe
 from streamrec.engine.metrics.ranks import McNemar, RankMetrics
+from streamrec.engine.parallel.pool import WorkerPool
 from streamrec.engine.query import Query, QueryEngine, Recommendations
 from streamrec.engine.shared_state import EngineStats
 from streamrec.engine.store.item_table import NO_EXPIRY, ItemAttributes
 
 __all__ = [
+    "COLLAPSE",
     "DISLIKE",
     "EVALUATE",
     "HISTORY_ONLY",
@@ -52,4 +55,5 @@ __all__ = [
     "RankMetrics",
     "Recommendations",
     "StepResult",
+    "WorkerPool",
 ]

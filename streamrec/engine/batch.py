@@ -16,10 +16,15 @@ RECOMMEND = 4  # make a list after it, and evaluate the one that was served befo
 DISLIKE = 8  # never list its item for its user
 IMPRESSION = 16  # count an impression of its item; goes with no other
 HISTORY_ONLY = 32  # add it to the history alone, since the models have it already
+# Skip it if its user's last event was on the same item in this visit, as with a reload or a page
+# ping. The step then clears all its other flags.
+COLLAPSE = 64
 
 UNSCORED = -1
 # The most context values that one event or request may have.
 MAX_CONTEXT = 8
+# The numbers that the caller may give with each event, for the encoder.
+PROVENANCE_WIDTH = 4
 
 
 class Batch(NamedTuple):
@@ -69,9 +74,9 @@ class StepResult(NamedTuple):
 
     fresh: I64
     served: I64
-    messages: list[bytes | None]  # by event: its encoded list
+    messages: list[bytes]  # the encoded list of each event that is flagged RECOMMEND
 
 
-# Turns the first model's lists into a message for each event flagged RECOMMEND, given the
-# batch, a row of provenance for each event, and the items' ids.
-Encoder = Callable[[Batch, I64, RankedLists, Vocabulary], list[bytes | None]]
+# Turns the first model's lists into a message for each of the given events, from a step's users
+# and provenance, and the items' ids. Every worker calls a pickled copy of it.
+Encoder = Callable[[U32, StringColumn, I64, RankedLists, Vocabulary], list[bytes]]

@@ -68,7 +68,7 @@ class Engine:
         arena: Arena | None = None,
     ) -> None:
         """Give it an `arena` if another process was started on that already. It closes it."""
-        self.config, self._encoder = config, encoder
+        self.config = config
         self.evictions = Evictions()
         self._since_compaction = 0
         self._pending_write: ExitStack | None = None
@@ -79,7 +79,7 @@ class Engine:
             self.lock = self.state.lock
             self.indexers = ContentIndexers(self.state)
             stack.callback(self.indexers.close)
-            self.pool = WorkerPool(self.state, workers)
+            self.pool = WorkerPool(self.state, workers, encoder)
             stack.callback(self.pool.close)
             self._start(checkpoint)
             self._resources = stack.pop_all()
@@ -95,9 +95,9 @@ class Engine:
     ) -> StepResult:
         """Process a batch as its flags say: ingest it, then rank and evaluate, then learn.
 
-        `provenance` has a row for each event, and is passed to the encoder. With `pipelined` it may
-        return while other workers finish learning, and with the lock held. Only another step or
-        `flush` may follow. The result is the same.
+        Given a row of `provenance` for each event, the workers encode the lists. With `pipelined`
+        it may return while other workers finish learning, and with the lock held. Only another step
+        or `flush` may follow. The result is the same.
         """
         state, size = self.state, len(batch.times)
         if size > self.config.batch:
@@ -110,16 +110,12 @@ class Engine:
             ingest_batch(state.store, state.visitors, batch, *state.incoming[:3])
         state.current.block[:] = state.incoming.block
         learn_count = assign_users(state.work_queues, state.events.user, batch.flags, workers)
+        if provenance is not None:
+            state.work_queues.labels.put(batch.users, provenance)
 
-        # 2. The read phase: rank and evaluate, while the models stand still.
+        # 2. The read phase: rank, evaluate and encode, while the models stand still.
         with self.lock.shared:
-            self.pool.run("read", [()] * workers)
-            messages: list[bytes | None] = []
-            if self._encoder is not None and provenance is not None:
-                # The service's `ListEncoder` turns the first model's lists into messages here.
-                messages = self._encoder(
-                    batch, provenance, state.slots[0].served_lists, state.item_ids
-                )
+            messages = self.pool.read(workers, encodes=provenance is not None)
 
         # 3. The write phase: learn, then evict and compact.
         self._since_compaction += size
@@ -245,10 +241,6 @@ class Engine:
     @property
     def item_ids(self) -> Vocabulary:
         return self.state.item_ids
-
-    def last_event(self, user: str) -> tuple[str, int]:
-        """The last item in a user's history, and its time. The item is "" if there is none."""
-        return self.state.last_event(user)
 
     @property
     def free_catalog_entries(self) -> int:

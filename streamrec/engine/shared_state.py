@@ -130,13 +130,6 @@ class SharedState:
         edges = {slot.spec.label: slot.model.edges() for slot in self.slots}
         return EngineStats(self.user_count, len(self.item_ids), int(self.store.learned[0]), edges)
 
-    def last_event(self, user: str) -> tuple[str, int]:
-        """The last item in a user's history, and its time. It is empty text if there is none."""
-        number, histories = self.user_ids.numbers([user])[0], self.store.histories
-        start, size, _ = histories.heads[number].tolist()
-        item = self.item_ids.name(histories.keys[start + size - 1]) if size else ""
-        return item, int(self.store.user_time[number])
-
     def set_aside(self, spec: ModelSpec) -> ModelSlot:
         """Add a stored model that is saved and erased from, but neither trained nor queried."""
         with closing(Arena()) as arena:

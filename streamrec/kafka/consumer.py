@@ -71,6 +71,8 @@ class AssignedConsumer:
             # `consume` would wait for a full batch. A message without a value is falsy.
             first = self._consumer.poll(wait)
             messages = [] if first is None else [first, *self._consumer.consume(most, 0)]
+        if not any(map(Message.error, messages)):
+            return Fetched(messages, [])
         fetched = Fetched([], [])
         for message in messages:
             if (error := message.error()) is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import repeat
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message
@@ -84,6 +85,14 @@ class Producer:
                     produce(topic, value, key)
                 except BufferError:
                     self.send(topic, key, value, [])
+
+    def try_send(self, topic: str, keys: list[bytes], values: list[bytes | None]) -> int:
+        """Send what the client takes at once, and return how many. It never waits or raises."""
+        self._topics.add(topic)
+        sent: list[None] = []
+        with suppress(BufferError, *CLIENT_ERRORS):
+            sent.extend(map(self.client.produce, repeat(topic), values, keys))
+        return len(sent)
 
     def flush(self) -> None:
         with self.guarded():

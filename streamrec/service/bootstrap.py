@@ -16,6 +16,7 @@ from streamrec.kafka.committer import Committer, FlushCommitter, TransactionalCo
 from streamrec.kafka.consumer import AssignedConsumer
 from streamrec.kafka.membership import Membership, timeouts
 from streamrec.kafka.settings import TopicPartition
+from streamrec.pipeline.decoding import Decoder
 from streamrec.service.checkpointer import Checkpointer
 from streamrec.service.delivery.instance_id import InstanceId
 from streamrec.service.delivery.ownership import PartitionOwnership
@@ -24,7 +25,6 @@ from streamrec.service.delivery.transaction import Transaction
 from streamrec.service.erasure import markers
 from streamrec.service.erasure.eraser import Eraser
 from streamrec.service.erasure.expiry import MarkerExpiry
-from streamrec.service.events.decoding import Decoder
 from streamrec.service.metrics.reporter import MetricsReporter
 from streamrec.service.processing.processor import EventProcessor
 from streamrec.service.processing.state import ServiceState
@@ -32,10 +32,11 @@ from streamrec.service.service import Service
 from streamrec.service.sink.catalog_rejects import ReportedRejects
 from streamrec.service.sink.encoding import ListEncoder
 from streamrec.service.sink.publisher import Publisher
-from streamrec.service.source.buffer import TopicReader
 from streamrec.service.source.catalog_consumer import CatalogConsumer
 from streamrec.service.source.commits import CarriedState
+from streamrec.service.source.decoding import ParallelDecoder
 from streamrec.service.source.merge import MergedSource
+from streamrec.service.source.reader import TopicReader
 from streamrec.service.source.topics import InputTopics
 from streamrec.service.source.unkeyed import UnkeyedDetector
 from streamrec.state.arena import Arena
@@ -57,7 +58,7 @@ def serve(
 ) -> None:
     with ExitStack() as resources:
         service = build_service(settings, resources, overrides)
-        # Buffered records are many and hold no cycles; the collector need not keep walking them.
+        # Parsed records are many and hold no cycles; the collector need not keep walking them.
         gc.collect()
         gc.freeze()
         gc.set_threshold(100_000)
@@ -75,7 +76,8 @@ def build_service(
     http = resources.enter_context(closing(HttpProcess(settings, arena)))
 
     # 2. Check all that can be wrong with the settings, before the restore.
-    decoders = {topic: Decoder(settings, topic) for topic in settings.inputs}
+    for topic in settings.inputs:
+        Decoder(settings, topic)
     admin = connect(settings)
     admin.require_access(settings.all_topics)
     admin.require_group_access()
@@ -142,9 +144,10 @@ def build_service(
         engine, inputs.offsets, state.markers, state.decisions, has_guests, shares_users
     )
     readers = {}
-    for topic, decoder in decoders.items():
+    for topic in settings.inputs:
+        decode = ParallelDecoder(engine.pool, settings, topic)
         consumer = resources.enter_context(closing(AssignedConsumer(settings, topic)))
-        readers[topic] = TopicReader(topic, consumer, decoder, named=len(decoders) > 1)
+        readers[topic] = TopicReader(topic, consumer, decode, named=len(settings.inputs) > 1)
     unkeyed = UnkeyedDetector(settings.merge_wait)
     source: MergedSource = MergedSource(readers, inputs.offsets, unkeyed, skip_expired)
 
@@ -152,9 +155,7 @@ def build_service(
         inputs=inputs,
         source=source,
         catalog=catalog,
-        processor=EventProcessor(
-            settings, outputs=settings, engine=engine, state=state, eraser=eraser
-        ),
+        processor=EventProcessor(settings, settings, engine, inputs.offsets, state, eraser),
         engine=engine,
         publisher=publisher,
         transaction=transaction,

@@ -12,11 +12,11 @@ from streamrec.kafka.admin import Admin, MissingTopic, retry
 from streamrec.kafka.committer import TransactionalCommitter
 from streamrec.kafka.permissions import Permission, on_group, on_topic, on_transactions
 from streamrec.kafka.tail import follow
+from streamrec.pipeline.decoding import Decoder, envelope_of, registry_of
+from streamrec.pipeline.events import Event
 from streamrec.preprocessing.shares import implausible_shares
 from streamrec.preprocessing.types import Action
 from streamrec.preprocessing.values import UNDATED
-from streamrec.service.events.decoding import Decoder, registry_of
-from streamrec.service.events.mapping import Event
 
 # Transaction markers and aborted records take offsets too.
 _SPARE_OFFSETS = 100
@@ -77,7 +77,7 @@ def sample(
     for record in records:
         source = {"topic": topic, "partition": record.partition(), "offset": record.offset()}
         try:
-            found = decoder.decode(record)
+            found = decoder.decode(record.value(), envelope_of(record))
         except Rejected as reason:
             yield [source | {"outcome": "rejected", "reason": str(reason)}]
             continue

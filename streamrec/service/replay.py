@@ -9,6 +9,7 @@ import polars as pl
 
 from streamrec.config.events import FieldNames
 from streamrec.config.settings import Settings
+from streamrec.datasets.dataset import CONTEXT
 from streamrec.errors import InputError
 from streamrec.kafka.producer import Producer
 from streamrec.preprocessing.times import FIRST_MILLISECONDS
@@ -62,7 +63,14 @@ def _messages(events: pl.DataFrame, names: FieldNames) -> list[tuple[bytes, byte
     if (events["timestamp"] < FIRST_MILLISECONDS).any():
         moments = pl.from_epoch("timestamp", "ms")
         columns["timestamp"] = moments.dt.strftime("%Y-%m-%dT%H:%M:%S%.3fZ")
-    paths = {name: min(its, key=lambda path: "[]" in path) for name, its in names}
+    named = {name: its for name, its in names if name != "context"}
+    for name in columns:
+        if name.startswith(CONTEXT):
+            inner = name.removeprefix(CONTEXT)
+            named[name] = names.context_values.get(inner) or [
+                f"{path}.{inner}" for path in names.context_object or ["context"]
+            ]
+    paths = {name: min(its, key=lambda path: "[]" in path) for name, its in named.items()}
     if "[]" in paths["item"]:
         raise InputError("replay cannot write a list. Add a plain path to fields.item.")
     body = _nested({paths.get(name, name): column for name, column in columns.items()})

@@ -33,6 +33,8 @@ log = structlog.get_logger()
 
 _POLL_SECONDS = 0.02
 _RETRY_SECONDS = 0.2
+# Enough to spread a poll's fixed costs, and few enough that a slow model still commits often.
+_STEPS_PER_POLL = 20
 
 
 @dataclass
@@ -68,7 +70,10 @@ class Service:
                     self.catalog.follow()
                     output = OutputBatch()
                     for step in self.processor.steps(records, output):
-                        output.add_step(step.users, self.engine.step(step.batch, step.provenance))
+                        result = self.engine.step(step.batch, step.provenance, pipelined=True)
+                        output.add_step(step, result)
+                        if self.transaction.is_open:  # Other workers are still learning.
+                            self.publisher.send_ahead(self.transaction.producer(), output)
                     # Before anything can fail: these are learned, whatever becomes of the output.
                     self.source.advance()
                     self._publish(output)
@@ -99,7 +104,7 @@ class Service:
         """Send what an earlier owner may not have, and drop what has become old."""
         output, has_topic = OutputBatch(), self.inputs.progress.state_topic.name is not None
         if took_over:
-            output.lists = self.eraser.tombstones_to_resend()
+            output.add_tombstones(self.eraser.tombstones_to_resend())
         self.eraser.forget_old_ids()
         if not has_topic:
             self.marker_expiry.run()
@@ -109,7 +114,7 @@ class Service:
         self.publisher.send(self.transaction.producer, output)
 
     def _max_records(self) -> int:
-        return min(self.engine.max_step_size, self.metrics.events_left_in_window)
+        return min(_STEPS_PER_POLL * self.engine.max_step_size, self.metrics.events_left_in_window)
 
     def _max_wait(self) -> float:
         if self.transaction.is_open:

@@ -1,5 +1,6 @@
 """Runs one model in a real engine, for the contract checks."""
 
+import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -11,7 +12,6 @@ from streamrec.engine import (
     EVALUATE,
     LEARN,
     RECOMMEND,
-    Batch,
     Engine,
     EngineConfig,
     ItemAttributes,
@@ -20,9 +20,9 @@ from streamrec.engine import (
 from streamrec.errors import InputError
 from streamrec.models.contract import Model, RankedLists
 from streamrec.models.registry import ModelSpec, import_path, model_type
-from streamrec.state.arrays import I64, NULL_NUMBER
+from streamrec.state.arrays import I64, NULL_NUMBER, U32
 from streamrec.state.checkpoint import Checkpoint
-from streamrec.state.vocabulary import Vocabulary
+from streamrec.state.vocabulary import StringColumn, Vocabulary
 from streamrec.testing.streams import START, Event, batch_of, pages
 
 # Most of the items of `clicks`, so that a model meets items with and without a page.
@@ -93,18 +93,16 @@ class ModelUnderTest:
         **config: Any,
     ) -> Iterator["Driver"]:
         """A new engine with this model. `config` holds fields of `EngineConfig`."""
-        collector = _ListCollector()
-        with Engine(EngineConfig((self.spec,), **config), workers, checkpoint, collector) as engine:
-            yield Driver(engine, collector.lists, pages(_PAGES) if catalog and self.catalog else {})
+        settings = EngineConfig((self.spec,), **config)
+        with Engine(settings, workers, checkpoint, _encode_exactly) as engine:
+            yield Driver(engine, pages(_PAGES) if catalog and self.catalog else {})
 
 
 class Driver:
     """Feeds events to an engine, and reads its lists and its state."""
 
-    def __init__(
-        self, engine: Engine, collected: list[Listed], catalog: Mapping[str, ItemAttributes]
-    ) -> None:
-        self.engine, self._collected, self._catalog = engine, collected, catalog
+    def __init__(self, engine: Engine, catalog: Mapping[str, ItemAttributes]) -> None:
+        self.engine, self._catalog = engine, catalog
         if catalog:
             self._upsert(catalog)
 
@@ -118,14 +116,16 @@ class Driver:
 
     def feed(self, events: Sequence[Event], flags: int = LEARN | EVALUATE | RECOMMEND) -> Output:
         """Step through the events, in batches of the engine's size."""
-        fresh, served, size = [], [], self.engine.config.batch
-        self._collected.clear()
+        lists, fresh, served, size = [], [], [], self.engine.config.batch
         for start in range(0, len(events), size):
             batch = batch_of(events[start : start + size], flags)
-            result = self.engine.step(batch, batch.times)  # Any array turns the encoder on.
+            result = self.engine.step(batch, batch.times[:, np.newaxis])  # turns the encoder on
+            for found in map(pickle.loads, result.messages):
+                require(isinstance(found, Listed), found)
+                lists.append(found)
             fresh += result.fresh[0].tolist()
             served += result.served[0].tolist()
-        return Output(self._collected.copy(), fresh, served)
+        return Output(lists, fresh, served)
 
     def recommend(self, user: str) -> Listed:
         """The list that the stream would publish for the user now. Nothing is learned."""
@@ -151,24 +151,20 @@ def state_of(engine: Engine, leaving_out: str | tuple[str, ...] = ()) -> dict[st
     return {name: one.tobytes() for name, one in arrays.items() if not name.startswith(leaving_out)}
 
 
-class _ListCollector:
-    """An `Encoder` that keeps the lists, with their exact scores, and makes no messages."""
-
-    def __init__(self) -> None:
-        self.lists: list[Listed] = []
-
-    def __call__(
-        self, batch: Batch, _: I64, lists: RankedLists, ids: Vocabulary
-    ) -> list[bytes | None]:
-        for event in np.flatnonzero(batch.flags & RECOMMEND):
-            size, width = lists.size[event], lists.items.shape[1]
-            require(0 <= size <= width, f"`rank` left a list's size at {size}, not 0 to {width}")
-            numbers = lists.items[event, :size].tolist()
-            require(
-                all(NULL_NUMBER < number < ids.count for number in numbers),
-                f"a list holds a number that is no item's: {numbers}",
-            )
-            self.lists.append(
-                Listed([*map(ids.name, numbers)], lists.scores[event, :size].tolist())
-            )
-        return []
+def _encode_exactly(
+    events: U32, _: StringColumn, __: I64, lists: RankedLists, ids: Vocabulary
+) -> list[bytes]:
+    """An `Encoder` that keeps the exact scores. For a broken list it gives the complaint."""
+    messages = []
+    for event in events:
+        size, width = lists.size[event], lists.items.shape[1]
+        numbers = lists.items[event, :size].tolist()
+        found: Listed | str
+        if not 0 <= size <= width:
+            found = f"`rank` left a list's size at {size}, not 0 to {width}"
+        elif not all(NULL_NUMBER < number < ids.count for number in numbers):
+            found = f"a list holds a number that is no item's: {numbers}"
+        else:
+            found = Listed([*map(ids.name, numbers)], lists.scores[event, :size].tolist())
+        messages.append(pickle.dumps(found))
+    return messages

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamrec.engine import EVALUATE, LEARN, RECOMMEND, Engine, EngineConfig, Limits
 from streamrec.models.registry import ModelSpec
-from streamrec.service.processing.batch_builder import NO_INDEX
+from streamrec.pipeline.events import NO_INDEX
 from streamrec.service.sink.encoding import ListEncoder
 from streamrec.state.array_group import under
 from streamrec.state.vocabulary import StringColumn
@@ -29,14 +29,14 @@ def step(engine, events, flags=EVERYTHING, weight=1, referrers=None):
     batch.weights[:] = weight
     if referrers:
         batch = batch._replace(referrers=StringColumn.of([one.encode() for one in referrers]))
-    return engine.step(batch, np.array([(time, 0, 0, NO_INDEX, 0) for time in batch.times]))
+    return engine.step(batch, np.array([(time, 0, 0, NO_INDEX) for time in batch.times]))
 
 
 def feed(engine, events, flags=EVERYTHING):
     """Step through `events` in the engine's batches. Returns messages, fresh and served ranks."""
     size = engine.config.batch
     results = [step(engine, events[at : at + size], flags) for at in range(0, len(events), size)]
-    messages = [json.loads(body) for one in results for body in one.messages if body]
+    messages = [json.loads(body) for one in results for body in one.messages]
     fresh, served = (np.hstack([one[measure] for one in results]).tolist() for measure in (0, 1))
     return messages, fresh[0], served[0]
 

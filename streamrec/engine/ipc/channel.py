@@ -18,7 +18,7 @@ from streamrec.jit.intrinsics import fetch_add
 from streamrec.state.arena import Arena
 from streamrec.state.arrays import I64, Bytes
 
-_CAPACITY = 1 << 20
+_CAPACITY = 1 << 23
 _SPIN_SECONDS = 0.001
 _BY_SOCKET = -1
 

@@ -1,9 +1,12 @@
 """A worker: one process's share of the read phase and the write phase of a step."""
 
+from collections.abc import Callable
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
+from streamrec.engine.batch import Encoder
 from streamrec.engine.metrics.hits import (
     HitContext,
     choose_fresh,
@@ -16,6 +19,7 @@ from streamrec.engine.metrics.hits import (
 from streamrec.engine.rules.filters import Filters
 from streamrec.engine.rules.ranker import RuleRanker
 from streamrec.engine.shared_state import SharedState
+from streamrec.errors import InputError, ServiceError
 from streamrec.state.arrays import U32
 from streamrec.state.rows import leads
 
@@ -25,8 +29,9 @@ OBSERVING, RANKING, LEARNING = range(3)
 class Worker:
     """Ranks for the users that the scheduler gave it, and learns for its share of the rows."""
 
-    def __init__(self, state: SharedState, index: int) -> None:
-        self._state, self._index = state, index
+    def __init__(self, state: SharedState, index: int, encoder: Encoder | None = None) -> None:
+        self._state, self._index, self._encoder = state, index, encoder
+        self._functions: dict[str, Callable[..., Any]] = {}
         self._hit_context = HitContext(
             state.events, state.queries_before, state.work_queues.flags, state.config.repeats
         )
@@ -43,15 +48,17 @@ class Worker:
         for slot in state.slots:
             slot.model.rank(state.queries_after, nothing, state.item_filter, slot.served_lists)
         self._ranker.warm_up(state.queries_after, state.item_filter, state.slots[0].served_lists)
+        self._encode(nothing)
         self.write(0, 1)
         self._seconds[:] = 0
 
-    def read(self) -> None:
-        """The read phase: observe, rank and evaluate this worker's events."""
+    def read(self, encodes: bool) -> list[bytes]:
+        """The read phase: observe, rank and evaluate this worker's events, and encode its lists."""
         work_queues = self._state.work_queues
         queues = zip(self._queues, work_queues.lengths[self._index].tolist(), strict=True)
         events, to_learn, to_evaluate, to_recommend = [queue[:length] for queue, length in queues]
         self._read(events, to_learn, to_evaluate, to_recommend)
+        return self._encode(to_recommend) if encodes and len(to_recommend) else []
 
     def write(self, count: int, share: int) -> None:
         """The write phase: have each model learn the step's events, for the rows in `share`."""
@@ -66,6 +73,27 @@ class Worker:
                 state.events, state.queries_before, state.work_queues.to_learn[:count], share
             )
             self._seconds[index, LEARNING] += perf_counter() - began
+
+    def install(self, name: str, make: Callable[[], Callable[..., Any]]) -> Exception | None:
+        """Make a function of the caller's. A failure is returned, for the pool to raise."""
+        try:
+            self._functions[name] = make()
+        except (InputError, ServiceError) as error:
+            return error
+        return None
+
+    def call(self, name: str, *arguments: Any) -> Any:
+        """Call an installed function. A failure is returned, for the pool to raise."""
+        try:
+            return self._functions[name](*arguments)
+        except (InputError, ServiceError) as error:
+            return error
+
+    def _encode(self, events: U32) -> list[bytes]:
+        if self._encoder is None:
+            return []
+        state, lists = self._state, self._state.slots[0].served_lists
+        return self._encoder(events, *state.work_queues.labels, lists, state.item_ids)
 
     def _read(self, events: U32, to_learn: U32, to_evaluate: U32, to_recommend: U32) -> None:
         state, hit_context, filters = self._state, self._hit_context, self._filters

@@ -6,7 +6,7 @@ history as it was before or after any event of the batch.
 
 import numpy as np
 
-from streamrec.engine.batch import DISLIKE, HISTORY_ONLY, LEARN, Batch
+from streamrec.engine.batch import COLLAPSE, DISLIKE, HISTORY_ONLY, LEARN, Batch
 from streamrec.engine.rules.sites import assign_site
 from streamrec.engine.store.identity import link
 from streamrec.engine.store.interactions import InteractionStore
@@ -19,6 +19,9 @@ from streamrec.preprocessing.times import FIRST_MILLISECONDS
 from streamrec.state.arrays import NULL_NUMBER
 from streamrec.state.id_table import number_of, prefetch_ids
 from streamrec.state.rows import SIZE, START, RaggedArray, append, find, keep_last, read
+
+# A view of the same item after this long is a new visit.
+_VISIT_MILLISECONDS = 30 * 60 * 1000
 
 
 @unchecked_kernel
@@ -34,8 +37,15 @@ def ingest_batch(
     histories, seed = store.histories, mix(np.uint64(store.seed))
     _number_users(store, batch, events)
     for event in range(len(batch.times)):
-        learns, dislikes = batch.flags[event] & LEARN != 0, batch.flags[event] & DISLIKE != 0
         user, time, serial = events.user[event], batch.times[event], store.learned[0]
+        guest = number_of(store.user_ids, batch.guests, event, False)
+        if guest != NULL_NUMBER and user != NULL_NUMBER and link(store.identities, guest, user):
+            _merge_guest(store, visitors, guest, user)
+        if batch.flags[event] & COLLAPSE:
+            is_repeat = _is_repeat(store, batch, event, user)
+            batch.flags[event] = COLLAPSE if is_repeat else batch.flags[event] ^ COLLAPSE
+
+        learns, dislikes = batch.flags[event] & LEARN != 0, batch.flags[event] & DISLIKE != 0
         is_appended = batch.flags[event] & (LEARN | HISTORY_ONLY) != 0
         item = number_of(store.item_ids, batch.items, event, is_appended or dislikes)
         # Only a URL can have been checked for being the site's own. Other referrers must be known.
@@ -43,9 +53,6 @@ def ingest_batch(
         events.referred[event] = source != NULL_NUMBER
         assign_site(store.sites, store.item_ids, item)
         assign_site(store.sites, store.item_ids, source)
-        guest = number_of(store.user_ids, batch.guests, event, False)
-        if guest != NULL_NUMBER and user != NULL_NUMBER and link(store.identities, guest, user):
-            _merge_guest(store, visitors, guest, user)
 
         # A late event has no gap, and the next is measured from it, so no clock can stick.
         has_history = histories.heads[user, SIZE] > 0
@@ -96,6 +103,19 @@ def _number_users(store: InteractionStore, batch: Batch, events: Events) -> None
         end = heads[user, START] + heads[user, SIZE]
         prefetch_to_write(store.histories.keys, end)
         prefetch_to_write(store.histories.values, end)
+
+
+@jitable
+def _is_repeat(store: InteractionStore, batch: Batch, event: int, user: int) -> bool:
+    """Whether an event that is to join a history is on its last item, in the same visit."""
+    start, size = store.histories.heads[user, START], store.histories.heads[user, SIZE]
+    return bool(
+        size > 0
+        and batch.flags[event] & (LEARN | HISTORY_ONLY)
+        and abs(batch.times[event] - store.user_time[user]) < _VISIT_MILLISECONDS
+        and store.histories.keys[start + size - 1]
+        == number_of(store.item_ids, batch.items, event, False)
+    )
 
 
 @jitable

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamrec.engine.batch import EVALUATE, IMPRESSION, LEARN, RECOMMEND
 from streamrec.engine.config import MAX_WORKERS
+from streamrec.engine.step.labels import MessageLabels
 from streamrec.jit import unchecked_kernel
 from streamrec.state.arena import Arena
 from streamrec.state.arrays import I64, U32, Array, Bytes
@@ -26,6 +27,7 @@ class WorkQueues(NamedTuple):
     impressions: U32  # all events flagged IMPRESSION
     impression_count: I64  # how many those are
     buckets: Array  # by a hash of the user: their events not yet assigned, and their worker
+    labels: MessageLabels
 
     @classmethod
     def declare(cls, arena: Arena, batch: int) -> Self:
@@ -37,6 +39,7 @@ class WorkQueues(NamedTuple):
             impressions=arena.array(batch, np.uint32),
             impression_count=arena.array(1, np.int64),
             buckets=arena.array((_BUCKETS, 2), np.int16),
+            labels=MessageLabels.declare(arena, batch),
         )
 
 

@@ -9,26 +9,39 @@ The checkpointer deletes older checkpoints when the markers' count has risen.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from typing import NamedTuple
 
+import numpy as np
 from cachetools import TTLCache
 
 from streamrec.engine import LEARN, RECOMMEND, Engine
-from streamrec.preprocessing.types import Action
+from streamrec.pipeline.fingerprint import fingerprint
 from streamrec.service.decisions import DecisionLog, EventPosition
 from streamrec.service.erasure.markers import ErasureMarkers, Position
-from streamrec.service.events.fingerprint import fingerprint
-from streamrec.service.events.mapping import Event
-from streamrec.service.source.buffer import BufferedRecord
 from streamrec.service.source.offsets import OffsetTable
+from streamrec.service.source.records import KEY, OFFSET
 from streamrec.service.source.state_topic import StateRecord
-from streamrec.state.arrays import NULL_NUMBER
-
-Tombstone = tuple[bytes, bytes | None]
+from streamrec.state.arrays import I64, NULL_NUMBER
 
 # How long an erased id is kept, in case its tombstone must be sent again. It is far longer than a
 # group takes to replace an instance.
 _RECENT_SECONDS = 300.0
+
+
+class Subject(NamedTuple):
+    """An erasure, or an event of a user who may have been erased."""
+
+    user: bytes
+    guest: bytes
+    is_erasure: bool
+    position: EventPosition
+    time: int  # as the event claims
+    stamp: int  # as its record does
+    flags: int  # LEARN and RECOMMEND, as its record is due them
+
+    @property
+    def where(self) -> Position:
+        return Position(*self.position[:2], self.time, self.stamp)
 
 
 class Eraser:
@@ -46,16 +59,16 @@ class Eraser:
         self._engine, self._offsets = engine, offsets
         self._markers, self._decisions = markers, decisions
         self._has_guests, self._shares_users = has_guests, shares_users
-        self._records: list[BufferedRecord] = []
+        self._provenance = np.zeros((0, 4), np.int64)
         self._state_records: list[StateRecord] = []
         self._recent: TTLCache[str, None] = TTLCache(float("inf"), _RECENT_SECONDS)
         self.pending: dict[bytes, int] = {}  # the flags of those to be erased after the next step
 
-    def begin(self, records: list[BufferedRecord]) -> None:
+    def begin(self, provenance: I64) -> None:
         """Note the records that are about to be processed."""
-        self._records = records
+        self._provenance = provenance
 
-    def must_flush_before(self, event: Event) -> bool:
+    def must_flush_before(self, event: Subject) -> bool:
         """Whether the engine must have all earlier events, and `apply` be called, before this one.
 
         It is so if its user is about to be erased, or if it may erase one, since an earlier login
@@ -63,19 +76,20 @@ class Eraser:
         """
         if event.user in self.pending or event.guest in self.pending:
             return True
-        if event.treatment.action is Action.ERASE:
+        if event.is_erasure:
             return self._has_guests
         markers = self._markers
         is_login = bool(event.guest and markers.by_user)
         return is_login and (event.user in markers or event.guest in markers)
 
-    def erase(self, event: Event, position: EventPosition, stamp: int, flags: int) -> None:
+    def erase(self, event: Subject) -> None:
+        position, flags = event.position, event.flags
         ids = [one.decode() for one in (event.user, event.guest) if one]
         if flags & LEARN:
             if self._has_guests:
                 ids = self._decisions[position] = self._engine.aliases(ids)
             for one in ids:
-                self._markers.mark(one.encode(), Position(*position[:2], event.time, stamp))
+                self._markers.mark(one.encode(), event.where)
         users = [one.encode() for one in self._decisions.get(position, ids)]
         if flags & RECOMMEND:
             read = self._read_before(position)
@@ -91,30 +105,27 @@ class Eraser:
         for user in users:
             self.pending[user] = flags | self.pending.get(user, 0)
 
-    def apply(self) -> tuple[list[Tombstone], list[StateRecord]]:
+    def apply(self) -> tuple[list[bytes], list[StateRecord]]:
+        """Erase the pending users. Returns those who get a tombstone, and the markers' records."""
         erased = [user.decode() for user, flags in self.pending.items() if flags & LEARN]
         self._engine.erase(erased)
         self._recent.update(dict.fromkeys(erased))
-        tombstones: list[Tombstone] = [
-            (user, None) for user, flags in self.pending.items() if flags & RECOMMEND
-        ]
+        tombstones = [user for user, flags in self.pending.items() if flags & RECOMMEND]
         self.pending.clear()
         records, self._state_records = self._state_records, []
         return tombstones, records
 
-    def screen(
-        self, event: Event, position: EventPosition, stamp: int, flags: int
-    ) -> tuple[Event, bool]:
-        """The event, and whether it is from before its user's erasure."""
-        markers, where = self._markers, Position(*position[:2], event.time, stamp)
-        if event.guest and any(markers.had_read(one, where) for one in (event.user, event.guest)):
-            # The erasure knew of this login, and has marked all whom it reached.
-            event = replace(event, guest=b"")
+    def screen(self, event: Subject) -> tuple[bool, bool]:
+        """Whether an event is from before its user's erasure, and whether its login holds."""
+        markers, where = self._markers, event.where
         ids = [one for one in (event.user, event.guest) if one]
+        if event.guest and any(markers.had_read(one, where) for one in ids):
+            # The erasure knew of this login, and has marked all whom it reached.
+            ids = [event.user]
         missed = [one for one in ids if not markers.covers(one, where)]
         if len(ids) > len(missed) > 0:  # A late login shows another id of an erased user.
-            self.erase(Event(event.treatment, missed[0], time=event.time), position, stamp, flags)
-        return event, len(ids) > len(missed)
+            self.erase(event._replace(user=missed[0], guest=b""))
+        return len(ids) > len(missed), len(missed) > 1
 
     def erase_missed(self, partition: int, offsets: range) -> None:
         """Erase the users whose erasures retention removed before this instance read them."""
@@ -122,7 +133,7 @@ class Eraser:
             self._engine.erase([user for key, user in self._all_users() if key in hashes])
             self._markers.count += 1
 
-    def tombstones_to_resend(self) -> list[Tombstone]:
+    def tombstones_to_resend(self) -> list[bytes]:
         """For a takeover: those of the users who were lately erased and have not come back.
 
         Where several instances publish for a user, each sends its own tombstone after its own
@@ -131,7 +142,7 @@ class Eraser:
         users = list(self._recent) if self._shares_users() else []
         numbers = self._engine.user_ids.numbers(users)
         gone = (user for user, n in zip(users, numbers, strict=True) if n == NULL_NUMBER)
-        return [(user.encode(), None) for user in gone]
+        return [user.encode() for user in gone]
 
     def unpublished_markers(self) -> list[StateRecord]:
         """The records of the markers that the state topic lacks, as after an upgrade.
@@ -153,9 +164,10 @@ class Eraser:
     def _read_before(self, position: EventPosition) -> dict[int, int]:
         """As `_read_so_far`, with the current records up to the one at `position`."""
         read = self._read_so_far()
-        for _, offset, key, *_ in self._records:
-            if (key, offset) == position[:2]:
-                break
+        keys, offsets = self._provenance[:, KEY], self._provenance[:, OFFSET]
+        count = np.argmax((keys == position[0]) & (offsets == position[1]))
+        lasts = dict(zip(keys[:count].tolist(), offsets[:count].tolist(), strict=True))
+        for key, offset in lasts.items():
             read[key] = max(read[key], offset + 1)
         return read
 

@@ -13,7 +13,7 @@ import orjson
 
 from streamrec import clock
 from streamrec.kafka.admin import Topic
-from streamrec.service.events.fingerprint import fingerprint
+from streamrec.pipeline.fingerprint import fingerprint
 from streamrec.service.source.offsets import topic_key, topic_of
 from streamrec.service.source.state_topic import StateRecord
 from streamrec.state.arrays import Arrays

@@ -1,1 +1,1 @@
-"""From a site's own records to events: formats, field names and filters."""
+"""Dead letters, and the decoders that ship with streamrec."""

@@ -5,7 +5,7 @@ from typing import Any
 import orjson
 
 from streamrec.errors import Rejected
-from streamrec.service.events.decoding import Record
+from streamrec.pipeline.decoding import Record
 
 _WIDTH = 131
 _COLUMNS = {

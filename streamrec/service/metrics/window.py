@@ -39,9 +39,9 @@ class MetricsWindow:
     def __bool__(self) -> bool:
         return self.counts.total() > 0
 
-    def record(self, counts: Counter[str], types: list[str], results: list[StepResult]) -> None:
+    def record(self, counts: Counter[str], types: Counter[str], results: list[StepResult]) -> None:
         self.counts.update(counts)
-        self._count_types(Counter(types))
+        self._count_types(types)
         # Nothing is scored that is not counted, and a standby would only pile its steps up.
         if counts["events"]:
             self._results += results

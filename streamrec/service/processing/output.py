@@ -2,23 +2,43 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import compress
+from typing import NamedTuple
 
-from streamrec.engine import StepResult
+from streamrec.engine import RECOMMEND, Batch, StepResult
 from streamrec.service.events.dead_letters import RejectedRecord
 from streamrec.service.source.state_topic import StateRecord
+from streamrec.state.arrays import I64
+
+
+class Step(NamedTuple):
+    """The input of one step, and the keys for its messages."""
+
+    batch: Batch
+    provenance: I64
+    users: list[bytes]
 
 
 @dataclass
 class OutputBatch:
     """Messages for the output topics, and counts for the metrics."""
 
-    lists: list[tuple[bytes, bytes | None]] = field(default_factory=list)  # None is a tombstone
+    keys: list[bytes] = field(default_factory=list)  # for the recommendations topic
+    values: list[bytes | None] = field(default_factory=list)  # by key; None is a tombstone
     rejects: list[RejectedRecord] = field(default_factory=list)
     state_records: list[StateRecord] = field(default_factory=list)
     results: list[StepResult] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
-    types: list[str] = field(default_factory=list)  # of each event that is counted
+    types: Counter[str] = field(default_factory=Counter)  # of the events that are counted
 
-    def add_step(self, users: list[bytes], result: StepResult) -> None:
-        self.lists += [pair for pair in zip(users, result.messages, strict=True) if pair[1]]
-        self.results.append(result._replace(messages=[]))
+    def add_step(self, step: Step, result: StepResult) -> None:
+        if len(result.messages) == len(step.users):
+            self.keys += step.users
+        else:
+            self.keys += compress(step.users, (step.batch.flags & RECOMMEND).tobytes())
+        self.values += result.messages
+        self.results.append(StepResult(result.fresh, result.served, []))
+
+    def add_tombstones(self, keys: list[bytes]) -> None:
+        self.keys += keys
+        self.values += [None] * len(keys)

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from streamrec.config.settings import Settings
 from streamrec.errors import InputError
 from streamrec.kafka.admin import Topic
+from streamrec.pipeline.dedup import Deduplicator
 from streamrec.service.decisions import DecisionLog
 from streamrec.service.erasure.markers import ErasureMarkers
-from streamrec.service.processing.dedup import Deduplicator
 from streamrec.service.processing.overlap import TrainingOverlap
-from streamrec.service.source.offsets import OffsetTable, topic_key
+from streamrec.service.source.offsets import OffsetTable, topic_key, topic_of
 from streamrec.state.array_group import prefixed, under
 from streamrec.state.arrays import Arrays
 
@@ -34,7 +34,7 @@ class ServiceState:
         self.decisions = DecisionLog()
         try:
             self.overlap = TrainingOverlap(under("trained", saved))
-            self.dedup.load(under("duplicates", saved), keys)
+            self.dedup.load(under("duplicates", saved), lambda key: topic_of(key) in keys)
             self.markers.load(under("erasures", saved))
             self.decisions.load(under("verdicts", saved), keys)
         except (ValueError, KeyError, TypeError, IndexError) as error:

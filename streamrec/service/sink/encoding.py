@@ -1,41 +1,45 @@
-"""Encoding a step's lists as recommendation messages.
+"""Encoding a step's lists as recommendation messages, in JSON or MessagePack.
 
-JSON is written straight from the shared arrays. Building Python objects for a library to encode
+They are written straight from the shared arrays. Building Python objects for a library to encode
 took four times as long, and was the service's largest cost after the model.
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgpack
 import numpy as np
 import orjson
 
-from streamrec.engine import RECOMMEND, Batch
+from streamrec.ids import MAX_ID_BYTES
 from streamrec.jit import jitable, unchecked_kernel
 from streamrec.models.contract import RankedLists
-from streamrec.service.processing.batch_builder import INDEX, KEY, NO_INDEX, OFFSET, TIME
-from streamrec.service.sink.json_text import (
-    DECIMALS,
-    write_byte,
-    write_decimal,
-    write_integer,
-    write_string,
+from streamrec.pipeline.columns import strings_of
+from streamrec.pipeline.events import NO_INDEX
+from streamrec.service.sink.json_text import write_decimal, write_integer, write_string
+from streamrec.service.sink.message_pack import (
+    pack_array_header,
+    pack_decimal,
+    pack_integer,
+    pack_map_header,
+    pack_string,
 )
+from streamrec.service.sink.raw_bytes import write_byte, write_bytes
 from streamrec.service.source.offsets import partition_of, topic_key, topic_of
-from streamrec.state.arrays import I64, Bytes
+from streamrec.service.source.records import INDEX, KEY, OFFSET, TIME
+from streamrec.state.arrays import I64, U32, Bytes
 from streamrec.state.id_table import IdTable
-from streamrec.state.vocabulary import MAX_ID_BYTES, StringColumn, Vocabulary
+from streamrec.state.vocabulary import StringColumn, Vocabulary
 
 _COMMA = ord(",")
 # The fixed texts of a message, in order. The last is one for each topic.
-_USER, _ITEMS, _SCORES, _MODEL, _PARTITION, _OFFSET, _INDEX, _END = range(8)
+_USER, _ITEMS, _SCORES, _MODEL, _SOURCE, _PARTITION, _OFFSET, _INDEX, _END = range(9)
 
 
 class OutputBuffer(NamedTuple):
-    """Where a step's JSON is written, and the fixed texts that go into it."""
+    """Where messages are written, and the fixed texts that go into them."""
 
+    is_json: bool
     literals: StringColumn
     topics: I64  # their keys
     text: Bytes  # the messages, end to end
@@ -46,117 +50,116 @@ class ListEncoder:
     """The engine's `Encoder` for lists. Messages name their topic if there are several `topics`."""
 
     def __init__(self, model: str, output: str, topics: Sequence[str] = ("",)) -> None:
-        self._model, self._uses_msgpack = model, output == "msgpack"
-        self._topics = {topic_key(name): name if len(topics) > 1 else "" for name in topics}
-        literals = [
-            *(b'{"user":', b',"items":[', b'],"scores":['),
-            b'],"model":%b,"timestamp":' % orjson.dumps(model),
-            *(b',"source":{"partition":', b',"offset":', b',"index":'),
-            *(b',"topic":"%b"}}' % one.encode() if one else b"}}" for one in self._topics.values()),
-        ]
-        keys, nothing = np.array(list(self._topics), np.int64), np.zeros(0, np.uint8)
-        self._buffer = OutputBuffer(StringColumn.of(literals), keys, nothing, np.zeros(0, np.int64))
+        named = [name if len(topics) > 1 else "" for name in topics]
+        literals = (_json_literals if output == "json" else _packed_literals)(model, named)
+        keys = np.array(list(map(topic_key, topics)), np.int64)
+        text, ends = np.zeros(0, np.uint8), np.zeros(0, np.int64)
+        self._buffer = OutputBuffer(output == "json", StringColumn.of(literals), keys, text, ends)
 
     def __call__(
-        self, batch: Batch, provenance: I64, lists: RankedLists, ids: Vocabulary
-    ) -> list[bytes | None]:
-        if self._uses_msgpack:
-            return self._as_msgpack(batch, provenance, lists, ids)
-        size, buffer = len(provenance), self._buffer
+        self, which: U32, users: StringColumn, provenance: I64, lists: RankedLists, ids: Vocabulary
+    ) -> list[bytes]:
+        size, buffer = len(which), self._buffer
         if len(buffer.ends) <= size:
             # Room for the worst case, in which every byte is escaped. Untouched pages are free.
             most = (lists.items.shape[1] + 2) * (6 * MAX_ID_BYTES + 32) + len(buffer.literals.data)
             text, ends = np.empty(size * most, np.uint8), np.zeros(size + 1, np.int64)
             buffer = self._buffer = buffer._replace(text=text, ends=ends)
-        _write_all(buffer, batch.users, batch.flags, provenance, lists, ids.table)
-        ends = buffer.ends[: size + 1].tolist()
-        written = buffer.text[: ends[-1]].tobytes()
-        return [written[start:stop] or None for start, stop in pairwise(ends)]
+        _write_all(buffer, which, users, provenance, lists, ids.table)
+        return strings_of(StringColumn(buffer.text, buffer.ends[: size + 1]))
 
-    def _as_msgpack(
-        self, batch: Batch, provenance: I64, lists: RankedLists, ids: Vocabulary
-    ) -> list[bytes | None]:
-        messages: list[bytes | None] = [None] * len(provenance)
-        pack, which = msgpack.Packer().pack, np.flatnonzero(batch.flags & RECOMMEND)
-        is_listed = np.arange(lists.items.shape[1]) < lists.size[which, None]
-        items = ids.names(np.where(is_listed, lists.items[which], 0))
-        scores = np.where(is_listed, lists.scores[which], 0).astype(float).round(DECIMALS).tolist()
-        for row, event in enumerate(which.tolist()):
-            source_row, size = provenance[event].tolist(), lists.size[event]
-            source: dict[str, Any] = {
-                "partition": partition_of(source_row[KEY]),
-                "offset": source_row[OFFSET],
-            }
-            if source_row[INDEX] != NO_INDEX:
-                source["index"] = source_row[INDEX]
-            if topic := self._topics[topic_of(source_row[KEY])]:
-                source["topic"] = topic
-            start, stop = batch.users.bounds[event : event + 2]
-            messages[event] = pack(
-                {
-                    "user": batch.users.data[start:stop].tobytes().decode(),
-                    "items": items[row][:size],
-                    "scores": scores[row][:size],
-                    "model": self._model,
-                    "timestamp": source_row[TIME],
-                    "source": source,
-                }
-            )
-        return messages
+
+def _json_literals(model: str, topics: list[str]) -> list[bytes]:
+    return [
+        *(b'{"user":', b',"items":[', b'],"scores":['),
+        b'],"model":%b,"timestamp":' % orjson.dumps(model),
+        *(b',"source":{', b'"partition":', b',"offset":', b',"index":'),
+        *(b',"topic":"%b"}}' % topic.encode() if topic else b"}}" for topic in topics),
+    ]
+
+
+def _packed_literals(model: str, topics: list[str]) -> list[bytes]:
+    def packed(*texts: str) -> bytes:
+        return b"".join(map(msgpack.packb, texts))
+
+    return [
+        msgpack.Packer().pack_map_header(6) + packed("user"),
+        *(packed("items"), packed("scores"), packed("model", model, "timestamp")),
+        *map(packed, ("source", "partition", "offset", "index")),
+        *(packed("topic", topic) if topic else b"" for topic in topics),
+    ]
 
 
 @unchecked_kernel
 def _write_all(
     buffer: OutputBuffer,
+    which: U32,
     users: StringColumn,
-    flags: Bytes,
     provenance: I64,
     lists: RankedLists,
     ids: IdTable,
 ) -> None:
     at = 0
-    for event in range(len(provenance)):
-        if flags[event] & RECOMMEND:
-            at = _literal(buffer, at, _USER)
-            at = write_string(
-                buffer.text, at, users.data[users.bounds[event] : users.bounds[event + 1]]
-            )
-            at = _list(buffer, at, lists, event, ids)
-            at = _provenance(buffer, at, provenance[event])
-        buffer.ends[event + 1] = at
+    for number in range(len(which)):
+        event = which[number]
+        at = _literal(buffer, at, _USER)
+        at = _string(buffer, at, users.data, users.bounds[event], users.bounds[event + 1])
+        at = _list(buffer, at, lists, event, ids)
+        at = buffer.ends[number + 1] = _provenance(buffer, at, provenance, event)
 
 
 @jitable
 def _list(buffer: OutputBuffer, at: int, lists: RankedLists, event: int, ids: IdTable) -> int:
-    text, size = buffer.text, lists.size[event]
+    """In JSON each element is followed by a comma, and the last comma is overwritten."""
+    text, size, is_json = buffer.text, lists.size[event], buffer.is_json
     at = _literal(buffer, at, _ITEMS)
-    for item in lists.items[event, :size]:
-        span = np.int64(ids.spans[item])
-        at = write_string(text, at, ids.text[span >> 16 : (span >> 16) + (span & 0xFFFF)])
-        at = write_byte(text, at, _COMMA)
-    at = _literal(buffer, at - (size > 0), _SCORES)
-    for score in lists.scores[event, :size]:
-        at = write_byte(text, write_decimal(text, at, score), _COMMA)
-    return int(at - (size > 0))
+    at = at if is_json else pack_array_header(text, at, size)
+    for rank in range(size):
+        span = np.int64(ids.spans[lists.items[event, rank]])
+        at = _string(buffer, at, ids.text, int(span >> 16), int((span >> 16) + (span & 0xFFFF)))
+        at = write_byte(text, at, _COMMA) - (not is_json)
+    at = _literal(buffer, at - (is_json and size > 0), _SCORES)
+    at = at if is_json else pack_array_header(text, at, size)
+    for rank in range(size):
+        if is_json:
+            at = write_byte(text, write_decimal(text, at, lists.scores[event, rank]), _COMMA)
+        else:
+            at = pack_decimal(text, at, lists.scores[event, rank])
+    return int(at - (is_json and size > 0))
 
 
 @jitable
-def _provenance(buffer: OutputBuffer, at: int, source_row: I64) -> int:
-    at = write_integer(buffer.text, _literal(buffer, at, _MODEL), source_row[TIME])
-    at = write_integer(buffer.text, _literal(buffer, at, _PARTITION), partition_of(source_row[KEY]))
-    at = write_integer(buffer.text, _literal(buffer, at, _OFFSET), source_row[OFFSET])
-    if source_row[INDEX] != NO_INDEX:
-        at = write_integer(buffer.text, _literal(buffer, at, _INDEX), source_row[INDEX])
+def _provenance(buffer: OutputBuffer, at: int, provenance: I64, event: int) -> int:
+    key, index = provenance[event, KEY], provenance[event, INDEX]
+    at = _integer(buffer, _literal(buffer, at, _MODEL), provenance[event, TIME])
+    at = _literal(buffer, at, _SOURCE)
+    if not buffer.is_json:
+        at = pack_map_header(buffer.text, at, 2 + (index != NO_INDEX) + (len(buffer.topics) > 1))
+    at = _integer(buffer, _literal(buffer, at, _PARTITION), partition_of(key))
+    at = _integer(buffer, _literal(buffer, at, _OFFSET), provenance[event, OFFSET])
+    if index != NO_INDEX:
+        at = _integer(buffer, _literal(buffer, at, _INDEX), index)
     topic = len(buffer.topics) - 1
-    while topic > 0 and buffer.topics[topic] != topic_of(source_row[KEY]):
+    while topic > 0 and buffer.topics[topic] != topic_of(key):
         topic -= 1
     return _literal(buffer, at, _END + topic)
 
 
 @jitable
+def _string(buffer: OutputBuffer, at: int, source: Bytes, start: int, stop: int) -> int:
+    if buffer.is_json:
+        return write_string(buffer.text, at, source, start, stop)
+    return pack_string(buffer.text, at, source, start, stop)
+
+
+@jitable
+def _integer(buffer: OutputBuffer, at: int, value: int) -> int:
+    if buffer.is_json:
+        return write_integer(buffer.text, at, value)
+    return pack_integer(buffer.text, at, value)
+
+
+@jitable
 def _literal(buffer: OutputBuffer, at: int, which: int) -> int:
-    for byte in buffer.literals.data[
-        buffer.literals.bounds[which] : buffer.literals.bounds[which + 1]
-    ]:
-        at = write_byte(buffer.text, at, byte)
-    return at
+    data, bounds = buffer.literals
+    return write_bytes(buffer.text, at, data, bounds[which], bounds[which + 1])

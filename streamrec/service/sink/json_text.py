@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamrec.jit import jitable
+from streamrec.service.sink.raw_bytes import load_word, store_word, write_byte
 from streamrec.state.arrays import Bytes
 
 DECIMALS = 6
@@ -10,44 +11,50 @@ _UNIT = 10**DECIMALS
 _GREATEST = 1e12
 _QUOTE, _BACKSLASH, _POINT, _MINUS, _ZERO, _U = b'"\\.-0u'
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
-# The three digits of each number under a thousand.
-_TRIPLES = np.frombuffer(b"".join(b"%03d" % number for number in range(1000)), np.uint8)
+# The three digits of each number under a thousand, as a little-endian word.
+_TRIPLES = np.array([int.from_bytes(b"%03d" % n, "little") for n in range(1000)], np.uint64)
+# How many zeros those digits end with.
+_ZEROS = np.array([3 - len(f"{n:03}".rstrip("0")) for n in range(1000)], np.int8)
 _TEN, _THOUSAND = np.uint64(10), np.uint64(1000)
+_ONES = np.uint64(0x0101010101010101)
+_SPACES, _QUOTES, _BACKSLASHES, _HIGH_BITS = (_ONES * np.uint64(byte) for byte in b' "\\\x80')
 
 
 @jitable
-def write_byte(text: Bytes, at: int, byte: int) -> int:
-    """An unsigned index spares the check for one that counts from the end."""
-    text[np.uint64(at)] = byte
-    return at + 1
-
-
-@jitable
-def write_string(text: Bytes, at: int, utf8: Bytes) -> int:
+def write_string(text: Bytes, at: int, source: Bytes, start: int, stop: int) -> int:
+    """Write the UTF-8 in `source[start:stop]`, a word at a time while none needs an escape."""
     at = write_byte(text, at, _QUOTE)
-    for byte in utf8:
+    while start + 8 <= stop and not _needs_escape(load_word(source, start)):
+        store_word(text, at, load_word(source, start))
+        at, start = at + 8, start + 8
+    for index in range(start, stop):
+        byte = source[np.uint64(index)]
         if byte >= 32 and byte != _QUOTE and byte != _BACKSLASH:
             at = write_byte(text, at, byte)
         else:
-            text[at], text[at + 1], text[at + 2], text[at + 3] = _BACKSLASH, _U, _ZERO, _ZERO
-            text[at + 4], text[at + 5] = _HEX[byte >> 4], _HEX[byte & 15]
-            at += 6
+            for escaped in (_BACKSLASH, _U, _ZERO, _ZERO):
+                at = write_byte(text, at, escaped)
+            at = write_byte(text, write_byte(text, at, _HEX[byte >> 4]), _HEX[byte & 15])
     return write_byte(text, at, _QUOTE)
 
 
 @jitable
 def write_decimal(text: Bytes, at: int, value: float) -> int:
-    size = min(abs(np.float64(value)), _GREATEST) if value == value else 0.0
-    units = np.uint64(np.int64(size * _UNIT + 0.5))
+    units = millionths(value)
     write_byte(text, at, _MINUS)
-    point = write_integer(text, at + (value < 0), int(np.int64(units // np.uint64(_UNIT))))
-    at = write_byte(text, point, _POINT)
-    for triple in (units // _THOUSAND % _THOUSAND, units % _THOUSAND):
-        for place in range(3):
-            at = write_byte(text, at, _TRIPLES[np.uint32(3 * np.int64(triple) + place)])
-    while at > point + 2 and text[np.uint64(at - 1)] == _ZERO:
-        at -= 1
-    return at
+    at = write_integer(text, at + (value < 0), int(np.int64(units // np.uint64(_UNIT))))
+    high, low = units // _THOUSAND % _THOUSAND, units % _THOUSAND
+    digits = _TRIPLES[high] << np.uint64(8) | _TRIPLES[low] << np.uint64(32)
+    store_word(text, at, np.uint64(_POINT) | digits)
+    zeros = _ZEROS[low] if low else min(3 + _ZEROS[high], DECIMALS - 1)
+    return int(at + 1 + DECIMALS - zeros)
+
+
+@jitable
+def millionths(value: float) -> np.uint64:
+    """The size of a score, in the units to which it is published."""
+    size = min(abs(np.float64(value)), _GREATEST) if value == value else 0.0
+    return np.uint64(np.int64(size * _UNIT + 0.5))
 
 
 @jitable
@@ -61,3 +68,13 @@ def write_integer(text: Bytes, at: int, value: int) -> int:
         write_byte(text, place, _ZERO + int(np.int64(size % _TEN)))
         size //= _TEN
     return last + 1
+
+
+@jitable
+def _needs_escape(word: np.uint64) -> bool:
+    """Whether any of eight bytes is a control character, a quote or a backslash.
+
+    Subtracting sets the high bit of a byte that was smaller.
+    """
+    smaller = (word - _SPACES) | ((word ^ _QUOTES) - _ONES) | ((word ^ _BACKSLASHES) - _ONES)
+    return bool(smaller & ~word & _HIGH_BITS)

@@ -1,155 +1,192 @@
-"""Fetching one topic's records, decoding them, and buffering them by partition."""
+"""The decoded records that wait to be merged, and the merge itself.
 
-import time
-from collections import deque
-from dataclasses import dataclass, field
-from typing import Any
+Layout: all partitions' rows lie in one table, in the order in which they were fetched, and each
+partition's are chained into a queue. So the cost of a row does not grow with the partitions. The
+table is compacted when most of its rows have been taken.
+"""
 
-import structlog
+import numpy as np
 
-from streamrec import clock
-from streamrec.errors import Rejected
-from streamrec.kafka.admin import Unavailable
-from streamrec.kafka.consumer import AssignedConsumer
-from streamrec.preprocessing.values import UNDATED
-from streamrec.service.events.dead_letters import DeadLetter
-from streamrec.service.events.decoding import Decoder
-from streamrec.service.events.mapping import Event
-from streamrec.service.source.offsets import PartitionOffsets
+from streamrec.jit import jitable, kernel
+from streamrec.pipeline.columns import GrowingTable
+from streamrec.pipeline.mapping import MAX_EVENTS
+from streamrec.service.source.records import KEY, OFFSET, Records
+from streamrec.state.arrays import I64, Mask
 
-log = structlog.get_logger()
-
-# A decoded record: the time by which it is merged, its offset, its partition's key, its content,
-# its partition's offsets, and Kafka's timestamp. Every record has one, so it is a plain tuple.
-BufferedRecord = tuple[int, int, int, Event | list[Event] | DeadLetter, PartitionOffsets, int]
-
-FETCH = 1024
-_TYPICAL_RECORD_BYTES = 400
-# A partition with lag that sends nothing for this long stops holding up the others.
-_STARVATION_SECONDS = 2.0
-_RETRY_SECONDS, _REMINDER_SECONDS = 1.0, 30.0
+# The columns of a partition's queue. Its size is in typical rows.
+_HEAD, _TAIL, _SIZE = range(3)
+# The columns of a row's link.
+_NEXT, _WEIGHT = range(2)
+_NONE = -1
 
 
-@dataclass(slots=True)
-class PartitionBuffer:
-    """One partition's decoded records that wait to be merged."""
+class RecordBuffer:
+    """A queue of rows for each partition, which is known by its slot."""
 
-    offsets: PartitionOffsets
-    consumer: AssignedConsumer
-    fetched: int  # the first offset that is not yet in `records`
-    records: deque[BufferedRecord] = field(default_factory=deque)
-    extra_size: int = 0  # what large records have added since it was last empty, in typical ones
-    paused: bool = False
-    starved_since: float | None = None
+    def __init__(self) -> None:
+        self._queues = np.zeros((0, 3), np.int64)
+        self._rows: GrowingTable[Records] | None = None
+        self._links = GrowingTable(np.zeros((0, 2), np.int64))
+        self._waiting = 0
 
     @property
-    def number(self) -> int:
-        return self.offsets.partition.number
+    def sizes(self) -> I64:
+        """By slot: how much is waiting, in typical rows."""
+        return self._queues[:, _SIZE]
 
-    @property
-    def position(self) -> int:
-        """The first offset that has not been handed on."""
-        return self.records[0][1] if self.records else self.fetched
+    def add_slot(self) -> int:
+        self._queues = np.append(self._queues, [[_NONE, _NONE, 0]], axis=0)
+        return len(self._queues) - 1
 
-    def is_awaited(self, limit: int) -> bool:
-        """Whether this empty buffer has more records on their way, from before `limit`."""
-        if self.fetched >= limit or self.consumer.is_at_end(self.number, self.fetched):
-            self.starved_since = None
-            return False
-        self.starved_since = self.starved_since or time.monotonic()
-        return time.monotonic() < self.starved_since + _STARVATION_SECONDS
+    def clear(self, slot: int) -> None:
+        """Drop a partition's rows."""
+        if self._rows is not None and self._queues[slot, _HEAD] != _NONE:
+            links = self._links.rows
+            dropped = (self._rows.rows.slots == slot) & (links[:, _WEIGHT] > 0)
+            links[dropped, _WEIGHT], self._queues[slot] = 0, (_NONE, _NONE, 0)
+            self._waiting -= int(dropped.sum())
 
-    def throttle(self, capacity: int) -> None:
-        """Pause the partition once the buffer is over `capacity`, until half of that is gone."""
-        size = len(self.records) + self.extra_size
-        if size < capacity // 2 if self.paused else size > capacity:
-            (self.consumer.resume if self.paused else self.consumer.pause)(self.number)
-            self.paused = not self.paused
-
-
-class TopicReader:
-    """Fills the buffers of one topic's partitions. With `named`, dead letters name the topic."""
-
-    def __init__(
-        self, topic: str, consumer: AssignedConsumer, decoder: Decoder, named: bool
-    ) -> None:
-        self._topic, self._consumer, self._decoder = topic, consumer, decoder
-        self._origin = topic if named else None
-        self.buffers: dict[int, PartitionBuffer] = {}
-        self.out_of_range: set[int] = set()  # partitions that no longer have the offset we want
-        # Records that wait for the Schema Registry, and when to try and to log again.
-        self._undecoded: list[Any] = []
-        self._next_retry = self._next_reminder = 0.0
-
-    def seek(self, offsets: PartitionOffsets) -> PartitionBuffer:
-        """Read a partition from where it must resume, into a new buffer."""
-        number = offsets.partition.number
-        if number in self.buffers and self.buffers[number].paused:
-            self._consumer.resume(number)
-        self.out_of_range.discard(number)
-        self._undecoded = [record for record in self._undecoded if record.partition() != number]
-        self.buffers[number] = PartitionBuffer(offsets, self._consumer, offsets.resume_from)
-        self._consumer.seek(number, offsets.resume_from)
-        return self.buffers[number]
-
-    def fetch(self, wait: float) -> bool:
-        """Buffer what has arrived, and say whether anything had."""
-        if not self._undecoded:
-            records, out_of_range = self._consumer.fetch(FETCH, wait)
-            self.out_of_range.update(out_of_range)
-        elif time.monotonic() >= self._next_retry:
-            records, self._undecoded = self._undecoded, []
+    def append(self, records: Records, weights: I64) -> None:
+        """`weights` has each row's size, in typical rows."""
+        if self._rows is None or not self._waiting:
+            self._rows, self._links = GrowingTable(records), GrowingTable(self._links.rows[:0])
         else:
-            time.sleep(wait)
-            return False
-        try:
-            self._decode(records)
-        except Unavailable as cause:
-            self._undecoded, self._next_retry = records, time.monotonic() + _RETRY_SECONDS
-            if time.monotonic() >= self._next_reminder:
-                self._next_reminder = time.monotonic() + _REMINDER_SECONDS
-                log.warning("waiting for the Schema Registry", topic=self._topic, cause=str(cause))
-        return bool(records) and not self._undecoded
+            if self._rows.size > 2 * self._waiting:
+                self._compact(self._rows)
+            self._rows.append(records)
+        self._enqueue(records.slots, weights)
+        self._waiting += len(weights)
 
-    def skip_transaction_markers(self) -> None:
-        """Move empty buffers past the offsets that transaction markers take."""
-        empty = [number for number, buffer in self.buffers.items() if not buffer.records]
-        if empty and not self._undecoded:
-            for number, position in self._consumer.positions(empty).items():
-                buffer = self.buffers[number]
-                buffer.fetched, buffer.extra_size = max(buffer.fetched, position), 0
+    def first_offsets(self, otherwise: I64) -> I64:
+        """By slot: the offset of the first row that is waiting."""
+        heads = self._queues[:, _HEAD]
+        if self._rows is None or not self._waiting:
+            return otherwise
+        return np.where(heads == _NONE, otherwise, self._rows.rows.provenance[heads, OFFSET])
 
-    def _decode(self, records: list[Any]) -> None:
-        buffers, decode, now = self.buffers, self._decoder.decode, clock.now_ms()
-        for record in records:
-            buffer, offset = buffers[record.partition()], record.offset()
-            if offset < buffer.fetched:
-                continue
-            if (stamp := record.timestamp()[1]) < 0:
-                stamp = now
-            content: Event | list[Event] | DeadLetter
-            try:
-                content = decode(record)
-            except Rejected as reason:
-                content = DeadLetter(record.key(), record.value(), str(reason), self._origin)
-                size = len(content.key or b"") + len(content.value or b"")
-                buffer.extra_size += size // _TYPICAL_RECORD_BYTES
-                when = 0
-            else:
-                if isinstance(content, list):
-                    buffer.extra_size += len(content)
-                    when = max([_merge_time(event, stamp) for event in content])
-                elif (when := content.time) == UNDATED:
-                    when = _merge_time(content, stamp)
-            # An event from the future goes at once, or it would hold up its partition.
-            offsets, when = buffer.offsets, when if when <= now else 0
-            buffer.records.append((when, offset, offsets.key, content, offsets, stamp))
-            buffer.fetched = offset + 1
+    def merge(self, most: int, due: I64, bounds: I64, has_more: Mask) -> Records | None:
+        """Take the earliest rows: about `most`, since a record is never split.
+
+        By slot, rows before the offset `due` are due, and others before `bounds` go too if they are
+        earlier than one that is. It stops when it empties a partition that `has_more` on the way.
+        """
+        if self._rows is None or not self._waiting:
+            return None
+        rows, taken = self._rows.rows, np.empty(min(self._waiting, most + MAX_EVENTS), np.int64)
+        order = np.empty((len(due), 4), np.int64)
+        count = _merge(
+            self._queues,
+            self._links.rows,
+            rows.merge_times,
+            rows.provenance,
+            np.column_stack([due, bounds, has_more]),
+            order,
+            most,
+            taken,
+        )
+        self._waiting -= count
+        return self._rows.take(taken[:count]) if count else None
+
+    def _enqueue(self, slots: I64, weights: I64) -> None:
+        first = self._links.size
+        self._links.append(np.column_stack([np.full(len(slots), _NONE), weights]))
+        _link(self._queues, self._links.rows, slots, first)
+
+    def _compact(self, rows: GrowingTable[Records]) -> None:
+        weights = self._links.rows[:, _WEIGHT]
+        kept = np.flatnonzero(weights)
+        self._rows, self._links = GrowingTable(rows.take(kept)), GrowingTable(self._links.rows[:0])
+        self._queues[:] = _NONE, _NONE, 0
+        self._enqueue(self._rows.rows.slots, weights[kept])
 
 
-def _merge_time(event: Event, stamp: int) -> int:
-    """The time by which an event is merged. An undated one is given its record's timestamp."""
-    if event.time == UNDATED:
-        event.time = stamp
-        return 0 if event.skip_reason else event.time  # A skipped one need wait for nothing.
-    return event.time
+@kernel
+def _link(queues: I64, links: I64, slots: I64, first: int) -> None:
+    for at in range(len(slots)):
+        slot, row = slots[at], first + at
+        if queues[slot, _HEAD] == _NONE:
+            queues[slot, _HEAD] = row
+        else:
+            links[queues[slot, _TAIL], _NEXT] = row
+        queues[slot, _TAIL] = row
+        queues[slot, _SIZE] += links[row, _WEIGHT]
+
+
+_DUE, _BOUND, _HAS_MORE = range(3)
+# A heap entry is its order, and then its slot.
+_SLOT = 3
+
+
+@kernel
+def _merge(
+    queues: I64,
+    links: I64,
+    times: I64,
+    provenance: I64,
+    limits: I64,
+    heap: I64,
+    most: int,
+    taken: I64,
+) -> int:
+    """A k-way merge, on a binary heap of the queues' first rows. Returns how many it took."""
+    size = due_count = count = 0
+    for slot in range(len(queues)):
+        row = queues[slot, _HEAD]
+        if row != _NONE and provenance[row, OFFSET] < limits[slot, _BOUND]:
+            due_count += provenance[row, OFFSET] < limits[slot, _DUE]
+            _set_entry(heap, size, times, provenance, row, slot)
+            size += 1
+    for at in range(size // 2 - 1, -1, -1):
+        _sift_down(heap, size, at)
+
+    while due_count and count < most:
+        slot = heap[0, _SLOT]
+        row = queues[slot, _HEAD]
+        offset = provenance[row, OFFSET]
+        while row != _NONE and provenance[row, OFFSET] == offset:
+            taken[count], count = row, count + 1
+            queues[slot, _SIZE] -= links[row, _WEIGHT]
+            links[row, _WEIGHT], row = 0, links[row, _NEXT]
+        queues[slot, _HEAD] = row
+        if row == _NONE and limits[slot, _HAS_MORE]:
+            break
+        is_due = row != _NONE and provenance[row, OFFSET] < limits[slot, _DUE]
+        due_count -= offset < limits[slot, _DUE] and not is_due
+        if row != _NONE and provenance[row, OFFSET] < limits[slot, _BOUND]:
+            _set_entry(heap, 0, times, provenance, row, slot)
+        else:
+            size -= 1
+            _swap(heap, 0, size)
+        _sift_down(heap, size, 0)
+    return count
+
+
+@jitable
+def _set_entry(heap: I64, at: int, times: I64, provenance: I64, row: int, slot: int) -> None:
+    heap[at, 0], heap[at, 1] = times[row], provenance[row, OFFSET]
+    heap[at, 2], heap[at, _SLOT] = provenance[row, KEY], slot
+
+
+@jitable
+def _sift_down(heap: I64, size: int, at: int) -> None:
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        child += child + 1 < size and _is_before(heap, child + 1, child)
+        if not _is_before(heap, child, at):
+            break
+        _swap(heap, at, child)
+        at = child
+
+
+@jitable
+def _is_before(heap: I64, one: int, other: int) -> bool:
+    column = 0
+    while column < 2 and heap[one, column] == heap[other, column]:
+        column += 1
+    return bool(heap[one, column] < heap[other, column])
+
+
+@jitable
+def _swap(heap: I64, one: int, other: int) -> None:
+    for column in range(4):
+        heap[one, column], heap[other, column] = heap[other, column], heap[one, column]

@@ -4,17 +4,21 @@ Kafka hands over a backlog a megabyte of one partition at a time. Taken so, a mo
 one partition's evening before another's morning. Each partition's own order is always kept.
 """
 
-import heapq
 import sys
 from collections.abc import Callable
 
+import numpy as np
+
 from streamrec.kafka.settings import TopicPartition
-from streamrec.service.source.buffer import FETCH, BufferedRecord, PartitionBuffer, TopicReader
+from streamrec.pipeline.columns import concatenate
+from streamrec.service.source.buffer import RecordBuffer
 from streamrec.service.source.offsets import OffsetTable
+from streamrec.service.source.reader import FETCH, PartitionReader, TopicReader
+from streamrec.service.source.records import Records
 from streamrec.service.source.unkeyed import UnkeyedDetector
 
-# Records in all buffers together.
-_CAPACITY = 200_000
+# Rows in all partitions' queues together.
+_CAPACITY = 400_000
 
 
 class MergedSource:
@@ -31,8 +35,8 @@ class MergedSource:
         on_out_of_range: Callable[[TopicPartition], None],
     ) -> None:
         self._readers, self._offsets, self._unkeyed = readers, offsets, unkeyed
-        self._on_out_of_range = on_out_of_range
-        self._buffers: dict[int, PartitionBuffer] = {}  # by their partitions' keys
+        self._on_out_of_range, self._buffer = on_out_of_range, RecordBuffer()
+        self._partitions: dict[int, PartitionReader] = {}  # by their keys, in the order of slots
 
     @property
     def spreads_users(self) -> bool:
@@ -41,98 +45,97 @@ class MergedSource:
 
     def seek_to_offsets(self) -> None:
         """Start on new partitions, and go back in those whose offsets have gone back."""
+        positions = dict(zip(self._partitions, self._positions(), strict=True))
         for offsets in self._offsets.all():
-            buffer = self._buffers.get(offsets.key)
-            if buffer is None or offsets.resume_from < buffer.position:
+            if offsets.resume_from < positions.get(offsets.key, sys.maxsize):
                 self._seek(offsets.partition)
 
-    def poll(self, most: int, wait: float) -> list[BufferedRecord]:
-        """Up to `most` records, waiting only if there are none. `advance` must follow."""
+    def poll(self, most: int, wait: float) -> Records | None:
+        """About `most` events, waiting only if there are none. `advance` must follow."""
         for topic, reader in self._readers.items():
             for number in sorted(reader.out_of_range):
                 self._on_out_of_range(TopicPartition(topic, number))
                 self._seek(TopicPartition(topic, number))
-        records = self._merge(most)
-        while len(records) < most and self._fetch(0 if records else wait):
-            records += self._merge(most - len(records))
+        parts: list[Records] = []
+        while True:
+            if part := self._merge(most):
+                parts.append(part)
+                most -= len(part.slots)
+            if most <= 0 or not self._fetch(0 if parts else wait):
+                return concatenate(parts) if parts else None
             wait = 0
-        return records
 
     def advance(self) -> None:
         """Move the offsets past what was polled, and past any transaction markers after it."""
         for reader in self._readers.values():
-            reader.skip_transaction_markers()
-        for buffer in self._buffers.values():
-            self._offsets.advance(buffer.offsets.partition, buffer.position)
+            reader.skip_transaction_markers(self._buffer.sizes)
+        for partition, position in zip(self._partitions.values(), self._positions(), strict=True):
+            self._offsets.advance(partition.offsets.partition, position)
         self._throttle()
 
     def lag(self) -> int:
         """How many offsets of our own partitions are not yet processed."""
         return sum(
-            max(buffer.consumer.high_watermark(buffer.number) - buffer.offsets.pending, 0)
-            for buffer in self._buffers.values()
-            if buffer.offsets.pending is not None
+            max(one.consumer.high_watermark(one.number) - one.offsets.pending, 0)
+            for one in self._partitions.values()
+            if one.offsets.pending is not None
         )
 
     def awaiting_others(self) -> dict[TopicPartition, int]:
         """For others' partitions: the first offset that we have fetched and they not committed."""
         return {
-            buffer.offsets.partition: buffer.offsets.committed
-            for buffer in self._buffers.values()
-            if not buffer.offsets.is_owned and buffer.fetched > buffer.offsets.committed
+            one.offsets.partition: one.offsets.committed
+            for one in self._partitions.values()
+            if not one.offsets.is_owned and one.fetched > one.offsets.committed
         }
+
+    def _positions(self) -> list[int]:
+        """By slot: the first offset that has not been handed on."""
+        fetched = np.array([one.fetched for one in self._partitions.values()], np.int64)
+        positions: list[int] = self._buffer.first_offsets(fetched).tolist()
+        return positions
 
     def _seek(self, partition: TopicPartition) -> None:
         offsets = self._offsets[partition]
-        self._buffers[offsets.key] = self._readers[partition.topic].seek(offsets)
+        known = self._partitions.get(offsets.key)
+        slot = known.slot if known else self._buffer.add_slot()
+        self._buffer.clear(slot)
+        self._partitions[offsets.key] = self._readers[partition.topic].seek(offsets, slot)
 
     def _fetch(self, wait: float) -> bool:
         readers = self._readers.values()
-        came = sum(reader.fetch(0) for reader in readers) if len(readers) > 1 else 0
-        came = came or any(reader.fetch(wait / len(readers)) for reader in readers)
+        came = sum(self._fetch_from(reader, 0) for reader in readers) if len(readers) > 1 else 0
+        came = came or any(self._fetch_from(reader, wait / len(readers)) for reader in readers)
         if came:
-            self._unkeyed.observe(self._buffers)
+            self._unkeyed.note_arrivals(self._partitions)
             self._throttle()
         return bool(came)
 
-    def _throttle(self) -> None:
-        capacity = max(_CAPACITY // len(self._buffers), FETCH)
-        for buffer in self._buffers.values():
-            buffer.throttle(capacity)
+    def _fetch_from(self, reader: TopicReader, wait: float) -> bool:
+        if fetched := reader.fetch(wait):
+            self._unkeyed.sample(fetched[0])
+            self._buffer.append(*fetched)
+        return fetched is not None
 
-    def _merge(self, most: int) -> list[BufferedRecord]:
+    def _throttle(self) -> None:
+        capacity = max(_CAPACITY // len(self._partitions), FETCH)
+        for one, size in zip(self._partitions.values(), self._buffer.sizes.tolist(), strict=True):
+            one.throttle(size, capacity)
+
+    def _merge(self, most: int) -> Records | None:
         """The earliest records, as far as no partition could still send an earlier one.
 
         Records before their partition's limit are due. With unkeyed input, one that is not due
         goes too if it is earlier than one that is, since it may be the same user's.
         """
-        buffers = self._buffers
-        due = bounds = {key: buffer.offsets.limit for key, buffer in buffers.items()}
+        partitions, sizes = self._partitions.values(), self._buffer.sizes.tolist()
+        due = bounds = [one.offsets.limit for one in partitions]
         if self._unkeyed.is_unkeyed:
-            due = {key: min(limit, self._unkeyed.watermark(key)) for key, limit in due.items()}
-            bounds = dict.fromkeys(buffers, sys.maxsize)
-        heads, due_partitions = [], 0
-        for key, buffer in buffers.items():
-            if buffer.records:
-                buffer.starved_since = None
-                due_partitions += buffer.position < due[key]
-                if buffer.position < bounds[key]:
-                    heads.append(buffer.records[0])
-            elif buffer.is_awaited(bounds[key]):
-                return []
-        heapq.heapify(heads)
-        merged: list[BufferedRecord] = []
-        for _ in range(most if due_partitions else 0):
-            key = heads[0][2]
-            records = buffers[key].records
-            merged.append(records.popleft())
-            if records and records[0][1] < due[key]:
-                heapq.heapreplace(heads, records[0])
-                continue
-            due_partitions -= merged[-1][1] < due[key]
-            if not due_partitions or (not records and buffers[key].is_awaited(bounds[key])):
-                break
-            heapq.heappop(heads)
-            if records and records[0][1] < bounds[key]:
-                heapq.heappush(heads, records[0])
-        return merged
+            due = list(map(min, due, map(self._unkeyed.watermark, self._partitions)))
+            bounds = [sys.maxsize] * len(due)
+        awaited = []
+        for partition, bound, size in zip(partitions, bounds, sizes, strict=True):
+            awaited.append(partition.is_awaited(bound, is_empty=not size))
+            if awaited[-1] and not size:
+                return None
+        return self._buffer.merge(most, np.array(due), np.array(bounds), np.array(awaited))

@@ -11,9 +11,12 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from streamrec.engine import LEARN, RECOMMEND
 from streamrec.jit import jitable
 from streamrec.kafka.settings import TopicPartition
+from streamrec.state.arrays import I64, Bytes
 
 _PARTITION_BITS = 24
 
@@ -42,6 +45,11 @@ class PartitionOffsets:
         return self.learned if self.pending is None else min(self.learned, self.pending)
 
     @property
+    def publish_from(self) -> int:
+        """The first offset whose outputs are ours to send."""
+        return sys.maxsize if self.pending is None else self.pending
+
+    @property
     def low_watermark(self) -> int:
         """The offset below which no failure makes us read again."""
         return min(self.learned, self.committed)
@@ -54,12 +62,6 @@ class PartitionOffsets:
         its users' future already in their histories.
         """
         return self.committed if self.pending is None else sys.maxsize
-
-    def flags(self, offset: int) -> int:
-        """What must be done with the record at `offset`."""
-        if self.pending is None or offset < self.pending:
-            return LEARN if offset >= self.learned else 0
-        return LEARN | RECOMMEND if offset >= self.learned else RECOMMEND
 
 
 class OffsetTable(Mapping[TopicPartition, PartitionOffsets]):
@@ -83,6 +85,14 @@ class OffsetTable(Mapping[TopicPartition, PartitionOffsets]):
     def pending(self) -> dict[TopicPartition, int]:
         """What the next commit will say, for each of our partitions."""
         return {one.partition: one.pending for one in self.all() if one.pending is not None}
+
+    def flags(self, keys: I64, offsets: I64) -> Bytes:
+        """What must be done with each record, given its partition's key and its offset."""
+        known = sorted((one.key, one.learned, one.publish_from) for one in self.all())
+        its_keys, learned, publish_from = np.array(known, np.int64).T
+        which = its_keys.searchsorted(keys)
+        flags = (offsets >= learned[which]) * LEARN | (offsets >= publish_from[which]) * RECOMMEND
+        return np.asarray(flags, np.uint8)
 
     def add(self, partition: TopicPartition, learned: int, committed: int, epoch: int = 0) -> None:
         self._offsets[partition] = PartitionOffsets(partition, learned, committed, epoch=epoch)

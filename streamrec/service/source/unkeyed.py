@@ -5,17 +5,21 @@ The records' keys cannot tell: a producer may key by anything, and choose partit
 
 import time
 from collections import defaultdict, deque
-from itertools import islice
+from collections.abc import Mapping
 
+import numpy as np
 import structlog
 
-from streamrec.service.events.mapping import Event
-from streamrec.service.source.buffer import PartitionBuffer
+from streamrec.pipeline.columns import take
+from streamrec.preprocessing.keys import hash_column
+from streamrec.preprocessing.types import Action
+from streamrec.service.source.reader import PartitionReader
+from streamrec.service.source.records import Records
 
 log = structlog.get_logger()
 
-# Of each partition's new records. A backlog brings them by the thousand, and a sample will do.
-_SAMPLE_SIZE = 128
+# Of each fetch. A backlog brings them by the thousand, and a sample will do.
+_SAMPLE_SIZE = 512
 _MAX_USERS = 20_000
 # Adding partitions moves keys once, so the input counts as unkeyed only for so long.
 _UNKEYED_SECONDS = 600.0
@@ -26,22 +30,21 @@ class UnkeyedDetector:
 
     def __init__(self, wait: float) -> None:
         self._wait, self._unkeyed_until = wait, 0.0
-        self._partition_of_user: dict[int, int] = {}  # a partition's key, by a hash of the user
-        # By that key: when records arrived, and up to which offset. The first has waited enough.
+        self._partition_of_user: dict[int, int] = {}  # a partition's slot, by a hash of the user
+        # By a partition's key: when records arrived, and up to which offset.
+        # The first has waited enough.
         self._arrivals: dict[int, deque[tuple[float, int]]] = defaultdict(lambda: deque([(0, 0)]))
 
     @property
     def is_unkeyed(self) -> bool:
         return time.monotonic() < self._unkeyed_until
 
-    def observe(self, buffers: dict[int, PartitionBuffer]) -> None:
-        """Note what has arrived since the last call."""
-        for key, buffer in buffers.items():
-            last = self._arrivals[key][-1][1]
-            if buffer.fetched != last:
+    def note_arrivals(self, partitions: Mapping[int, PartitionReader]) -> None:
+        """Note what has been fetched since the last call. `partitions` are by their keys."""
+        for key, partition in partitions.items():
+            if partition.fetched != self._arrivals[key][-1][1]:
                 self.watermark(key)  # Drops the arrivals that no longer matter.
-                self._arrivals[key].append((time.monotonic(), buffer.fetched))
-                self._sample(key, buffer, min(abs(buffer.fetched - last), _SAMPLE_SIZE))
+                self._arrivals[key].append((time.monotonic(), partition.fetched))
 
     def watermark(self, key: int) -> int:
         """The first offset of a partition that has not yet waited long enough."""
@@ -50,16 +53,18 @@ class UnkeyedDetector:
             arrivals.popleft()
         return arrivals[0][1]
 
-    def _sample(self, key: int, buffer: PartitionBuffer, count: int) -> None:
-        partitions = self._partition_of_user
-        if len(partitions) > _MAX_USERS:
-            partitions.clear()
-        for _, _, _, content, _, _ in islice(reversed(buffer.records), count):
-            event = content[0] if isinstance(content, list) else content
-            if isinstance(event, Event) and not event.skip_reason:
-                for user in map(hash, filter(None, (event.user, event.guest))):
-                    if partitions.setdefault(user, key) != key:
-                        partitions[user] = key
+    def sample(self, records: Records) -> None:
+        """Look for users whom another partition has had."""
+        slots, events = self._partition_of_user, records.events
+        if len(slots) > _MAX_USERS:
+            slots.clear()
+        rows = np.flatnonzero(events.actions != Action.IGNORE.value)[-_SAMPLE_SIZE:]
+        for ids in (events.users, events.guests):
+            if len(ids.data):
+                hashes = hash_column(take(ids, rows)).tolist()
+                for user, slot in zip(hashes, records.slots[rows].tolist(), strict=True):
+                    if user and slots.setdefault(user, slot) != slot:
+                        slots[user] = slot
                         self._mark_unkeyed()
 
     def _mark_unkeyed(self) -> None:

@@ -8,7 +8,7 @@ from streamrec.config.settings import Settings
 from streamrec.engine import LEARN
 from streamrec.service.processing.overlap import TrainingOverlap
 from streamrec.state.array_group import prefixed
-from tests.support.records import Processing
+from tests.support.records import Processing, lists_of
 from tests.support.streams import batch_of, engine_for, feed, histories_of
 
 SETTINGS = Settings.parse({"fields": {"user": ["user", "guest"]}}, "")
@@ -40,6 +40,6 @@ def test_nothing_is_left_and_each_last_message_is_a_tombstone(records, trained):
     ]
     with engine_for("markov") as engine:
         feed(engine, [("other", "z", EARLIER), *trained], LEARN)
-        last = dict(Processing(SETTINGS, engine, saved).run(dated).lists)
+        last = dict(lists_of(Processing(SETTINGS, engine, saved).run(dated)))
         assert set(last.values()) == {None}
         assert histories_of(engine) == {"other": ["z"]}

@@ -7,7 +7,7 @@ from streamrec.engine import LEARN
 from streamrec.service.processing.overlap import TrainingOverlap
 from streamrec.state import checkpoint
 from tests.conftest import FORMAT_1
-from tests.support.records import Processing
+from tests.support.records import Processing, lists_of
 from tests.support.streams import batch_of, engine_for, histories_of
 
 SETTINGS = Settings.parse(
@@ -35,7 +35,7 @@ def test_a_stored_checkpoint_of_the_service_still_knows_all_that_it_did(monkeypa
     with engine_for("markov", checkpoint=stored) as engine:
         processing = Processing(SETTINGS, engine, stored.service_arrays, learned=(5, 0))
         again = processing.run(dated(0, RECORDS))
-        assert [(user, bool(body)) for user, body in again.lists] == [
+        assert [(user, bool(body)) for user, body in lists_of(again)] == [
             *((user, True) for user in (b"phone", b"ann", b"bob")),
             *((user, False) for user in (b"bob", b"laptop")),
         ]

@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamrec.engine import LEARN, RECOMMEND, Batch
 from streamrec.kafka.settings import TopicPartition
 from streamrec.models.contract import RankedLists
 from streamrec.service.sink.encoding import ListEncoder
@@ -15,7 +14,7 @@ from streamrec.state.arena import Arena
 from streamrec.state.vocabulary import StringColumn, Vocabulary
 
 MODEL, TOPICS = 'igsi:"odd"', ("web", "app")
-texts = st.text(min_size=1, max_size=6) | st.just('"' * 1024)
+texts = st.text(min_size=1, max_size=40) | st.just('"' * 1024)
 scores = st.floats(-(2.0**30), 2.0**30, width=32)
 answers = st.tuples(
     texts,
@@ -43,18 +42,18 @@ def test_a_message_reads_back_as_it_was_meant(output, read):
         lists = RankedLists(
             np.zeros((size, 3), np.uint32), np.zeros((size, 3), np.float32), np.zeros(size, int)
         )
-        labels = np.zeros((size, 5), np.int64)
+        labels = np.zeros((size, 4), np.int64)
         for event, (_, listed, time, source) in enumerate(given_answers, 1):
             lists.size[event] = len(listed)
             lists.items[event, : len(listed)] = ids.numbers(list(listed), create=True)
             lists.scores[event, : len(listed)] = list(listed.values())
             key = PartitionOffsets(TopicPartition(source["topic"], source["partition"]), 0, 0).key
-            labels[event, :4] = time, key, source["offset"], source.get("index", -1)
+            labels[event] = time, key, source["offset"], source.get("index", -1)
         users = StringColumn.of([b"unanswered", *(answer[0].encode() for answer in given_answers)])
-        flags = np.array([LEARN, *[RECOMMEND] * (size - 1)], np.uint8)
-        first, *rest = render(Batch.of_views(users, users, labels[:, 0], flags), labels, lists, ids)
-        assert first is None
-        assert list(map(read, rest)) == [
+        messages = render(np.arange(1, size, dtype=np.uint32), users, labels, lists, ids)
+        if output == "msgpack":
+            assert messages == [msgpack.packb(read(message)) for message in messages]
+        assert list(map(read, messages)) == [
             {
                 "user": user,
                 "items": list(listed),

@@ -10,14 +10,16 @@ from hypothesis import strategies as st
 from streamrec.config.settings import Settings
 from streamrec.kafka.consumer import Fetched
 from streamrec.kafka.settings import TopicPartition
-from streamrec.service.events.decoding import Decoder
-from streamrec.service.source.buffer import TopicReader
+from streamrec.pipeline.decoding import Decoder
 from streamrec.service.source.merge import MergedSource
-from streamrec.service.source.offsets import OffsetTable
+from streamrec.service.source.offsets import OffsetTable, partition_of
+from streamrec.service.source.reader import TopicReader
+from streamrec.service.source.records import KEY, OFFSET
 from streamrec.service.source.unkeyed import UnkeyedDetector
 
 SETTINGS = Settings()
 TOPIC = SETTINGS.inputs[0]
+DECODER = Decoder(SETTINGS, TOPIC)
 NOON = 1_767_182_400_000
 
 
@@ -52,6 +54,10 @@ def message(partition, offset, second):
     return Message(value=value.encode(), partition=partition, offset=offset)
 
 
+def decode(records):
+    return DECODER([record.value() for record in records])
+
+
 def source_of(partitions, run=2, others=None):
     """`partitions` has each one's event times, and `others` the commits of those not ours."""
     offsets, others = OffsetTable(), others or {}
@@ -59,7 +65,7 @@ def source_of(partitions, run=2, others=None):
         offsets.add(TopicPartition(TOPIC, number), 0, others.get(number, 0))
         if number not in others:
             offsets.acquire(TopicPartition(TOPIC, number), 0)
-    reader = TopicReader(TOPIC, Consumer(partitions, run), Decoder(SETTINGS, TOPIC), named=False)
+    reader = TopicReader(TOPIC, Consumer(partitions, run), decode, named=False)
     source = MergedSource({TOPIC: reader}, offsets, UnkeyedDetector(0), on_out_of_range=None)
     source.seek_to_offsets()
     return source, offsets
@@ -69,9 +75,9 @@ def drain(source, most=100):
     """(partition, offset) of each record."""
     taken = []
     while records := source.poll(most, 0):
-        assert len(records) <= most
+        assert len(records.slots) <= most
         source.advance()
-        taken += [(record[4].partition.number, record[1]) for record in records]
+        taken += [(partition_of(row[KEY]), row[OFFSET]) for row in records.provenance.tolist()]
     return taken
 
 

@@ -1,43 +1,23 @@
-"""A record's fields to the events that they stand for."""
+"""The exact reader: one record's fields to its events, or to the reason why it has none."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
+from uuid import UUID
 
 from streamrec.config.settings import Settings
 from streamrec.errors import Rejected
+from streamrec.pipeline.context import context_of, keys_of, level_of
+from streamrec.pipeline.events import SKIP, Event
+from streamrec.pipeline.paths import Each, Fields, getter
 from streamrec.preprocessing.placeholders import PLACEHOLDER_ITEMS, PLACEHOLDER_USERS
-from streamrec.preprocessing.types import NO_TYPE, RESERVED, VIEW, Action, Treatment, type_name
-from streamrec.preprocessing.values import UNDATED, read_id, read_time
-from streamrec.service.events.paths import Each, Fields, getter, getter_of_all
+from streamrec.preprocessing.types import RESERVED, Action, type_name
+from streamrec.preprocessing.values import read_id, read_time
 from streamrec.urls import Private, Refused, Urls
 
 MAX_EVENTS = 1000  # in one record
-SKIP = Treatment(Action.IGNORE)
-_PLACEHOLDERS = {
-    "user": PLACEHOLDER_USERS,
-    "item": PLACEHOLDER_ITEMS,
-    "event_id": PLACEHOLDER_USERS,
-    "referrer": PLACEHOLDER_ITEMS,
-}
-# Events that shared one of these ids would be dropped as each other's duplicates.
 _NO_EVENT_IDS = PLACEHOLDER_USERS | {""}
-
-
-@dataclass(slots=True)
-class Event:
-    """One event of a record, with its ids as bytes."""
-
-    treatment: Treatment
-    user: bytes = b""
-    item: bytes = b""  # empty if its type takes none
-    time: int = UNDATED  # epoch milliseconds
-    id: bytes = b""  # its own, with its type
-    guest: bytes = b""  # the user's other id, if it has both
-    referrer: bytes = b""
-    skip_reason: str = ""  # it is skipped
-    type: str = NO_TYPE  # its normalised name
 
 
 class Mapper:
@@ -45,73 +25,77 @@ class Mapper:
 
     def __init__(self, settings: Settings, topic: str) -> None:
         paths = settings.fields
-        self._values = getter_of_all(dict(paths), _PLACEHOLDERS)
-        self._user, self._time = getter(paths.user, PLACEHOLDER_USERS), getter(paths.timestamp)
-        self._account = getter(paths.user[:1])
+        self._user, self._account = getter(paths.user, PLACEHOLDER_USERS), getter(paths.user[:1])
         self._guest = getter(paths.user[1:], PLACEHOLDER_USERS) if paths.user[1:] else None
+        self._item = getter(paths.item, PLACEHOLDER_ITEMS)
+        self._referrer = getter(paths.referrer, PLACEHOLDER_ITEMS)
+        self._time, self._type = getter(paths.timestamp), getter(paths.type)
+        # Events that shared a placeholder would be each other's duplicates, or all one basket.
+        self._event_id = getter(paths.event_id, PLACEHOLDER_USERS)
+        self._order = getter(paths.order, PLACEHOLDER_USERS)
+        self._context_object = getter(paths.context_object)
+        self._context_values = {name: getter(its) for name, its in paths.context_values.items()}
         self._names = SimpleNamespace(**{name: " or ".join(its) for name, its in paths})
-        self._urls = Urls(settings.urls) if settings.urls.enabled else None
-        self._resolve = settings.event_types().resolve
-        self._untyped = self._resolve(None)
+        self.urls = Urls(settings.urls) if settings.urls.enabled else None
+        self.resolve = settings.event_types().resolve
         self._only = [(path, getter([path]), values) for path, values in settings.only.items()]
-        self._is_trusted = topic in (settings.erase_from or ())
+        self.is_trusted = topic in (settings.erase_from or ())
         self._may_erase = topic in settings.topics_that_may_erase
-        self._is_for_erasures = topic in settings.erasure_topics
+        self.is_for_erasures = topic in settings.erasure_topics
 
     def events(self, fields: Fields) -> Event | list[Event]:
-        user, item, time, kind, own_id, referrer = self._values(fields)
-        names = self._names
+        """A list has at least one event. If any of several is bad, it raises `Rejected`."""
+        names, kind = self._names, self._type(fields)
         # A trusted topic may have erasures in our own form, whatever the mapping.
-        if self._is_trusted and _is_erase(fields.get("type")):
+        if self.is_trusted and is_erase(fields.get("type")):
             return self._erasure(fields)
-        if self._is_for_erasures and not _is_erase(kind):
+        if self.is_for_erasures and not is_erase(kind):
             raise Rejected('not an erasure: this topic takes only the type "erase"')
-        if kind is None:
-            name, treatment, _, skip_reason = self._untyped
-        elif type(kind) is str:
-            name, treatment, _, skip_reason = self._resolve(kind)
-            if treatment.action is Action.ERASE:
-                return self._erasure(fields)
-        else:
+        if kind is not None and type(kind) is not str:
             raise Rejected(f"wrong type: {names.type} must be text")
+        name, treatment, _, skip_reason = self.resolve(kind)
+        if treatment.action is Action.ERASE:
+            return self._erasure(fields)
         if skip_reason or (self._only and (skip_reason := self._filtered(fields))):
             return self._skipped(fields, skip_reason, name)
 
-        user = read_id(user, names.user, PLACEHOLDER_USERS)
-        event = Event(
-            treatment, user, b"", read_time(time, names.timestamp), b"", b"", b"", "", name
-        )
+        user = read_id(self._user(fields), names.user, PLACEHOLDER_USERS)
+        event = Event(treatment, user, time=read_time(self._time(fields), names.timestamp))
+        event.type, event.guest = name, self._other_id(fields)
+        own_id = self._event_id(fields)
         if own_id is not None and not (type(own_id) is str and own_id in _NO_EVENT_IDS):
             event.id = f"{kind or ''}:".encode(errors="replace") + read_id(own_id, names.event_id)
-        if self._guest is not None:
-            event.guest = self._other_id(fields)
-        if treatment is not VIEW and treatment.action is Action.REQUEST:
+        event.context = keys_of(self.context(fields))
+        if treatment.action is Action.REQUEST:
             return event
-        if type(item) is Each:
-            if len(item) > MAX_EVENTS:
-                raise Rejected(f"too many events: {len(item)}, and the limit is {MAX_EVENTS}")
-            return [self._about(replace(event), one, referrer, fields) for one in item]
-        if referrer or self._urls:
+        event.order = _hint(self._order(fields), PLACEHOLDER_USERS)
+        item, referrer = self._item(fields), self._referrer(fields)
+        if type(item) is not Each:
             return self._about(event, item, referrer, fields)
-        event.item = read_id(item, names.item, PLACEHOLDER_ITEMS)
-        return event
+        if len(item) > MAX_EVENTS:
+            raise Rejected(f"too many events: {len(item)}, and the limit is {MAX_EVENTS}")
+        return [self._about(replace(event), one, referrer, fields) for one in item]
+
+    def context(self, fields: Fields) -> dict[str, str]:
+        if not self._context_values:
+            return context_of(self._context_object(fields))
+        levels = {name: level_of(get(fields)) for name, get in self._context_values.items()}
+        return {name: level for name, level in levels.items() if level}
 
     def _about(self, event: Event, item: Any, referrer: Any, fields: Fields) -> Event:
-        """A referrer is a hint, so a bad one is dropped."""
-        if self._urls is not None:
+        if self.urls is not None:
             # Text may be longer than an id until it is clean.
             if type(item) is not str or not item or item in PLACEHOLDER_ITEMS:
                 item = read_id(item, self._names.item, PLACEHOLDER_ITEMS).decode()
             try:
-                item = self._urls.page(item)
+                item = self.urls.page(item)
             except Private as reason:
                 return self._skipped(fields, f"its URL is private: {reason}", event.type)
             except Refused as reason:
                 raise Rejected(f"illegal URL: {reason}") from None
-            referrer = self._urls.referrer(referrer, item) if type(referrer) is str else None
+            referrer = self.urls.referrer(referrer, item) if type(referrer) is str else None
         event.item = read_id(item, self._names.item, PLACEHOLDER_ITEMS)
-        with suppress(Rejected):
-            event.referrer = read_id(referrer, "", PLACEHOLDER_ITEMS) if referrer else b""
+        event.referrer = _hint(referrer, PLACEHOLDER_ITEMS)
         return event
 
     def _erasure(self, fields: Fields) -> Event:
@@ -122,7 +106,7 @@ class Mapper:
         if not self._may_erase:
             raise Rejected("untrusted erase: this topic is not in erase_from")
         user = self._user(fields)
-        user = fields.get("user", user) if user is None and self._is_trusted else user
+        user = fields.get("user", user) if user is None and self.is_trusted else user
         erasure = Event(RESERVED["erase"], read_id(user, self._names.user), type="erase")
         erasure.guest = self._other_id(fields)
         with suppress(Rejected):
@@ -132,7 +116,7 @@ class Mapper:
     def _filtered(self, fields: Fields) -> str:
         """Why `[only]` skips an event, if it does."""
         for path, get, allowed in self._only:
-            if _as_text(get(fields)) not in allowed:
+            if as_text(get(fields)) not in allowed:
                 return f"its {path} is not among those in [only]"
         return ""
 
@@ -154,12 +138,20 @@ class Mapper:
         return b""
 
 
-def _is_erase(kind: Any) -> bool:
+def is_erase(kind: Any) -> bool:
     return type(kind) is str and type_name(kind) == "erase"
 
 
-def _as_text(value: Any) -> str | None:
+def as_text(value: Any) -> str | None:
     """As `[only]` has it. An absent field is empty text, and a container matches nothing."""
     if type(value) is bool:
         return str(value).lower()
-    return "" if value is None else str(value) if type(value) in (str, int) else None
+    return "" if value is None else str(value) if type(value) in (str, int, UUID) else None
+
+
+def _hint(value: Any, placeholders: frozenset[str]) -> bytes:
+    """An id that an event can do without, so that a bad one is dropped."""
+    if value is not None:
+        with suppress(Rejected):
+            return read_id(value, "", placeholders)
+    return b""

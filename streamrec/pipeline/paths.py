@@ -1,15 +1,25 @@
 """Finding a field by its dotted path, or by the first of several that a record has."""
 
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 from uuid import UUID
 
 Fields = dict[str, Any]
 Getter = Callable[[Fields], Any]
+EACH = "[]"
 
 
 class Each(list[Any]):
     """What a path with `[]` in it finds: a value for each element of that list."""
+
+
+def route_of(path: str) -> list[str]:
+    """The steps of a path.
+
+    >>> route_of("cart.lines[].sku")
+    ['cart', 'lines', '[]', 'sku']
+    """
+    return path.replace(EACH, f".{EACH}").split(".")
 
 
 def getter(paths: Sequence[str], placeholders: Container[str] = ()) -> Getter:
@@ -17,12 +27,17 @@ def getter(paths: Sequence[str], placeholders: Container[str] = ()) -> Getter:
 
     If no path has a real value, it gives the first placeholder, so that the caller can name it.
     """
-    routes = [(path, path.replace("[]", ".[]").split(".")) for path in paths]
+    routes = [(path, route_of(path)) for path in paths]
 
     def get(fields: Fields) -> Any:
         absent = None
         for path, route in routes:
-            found = fields[path] if path in fields else _dig(fields, route)
+            if path in fields:
+                found = fields[path]
+            elif route[0] in fields:
+                found = dig(fields, route)
+            else:
+                continue
             if type(found) is UUID:
                 found = str(found)
             if type(found) is str and (not found or found in placeholders):
@@ -34,23 +49,13 @@ def getter(paths: Sequence[str], placeholders: Container[str] = ()) -> Getter:
     return get
 
 
-def getter_of_all(
-    wanted: Mapping[str, Sequence[str]], placeholders: Mapping[str, Container[str]]
-) -> Callable[[Fields], Iterable[Any]]:
-    """A value for each field's paths. Plain names, the usual case, take no Python call each."""
-    names = [path for paths in wanted.values() for path in paths]
-    if len(names) == len(wanted) and not any("." in name or "[]" in name for name in names):
-        return lambda fields: map(fields.get, names)
-    getters = [getter(paths, placeholders.get(field, ())) for field, paths in wanted.items()]
-    return lambda fields: [get(fields) for get in getters]
-
-
-def _dig(found: Any, route: list[str]) -> Any:
+def dig(found: Any, route: Sequence[str]) -> Any:
+    """What lies at the end of a route, or None."""
     for index, name in enumerate(route):
-        if name == "[]":
+        if name == EACH:
             elements = found if type(found) is list else []
-            return Each(_dig(element, route[index + 1 :]) for element in elements) or None
-        if type(found) is not dict:
+            return Each(dig(element, route[index + 1 :]) for element in elements) or None
+        if not isinstance(found, dict | Mapping):
             return None
         found = found.get(name)
     return found

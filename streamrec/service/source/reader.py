@@ -1,0 +1,157 @@
+"""Fetching one topic's records, and decoding them into columns."""
+
+import time
+from dataclasses import dataclass
+from itertools import compress
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import structlog
+
+from streamrec import clock
+from streamrec.kafka.admin import Unavailable
+from streamrec.kafka.consumer import AssignedConsumer, Record
+from streamrec.pipeline.events import NO_INDEX, REJECTED, EventBatch
+from streamrec.preprocessing.types import Action
+from streamrec.preprocessing.values import UNDATED
+from streamrec.service.events.dead_letters import DeadLetter
+from streamrec.service.source.decoding import Decode
+from streamrec.service.source.offsets import PartitionOffsets
+from streamrec.service.source.records import Records
+from streamrec.state.arrays import I64
+
+log = structlog.get_logger()
+
+FETCH = 4096
+_TYPICAL_ROW_BYTES = 200
+# A partition with lag that sends nothing for this long stops holding up the others.
+_STARVATION_SECONDS = 2.0
+_RETRY_SECONDS, _REMINDER_SECONDS = 1.0, 30.0
+
+
+@dataclass(slots=True)
+class PartitionReader:
+    """How far one partition has been fetched."""
+
+    offsets: PartitionOffsets
+    consumer: AssignedConsumer
+    slot: int  # in the `RecordBuffer`
+    fetched: int  # the first offset that has not been buffered
+    paused: bool = False
+    starved_since: float | None = None
+
+    @property
+    def number(self) -> int:
+        return self.offsets.partition.number
+
+    def is_awaited(self, limit: int, is_empty: bool) -> bool:
+        """Whether records from before `limit` are on their way, and still worth waiting for."""
+        is_done = self.fetched >= limit or self.consumer.is_at_end(self.number, self.fetched)
+        if is_done or not is_empty:
+            self.starved_since = None
+            return not is_done
+        self.starved_since = self.starved_since or time.monotonic()
+        return time.monotonic() < self.starved_since + _STARVATION_SECONDS
+
+    def throttle(self, buffered: int, capacity: int) -> None:
+        """Pause the partition once over `capacity` is buffered, until half of that is gone."""
+        if buffered < capacity // 2 if self.paused else buffered > capacity:
+            (self.consumer.resume if self.paused else self.consumer.pause)(self.number)
+            self.paused = not self.paused
+
+
+class TopicReader:
+    """Reads one topic's partitions. With `named`, dead letters name the topic."""
+
+    def __init__(self, topic: str, consumer: AssignedConsumer, decode: Decode, named: bool) -> None:
+        self._topic, self._consumer, self._decode = topic, consumer, decode
+        self._origin = topic if named else None
+        self.partitions: dict[int, PartitionReader] = {}
+        self.out_of_range: set[int] = set()  # partitions that no longer have the offset we want
+        # Records that wait for the Schema Registry, and when to try and to log again.
+        self._undecoded: list[Any] = []
+        self._next_retry = self._next_reminder = 0.0
+
+    def seek(self, offsets: PartitionOffsets, slot: int) -> PartitionReader:
+        """Read a partition from where it must resume."""
+        number = offsets.partition.number
+        if number in self.partitions and self.partitions[number].paused:
+            self._consumer.resume(number)
+        self.out_of_range.discard(number)
+        self._undecoded = [record for record in self._undecoded if record.partition() != number]
+        partition = PartitionReader(offsets, self._consumer, slot, offsets.resume_from)
+        self.partitions[number] = partition
+        self._consumer.seek(number, offsets.resume_from)
+        return partition
+
+    def fetch(self, wait: float) -> tuple[Records, I64] | None:
+        """What has arrived, if anything, with each row's size in typical rows."""
+        if not self._undecoded:
+            records, out_of_range = self._consumer.fetch(FETCH, wait)
+            self.out_of_range.update(out_of_range)
+        elif time.monotonic() >= self._next_retry:
+            records, self._undecoded = self._undecoded, []
+        else:
+            time.sleep(wait)
+            return None
+        try:
+            return self._as_columns(records) if records else None
+        except Unavailable as cause:
+            self._undecoded, self._next_retry = records, time.monotonic() + _RETRY_SECONDS
+            if time.monotonic() >= self._next_reminder:
+                self._next_reminder = time.monotonic() + _REMINDER_SECONDS
+                log.warning("waiting for the Schema Registry", topic=self._topic, cause=str(cause))
+            return None
+
+    def skip_transaction_markers(self, buffered: I64) -> None:
+        """Move partitions with nothing `buffered` past the offsets that markers take."""
+        empty = [number for number, one in self.partitions.items() if not buffered[one.slot]]
+        if empty and not self._undecoded:
+            for number, position in self._consumer.positions(empty).items():
+                partition = self.partitions[number]
+                partition.fetched = max(partition.fetched, position)
+
+    def _as_columns(self, records: list[Any]) -> tuple[Records, I64] | None:
+        size, now = len(records), clock.now_ms()
+        numbers = np.fromiter(map(Record.partition, records), np.int64, size)
+        offsets = np.fromiter(map(Record.offset, records), np.int64, size)
+        stamps = np.fromiter(map(itemgetter(1), map(Record.timestamp, records)), np.int64, size)
+        distinct, which = np.unique(numbers, return_inverse=True)
+        partitions = [self.partitions[number] for number in distinct.tolist()]
+        known = np.array([(one.fetched, one.offsets.key, one.slot) for one in partitions])
+        fetched, keys, slots = known.T
+        if not (is_new := offsets >= fetched[which]).all():
+            return self._as_columns([*compress(records, is_new)]) if is_new.any() else None
+
+        events = self._decode(records)
+        np.maximum.at(fetched, which, offsets + 1)
+        for partition, end in zip(partitions, fetched.tolist(), strict=True):
+            partition.fetched = end
+        rows = events.records
+        which, stamps = which[rows], np.where(stamps < 0, now, stamps)[rows]
+        merge_times = _date(events, stamps, now)
+        provenance = np.column_stack([events.times, keys[which], offsets[rows], events.indexes])
+        weights = self._make_dead_letters(events, records)
+        return Records(events, provenance, stamps, merge_times, slots[which]), weights
+
+    def _make_dead_letters(self, events: EventBatch, records: list[Any]) -> I64:
+        """Put one in place of each reason. Returns each row's size, in typical rows."""
+        sizes: I64 = np.diff(events.users.bounds) + np.diff(events.items.bounds)
+        for row in np.flatnonzero(events.actions == REJECTED).tolist():
+            key, value = (record := records[events.records[row]]).key(), record.value()
+            events.details[row] = DeadLetter(key, value, events.details[row], self._origin)
+            sizes[row] = len(key or b"") + len(value or b"")
+        return 1 + sizes // _TYPICAL_ROW_BYTES
+
+
+def _date(events: EventBatch, stamps: I64, now: int) -> I64:
+    """Give undated events their record's timestamp. Returns the times by which rows are merged."""
+    undated = events.times == UNDATED
+    events.times[undated] = stamps[undated]
+    is_skipped = (events.actions == Action.IGNORE.value) | (events.actions == REJECTED)
+    times = np.where(undated & is_skipped, 0, events.times)
+    if (events.indexes != NO_INDEX).any():
+        times = np.maximum.reduceat(times, np.flatnonzero(events.indexes <= 0))[events.records]
+    # An event from the future goes at once, or it would hold up its partition.
+    return np.where(times <= now, times, 0)
