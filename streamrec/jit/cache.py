@@ -1,67 +1,50 @@
 """The on-disk cache of compiled kernels.
 
-Numba notices a change only to a kernel's own file. Here each module's kernels have a folder that
-is named by a hash of the module and of all that it imports, which is all that they can call.
+Each module's kernels have a folder that is named by a hash of the module and of all that it
+imports, which is all that they can call. A file holds one kernel for one list of argument types:
+a SHA-256, and then its `MachineCode` in MessagePack.
 """
 
+import fcntl
 import hashlib
 import os
 import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
-from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
-from typing import Any, Self
 
-from numba.core.caching import CompileResultCacheImpl, FunctionCache, _CacheLocator
-from numba.core.runtime import rtsys
+import msgpack
 
 from streamrec import clock
+from streamrec.jit.machine_code import MachineCode
 
 UNUSED_SECONDS = 30 * 86_400
+_DIGEST_BYTES = 32
 _IMPORT = re.compile(r"^(?:from (\S+) import (\([^)]*|.*)|import ([\w.]+))", re.MULTILINE)
 
 
-class _Locator(_CacheLocator):  # type: ignore[misc]
-    """Numba's interface to a cache folder. It does not depend on where the source is installed."""
+def load_or_compile(path: Path, compile_: Callable[[], MachineCode]) -> MachineCode:
+    """The code in a cache file, which is written first if it is missing or damaged.
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._folder = folder_of(function.__module__)
-        self._py_file = function.__code__.co_filename  # numba's warnings name it
-        self._line = function.__code__.co_firstlineno
-
-    @classmethod
-    def from_function(cls, py_func: Callable[..., Any], py_file: str) -> Self:
-        return cls(py_func)
-
-    def get_cache_path(self) -> str:
-        return str(self._folder)
-
-    def get_source_stamp(self) -> None:
-        """The folder's name is the stamp."""
-
-    def get_disambiguator(self) -> str:
-        return str(self._line)
-
-
-class _Storage(CompileResultCacheImpl):  # type: ignore[misc]
-    _locator_classes = (_Locator,)
-
-
-class KernelCache(FunctionCache):  # type: ignore[misc]
-    """One kernel's cache."""
-
-    _impl_class = _Storage
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        """Load the machine code without first preparing the compiler, which takes a second."""
-        rtsys.initialize(target_context)
-        import_module("numba.cpython.hashing")  # It defines symbols that machine code may use.
-        return self._load_overload(sig, target_context)
+    Of several processes that need it at once, one compiles and the others wait.
+    """
+    if code := _read(path):
+        return code
+    with ExitStack() as stack:
+        with suppress(OSError):
+            fcntl.flock(stack.enter_context(path.open("ab")), fcntl.LOCK_EX)
+        if code := _read(path):
+            return code
+        code = compile_()
+        if code.is_portable:
+            with suppress(OSError):  # On a full disk, the next start compiles again.
+                content = msgpack.packb(code)
+                path.write_bytes(hashlib.sha256(content).digest() + content)
+        return code
 
 
 @cache
@@ -101,6 +84,16 @@ def remove_unused(root: Path) -> None:
         with suppress(OSError):
             if folder.stat().st_mtime < clock.now_ms() / 1000 - UNUSED_SECONDS:
                 shutil.rmtree(folder)
+
+
+def _read(path: Path) -> MachineCode | None:
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    digest, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+    is_whole = hashlib.sha256(content).digest() == digest
+    return MachineCode(*msgpack.unpackb(content)) if is_whole else None
 
 
 @cache

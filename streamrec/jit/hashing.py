@@ -1,4 +1,7 @@
-"""The one hash of text that is never stored: ids in their table, sites and context values."""
+"""The one hash of text: for ids in their table, sites, orders and context values.
+
+Checkpoints store hashes of orders and context values, so this and `mix` must never change.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +27,7 @@ def hash_text(text: str, seed: int = 0) -> int:
 
 def utf8(text: str) -> NDArray[np.uint8]:
     """A string as kernels take it."""
-    return np.frombuffer(bytearray(text, "utf-8"), np.uint8)
+    return np.frombuffer(text.encode(), np.uint8)
 
 
 @kernel

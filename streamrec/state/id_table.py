@@ -7,6 +7,7 @@ A new id takes the lowest free number, so numbering depends on the stream alone.
 """
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -31,8 +32,7 @@ class StringColumn(NamedTuple):
 
     @classmethod
     def of(cls, ids: Sequence[bytes]) -> Self:
-        bounds = np.zeros(len(ids) + 1, np.int64)
-        np.cumsum(np.fromiter(map(len, ids), np.int64, len(ids)), out=bounds[1:])
+        bounds = np.fromiter(accumulate(map(len, ids), initial=0), np.int64, len(ids) + 1)
         return cls(np.frombuffer(bytearray().join(ids), np.uint8), bounds)
 
     def slice(self, start: int, stop: int) -> "StringColumn":
@@ -126,6 +126,11 @@ def _find_slot(table: IdTable, text: Bytes) -> int:
 def look_up(table: IdTable, texts: StringColumn, create: bool, numbers: U32) -> None:
     for index in range(len(numbers)):
         numbers[index] = number_of(table, texts, index, create)
+
+
+@kernel
+def look_up_one(table: IdTable, text: Bytes) -> int:
+    return int(table.slots[_find_slot(table, text)])
 
 
 @kernel

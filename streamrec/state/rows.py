@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from streamrec.jit import inline, jitable, kernel, unchecked_kernel
+from streamrec.jit import inline, jitable, kernel
 from streamrec.jit.intrinsics import fetch_add
 from streamrec.state.arena import Arena
 from streamrec.state.arrays import F32, I64, U32, Arrays, Mask
@@ -158,7 +158,7 @@ def entries(rows: RaggedArray) -> int:
     return _sum_counts(rows.counts)
 
 
-@unchecked_kernel
+@kernel
 def _sum_counts(counts: I64) -> int:
     total = 0
     for stripe in range(STRIPES):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamrec.ids import MAX_ID_BYTES
+from streamrec.jit.hashing import utf8
 from streamrec.state.arena import Arena
 from streamrec.state.arrays import NULL_NUMBER, U32, Arrays, Mask
 from streamrec.state.id_table import (
@@ -20,6 +21,7 @@ from streamrec.state.id_table import (
     StringColumn,
     gather,
     look_up,
+    look_up_one,
     rehash,
     remove,
 )
@@ -49,6 +51,10 @@ class Vocabulary:
     def count(self) -> int:
         """One more than the highest number ever given out."""
         return int(self.table.counters[COUNT])
+
+    def number(self, id_: str) -> int:
+        """One id's number, or NULL_NUMBER if it is unknown."""
+        return look_up_one(self.table, utf8(id_))
 
     def numbers(self, ids: Sequence[str], create: bool = False) -> U32:
         """The ids' numbers. An unknown id gets NULL_NUMBER, unless it is to be created."""
