@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from streamrec.engine import MAX_BATCH, MAX_TOP, MAX_WORKERS, Limits
+from streamrec.engine import MAX_BATCH, MAX_TOP, MAX_WORKERS, Limits, Scenarios
 from streamrec.models.registry import DEFAULT_MODEL
 from streamrec.options import Options, Strings
 
@@ -35,6 +35,7 @@ class EngineSettings(Options):
     """List only items that are in the catalog."""
 
     limits: Limits = Field(default_factory=Limits)
+    scenarios: Scenarios = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _models_are_distinct(self) -> Self:

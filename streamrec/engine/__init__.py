@@ -17,21 +17,32 @@ from streamrec.engine.batch import (
     Batch,
     StepResult,
 )
-from streamrec.engine.config import MAX_BATCH, MAX_TOP, MAX_WORKERS, EngineConfig, Limits
+from streamrec.engine.config import MAX_BATCH, MAX_WORKERS, EngineConfig, Limits
 from streamrec.engine.engine import CatalogUpdate, Engine
 from streamrec.engine.ipc.process import ChildProcess, Pipe
 from streamrec.engine.metrics.ranks import McNemar, RankMetrics
 from streamrec.engine.parallel.pool import WorkerPool
 from streamrec.engine.query import Query, QueryEngine, Recommendations
+from streamrec.engine.scenario import (
+    DEFAULT_SCENARIO,
+    KINDS,
+    MAX_TOP,
+    QueryError,
+    Scenario,
+    Scenarios,
+    missing_types,
+)
 from streamrec.engine.shared_state import EngineStats
 from streamrec.engine.store.item_table import NO_EXPIRY, ItemAttributes
 
 __all__ = [
     "COLLAPSE",
+    "DEFAULT_SCENARIO",
     "DISLIKE",
     "EVALUATE",
     "HISTORY_ONLY",
     "IMPRESSION",
+    "KINDS",
     "LEARN",
     "MAX_BATCH",
     "MAX_CONTEXT",
@@ -52,8 +63,12 @@ __all__ = [
     "Pipe",
     "Query",
     "QueryEngine",
+    "QueryError",
     "RankMetrics",
     "Recommendations",
+    "Scenario",
+    "Scenarios",
     "StepResult",
     "WorkerPool",
+    "missing_types",
 ]

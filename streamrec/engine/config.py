@@ -1,17 +1,18 @@
 """The engine's settings: all that decides the layout of shared memory and a step's result."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Self
 
 from pydantic import Field
 
+from streamrec.engine.scenario import DEFAULT_SCENARIO, KINDS, QueryError, Scenario
+from streamrec.errors import InputError
 from streamrec.models.registry import ModelSpec
-from streamrec.options import Options
+from streamrec.options import Options, unknown
 from streamrec.state.rows import STRIPES
 from streamrec.urls import UrlOptions
 
 MAX_BATCH = 16_384
-MAX_TOP = 1000
 MAX_WORKERS = STRIPES
 
 
@@ -64,3 +65,50 @@ class EngineConfig:
     limits: Limits = field(default_factory=Limits)
     types: dict[str, float | str] = field(default_factory=dict)  # see `EventTypes`
     urls: UrlOptions = field(default_factory=UrlOptions)
+    scenarios: dict[str, Scenario] = field(default_factory=dict)  # beside those of each kind
+    answers_requests: bool = True  # or else only what a step's own lists need is learned
+
+    @property
+    def scenario_names(self) -> list[str]:
+        return [*dict.fromkeys([*KINDS, *self.scenarios])]
+
+    def scenario(self, name: str | None = None) -> Scenario:
+        """A scenario with its `n` set, by default the one for when none is named."""
+        name = DEFAULT_SCENARIO if name is None else name
+        if name not in self.scenario_names:
+            raise QueryError("scenario", unknown("scenario", name[:100], self.scenario_names))
+        scenario = self.scenarios.get(name) or Scenario.model_validate({"kind": name})
+        return scenario.model_copy(update={"n": scenario.n or self.top})
+
+    def reranking(self, name: str | None) -> Scenario:
+        """The rules for ordering given candidates: only those that a named scenario spells out."""
+        scenario = Scenario() if name is None else self.scenario(name)
+        if scenario.kind != "next":
+            raise QueryError("scenario", f"only the kind next can rank, and {name} is not of it")
+        return scenario.model_copy(update={"hide": scenario.hide or "none"})
+
+    def model_of(self, scenario: Scenario) -> int:
+        """The position in `models` of a scenario's, which it gives by label or by name."""
+        labels, names = [one.label for one in self.models], [one.name for one in self.models]
+        if scenario.model is None:
+            return 0
+        if scenario.model not in (*labels, *names):
+            raise InputError(
+                f"a scenario names the model {scenario.model}, which is not running. "
+                f"Add it to the setting model, which has {', '.join(labels)}."
+            )
+        return (labels if scenario.model in labels else names).index(scenario.model)
+
+    def check_models(self) -> None:
+        """Raise `InputError` if a scenario names a model that is not running."""
+        for scenario in self.scenarios.values():
+            self.model_of(scenario)
+
+    def for_evaluation(self) -> Self:
+        """Without all that only requests need. Every model is scored under the default scenario."""
+        scenarios = {
+            name: scenario.model_copy(update={"model": None})
+            for name, scenario in self.scenarios.items()
+            if name == DEFAULT_SCENARIO
+        }
+        return replace(self, scenarios=scenarios, answers_requests=False)

@@ -22,6 +22,7 @@ from streamrec.engine.eviction import (
 from streamrec.engine.parallel.pool import WorkerPool
 from streamrec.engine.parallel.worker import RANKING
 from streamrec.engine.query import QueryEngine
+from streamrec.engine.ranking.field_check import check_scenarios
 from streamrec.engine.rules.sites import assign_sites
 from streamrec.engine.sampling import ServedSample, sample_served
 from streamrec.engine.shared_state import SharedState
@@ -69,6 +70,7 @@ class Engine:
     ) -> None:
         """Give it an `arena` if another process was started on that already. It closes it."""
         self.config = config
+        config.check_models()
         self.evictions = Evictions()
         self._since_compaction = 0
         self._pending_write: ExitStack | None = None
@@ -108,7 +110,9 @@ class Engine:
         pending_write, self._pending_write = self._pending_write, None
         with pending_write or self.lock.exclusive:
             ingest_batch(state.store, state.visitors, batch, *state.incoming[:3])
+            state.aggregates.ingest(batch, state.incoming.events)
         state.current.block[:] = state.incoming.block
+        state.aggregates.begin_step()
         learn_count = assign_users(state.work_queues, state.events.user, batch.flags, workers)
         if provenance is not None:
             state.work_queues.labels.put(batch.users, provenance)
@@ -192,6 +196,10 @@ class Engine:
             missing = self.state.item_table.missing(self.state.item_ids.count)
             self.state.item_table.put(missing, [None] * len(missing), now, from_topic=True)
         return len(missing)
+
+    def check_scenarios(self) -> None:
+        """Raise `InputError` if a scenario's fields do not fit the catalog, once that is read."""
+        check_scenarios(self.state)
 
     def snapshot(self) -> Checkpoint:
         """A consistent copy of all learned state."""

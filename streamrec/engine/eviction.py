@@ -58,6 +58,7 @@ def is_within_limits(state: SharedState) -> bool:
 def compact(state: SharedState) -> None:
     """Reclaim the space that moved rows have left behind. It changes no result."""
     state.users.compact(state.user_ids.count)
+    state.aggregates.compact()
     for slot in state.slots:
         slot.user_arrays.compact(state.user_ids.count, state.item_ids.count)
         if slot.model.section.compact(state.item_ids.count):
@@ -68,6 +69,7 @@ def drop_users(state: SharedState, gone: Mask, erased: bool) -> None:
     """Remove users from all state, and free their numbers."""
     state.users.drop(gone)
     state.store.identities.drop(gone)
+    state.aggregates.drop_users(gone, erased)
     state.visitors.drop_users(gone, state.store.histories, state.item_ids.count, erased)
     for slot in state.all_slots:
         slot.by_user.drop(gone)
@@ -81,6 +83,7 @@ def drop_items(state: SharedState, gone: Mask) -> None:
     state.items.drop(freed)
     state.visibility.reset(np.flatnonzero(freed))
     state.users.sweep(state.user_ids.count, gone)
+    state.aggregates.drop_items(gone)
     for slot in state.all_slots:
         sweep_served(slot.served, state.user_ids.count, gone)
         slot.user_arrays.drop_items(gone, state.user_ids.count)

@@ -1,52 +1,64 @@
 """Lists on request, from any process that shares the engine's memory. Nothing is learned."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from streamrec.engine.batch import MAX_CONTEXT
 from streamrec.engine.config import EngineConfig, Limits
-from streamrec.engine.explain import Explanation, explain
-from streamrec.engine.rules.filters import Filters
-from streamrec.engine.rules.ranker import RuleRanker
+from streamrec.engine.ranking.field_check import find_problem, required_by, uses_of
+from streamrec.engine.ranking.lookup import Lookup
+from streamrec.engine.ranking.pipeline import Pipeline
+from streamrec.engine.ranking.request import Explanation, Request
+from streamrec.engine.ranking.source import RankingContext
+from streamrec.engine.rules.sites import site_key
+from streamrec.engine.scenario import DEFAULT_SCENARIO, QueryError, Scenario, terms_of
 from streamrec.engine.shared_state import EngineStats, SharedState
+from streamrec.engine.store.item_table import ENTRIES
 from streamrec.errors import InputError
-from streamrec.models.conditions import ANY_SITE
-from streamrec.models.contract import MAX_CANDIDATES, NO_GAP, Queries, RankedLists, context_key
+from streamrec.filtering.terms import OneOf, Term
+from streamrec.jit.hashing import utf8
+from streamrec.models.conditions import ANY_SITE, ANY_TIME
+from streamrec.models.contract import MAX_CANDIDATES, Queries, RankedLists, context_key
 from streamrec.state.arena import Arena
 from streamrec.state.arrays import NULL_NUMBER, U32
-from streamrec.state.field_table import INDEXED_FIELDS
-from streamrec.state.rows import read
+from streamrec.state.rows import SIZE, START
 
-# A guest's history has no times, so it is taken for a visit with this many seconds between items.
-_GUEST_GAP = 30.0
+_USERS_AT_ONCE = 4096
+_FIRST, _NO_ITEMS = np.zeros(1, np.uint32), np.zeros(0, np.uint32)
+_context_key = lru_cache(maxsize=4096)(context_key)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Query:
     """A request for one list. Times are epoch milliseconds."""
 
-    size: int
-    now: int
+    size: int | None  # None for the scenario's own
+    now: int  # 0 takes the user to be still in their last visit, and goes by the stream's time
     user: str | None = None
-    history: Sequence[str] = ()  # a guest's items, oldest first
+    history: Sequence[str] = ()  # the given items, oldest first: a guest's visit, a page, a cart
     context: Mapping[str, str] = field(default_factory=dict)  # such as a region, for the model
-    candidates: Sequence[str] | None = None  # rank just these, and not the model's own
+    candidates: Sequence[str] | None = None  # order just these, and give every one back
     exclude: Sequence[str] = ()
-    # By indexed field of the catalog: an item must have one of these values.
+    # By catalog field: an item must have one of these texts.
     having: Mapping[str, Sequence[str]] = field(default_factory=dict)
     born_after: int | None = None  # an item must be published, or else first seen, since then
     with_fields: bool = False
     explain: bool = False
     public: bool = False  # whether anybody may see the list
+    scenario: str | None = None
+    filter: str | None = None  # an SQL condition, beside the scenario's
 
     def __post_init__(self) -> None:
         if self.candidates is not None and len(self.candidates) > MAX_CANDIDATES:
-            raise InputError(f"give at most {MAX_CANDIDATES:,} candidates")
-        for name in self.having:
-            if name not in INDEXED_FIELDS:
-                raise InputError(f"cannot filter by {name}, only by {' or '.join(INDEXED_FIELDS)}")
+            raise QueryError("candidates", f"give at most {MAX_CANDIDATES:,} candidates")
+        if len(self.context) > MAX_CONTEXT:
+            raise QueryError("context", f"give at most {MAX_CONTEXT} context values")
+        if self.public and self.filter is not None:
+            raise QueryError("filter", "a public request takes no filter. Put it in a scenario.")
 
 
 class Recommendations(NamedTuple):
@@ -57,16 +69,27 @@ class Recommendations(NamedTuple):
     reasons: list[Explanation]  # empty unless asked for
     unknown: list[str]  # the query's user, history and candidates that the engine does not know
     fields: list[dict[str, Any]]  # by item: its catalog entry; empty unless asked for
+    model: str = ""  # the label of the scenario's model
+
+
+class _Served(NamedTuple):
+    """A scenario, ready to answer."""
+
+    pipeline: Pipeline
+    size: int
+    model: str
 
 
 class QueryEngine:
-    """Makes lists on request with the first model. One thread at a time may use it."""
+    """Makes any scenario's lists on request. One thread at a time may use it."""
 
     def __init__(self, state: SharedState) -> None:
-        self._state, self._model = state, state.slots[0].model
-        self._filters = Filters(state.filter_sources)
-        self._ranker = RuleRanker(self._filters, state.item_table.promotions)
-        self._first = np.zeros(1, np.uint32)
+        self._state, self._context, self._lookup = state, RankingContext(state), Lookup(state)
+        self._served: dict[tuple[str | None, bool], _Served] = {}
+        # The scenarios whose fields have yet to be seen in a catalog.
+        self._unchecked = {name for name, one in state.config.scenarios.items() if required_by(one)}
+        # A field's column lasts, so a filter that was valid stays so.
+        self._valid_terms = lru_cache(maxsize=1024)(self._check_filter)
 
     @classmethod
     def attach(cls, arena: Arena, config: EngineConfig, capacity: Limits) -> Self:
@@ -78,70 +101,165 @@ class QueryEngine:
 
     def warm_up(self) -> None:
         """Compile or load all that `answer` needs, without holding the lock meanwhile."""
-        queries = Queries.single([], [], context=[context_key("", "")])
-        item_filter, lists = self._state.item_filter, RankedLists.empty(1, 1)
+        terms_of("true")
+        _context_key("", "")
+        site_key(utf8(""))
         self._state.item_ids.numbers([])
-        self._model.rank(queries, self._first[:0], item_filter, lists)
-        self._ranker.warm_up(queries, item_filter, lists)
+        self._lookup.read([""], 0, ANY_SITE, False, 0)
+        self._lookup.listed(RankedLists.empty(1, 1))
+        for name in self._state.config.scenario_names:
+            self._serve(name, reranks=False).pipeline.warm_up()
 
     def answer(self, query: Query) -> Recommendations:
-        """The list for a query, as of one moment between the engine's writes."""
-        state, filters, lists = self._state, self._filters, RankedLists.empty(1, query.size)
-        is_guest = query.user is None and len(query.history) > 0
-        site = filters.site_of(query.history[-1]) if is_guest else ANY_SITE
-        with state.lock.shared:
-            queries, candidates = self._queries_for(query, site), self._candidates_for(query)
-            item_filter = filters.for_request(
-                query.now,
-                public=query.public,
-                site=site,
-                exclude=query.exclude,
-                having=query.having,
-                born_after=query.born_after,
-            )
-            self._ranker.rank(self._model, queries, self._first, item_filter, lists, candidates)
-            listed, scores = lists.items[0, : lists.size[0]], lists.scores[0, : lists.size[0]]
-            reasons = explain(state, filters, queries, item_filter, listed) if query.explain else []
-            return Recommendations(
-                items=state.item_ids.names(listed[np.newaxis])[0],
-                scores=scores.astype(np.float64).round(6).tolist(),
-                reasons=reasons,
-                unknown=self._unknown(query),
-                fields=[*map(state.fields.fields, listed)] if query.with_fields else [],
-            )
+        """The list for a query, as of one moment between the engine's writes.
 
-    def _queries_for(self, query: Query, site: int) -> Queries:
-        state, store = self._state, self._state.store
-        context = sorted(context_key(name, value) for name, value in query.context.items())
-        if query.user is None:
-            history = self._numbers(query.history, query)
-            history = history[(history != NULL_NUMBER) & (store.sites.of[history] == site)]
-            gaps = np.where(np.arange(len(history)), _GUEST_GAP, NO_GAP)
-            return Queries.single(history, gaps, context=context)
-        (user,) = state.user_ids.numbers([query.user]).tolist()
-        idle = min(max(query.now - int(store.user_time[user]), 0) / 1000, NO_GAP)
-        return Queries.single(*read(store.histories, user), idle, user, context)
-
-    def _candidates_for(self, query: Query) -> U32 | None:
-        if query.candidates is None:
-            return None
-        numbers = self._numbers(list(dict.fromkeys(query.candidates)), query)
-        return numbers[np.flatnonzero(numbers)]
-
-    def _unknown(self, query: Query) -> list[str]:
-        users = [] if query.user is None else [query.user]
-        items = [*query.history, *(query.candidates or ())]
-        numbers = [*self._state.user_ids.numbers(users), *self._numbers(items, query)]
-        named = zip([*users, *items], numbers, strict=True)
-        return list(dict.fromkeys(name for name, number in named if number == NULL_NUMBER))
-
-    def _numbers(self, items: Sequence[str], query: Query) -> U32:
-        """The numbers of items that the caller named, with NULL_NUMBER for unknown ones.
-
-        In public, private and unpublished items count as unknown. Otherwise a caller could learn
-        that they exist, what they are about and where their one visitor went next.
+        Raises `QueryError`.
         """
-        numbers = self._state.item_ids.numbers(items)
-        if query.public:
-            numbers[~self._filters.is_public(numbers, query.now)] = NULL_NUMBER
-        return numbers
+        state, lookup, candidates = self._state, self._lookup, query.candidates
+        pipeline, size, model = self._serve(query.scenario, reranks=candidates is not None)
+        _check_subject(pipeline.scenario, query)
+        named = [query.user or "", *query.history, *(dict.fromkeys(candidates or ()))]
+        given, site = len(query.history), self._site_of(query)
+        with state.lock.shared:
+            ids = [*named, *query.exclude] if query.exclude else named
+            numbers, known = lookup.read(ids, given, site, query.public, query.now)
+            request = self._request(
+                query, lookup.queries, _FIRST, lookup.spans, known, site, numbers[len(named) :]
+            )
+            if candidates is None:
+                size = min(query.size or size, state.item_ids.count)
+                lists = self._context.lists("answer", 1, size)
+                pipeline.rank(request, size, lists)
+            else:
+                lists = pipeline.rerank(request, _known(numbers[1 + given : len(named)]))
+            items, scores = lookup.listed(lists)
+            reasons, fields = [], []
+            if query.explain:
+                reasons = pipeline.explain(request, lists.items[0, : len(items)])
+            if query.with_fields:
+                fields = [*map(state.fields.fields, lists.items[0, : len(items)].tolist())]
+        pairs = zip(named, numbers.tolist(), strict=False)
+        unknown = [*{name: None for name, number in pairs if name and number == NULL_NUMBER}]
+        result = Recommendations(items, scores, reasons, unknown, fields, model)
+        if len(items) < len(named) - 1 - given:
+            _append_unranked(result, named[1 + given :], query)
+        return result
+
+    def answer_all(self, query: Query, users: U32) -> Iterator[RankedLists]:
+        """The lists of many users, for some at a time. Each is good until the next is taken.
+
+        It is `answer` for each user's number, with `now` as 0, and takes the lock for each batch.
+        """
+        state, (pipeline, size, _) = self._state, self._serve(query.scenario, reranks=False)
+        size, histories = min(query.size or size, state.item_ids.count), state.store.histories
+        for start in range(0, len(users), _USERS_AT_ONCE):
+            some = users[start : start + _USERS_AT_ONCE]
+            count, lists = len(some), self._context.lists("answer", len(some), size)
+            with state.lock.shared:
+                heads, spans = histories.heads[some], state.aggregates.user_logs.spans_of(some)
+                queries = Queries(
+                    items=histories.keys,
+                    gaps=histories.values,
+                    start=heads[:, START].copy(),
+                    stop=heads[:, START] + heads[:, SIZE],
+                    idle=np.zeros(count, np.float32),
+                    key=np.zeros(count, np.uint64),
+                    user=some,
+                    context=np.zeros((count, 0), np.uint64),
+                )
+                which, excluded = (
+                    np.arange(count, dtype=np.uint32),
+                    state.item_ids.numbers(query.exclude),
+                )
+                pipeline.rank(
+                    self._request(query, queries, which, spans, 0, ANY_SITE, excluded), size, lists
+                )
+            yield lists
+
+    def _serve(self, name: str | None, reranks: bool) -> _Served:
+        served = self._served.get((name, reranks))
+        if served is None:
+            config = self._state.config
+            scenario = config.reranking(name) if reranks else config.scenario(name)
+            slot = self._state.slots[config.model_of(scenario)]
+            pipeline = Pipeline(self._context, scenario, slot.model)
+            served = _Served(pipeline, scenario.n or config.top, slot.spec.label)
+            self._served[name, reranks] = served
+        return served
+
+    def _site_of(self, query: Query) -> int:
+        """The site of the last given page, which need not be a known item."""
+        if query.history and self._state.store.sites.enabled:
+            return int(site_key(utf8(query.history[-1])))
+        return ANY_SITE
+
+    def _request(
+        self,
+        query: Query,
+        queries: Queries,
+        which: U32,
+        spans: Any,
+        known: int,
+        site: int,
+        excluded: U32,
+    ) -> Request:
+        if self._unchecked and (query.scenario or query.candidates is None):
+            self._check_scenario(query.scenario or DEFAULT_SCENARIO)
+        terms = () if query.filter is None else self._valid_terms(query.filter)
+        for name, texts in query.having.items():
+            terms += (OneOf(name, frozenset(texts)),)
+        if query.context:
+            keys = sorted(_context_key(name, value) for name, value in query.context.items())
+            queries = queries._replace(context=np.array([keys] * len(queries.start), np.uint64))
+        sites = self._state.store.sites
+        if site != ANY_SITE and site == sites.first[0] and not sites.several[0]:
+            site = ANY_SITE
+        born_after = ANY_TIME if query.born_after is None else max(query.born_after, ANY_TIME)
+        # Without given items, a list is about the user's latest.
+        given = known if query.history else 1
+        return Request(
+            queries, which, spans, given, query.public, query.now, site, born_after, excluded, terms
+        )
+
+    def _check_filter(self, text: str) -> tuple[Term, ...]:
+        try:
+            terms = terms_of(text)
+        except InputError as error:
+            raise QueryError("filter", str(error)) from None
+        if problem := find_problem(self._state, uses_of(terms)):
+            raise QueryError("filter", problem)
+        return terms
+
+    def _check_scenario(self, name: str) -> None:
+        """Its fields could not be checked at the start if the catalog was empty then."""
+        if name in self._unchecked and self._state.item_table.counters[ENTRIES]:
+            if problem := find_problem(self._state, required_by(self._state.config.scenario(name))):
+                raise QueryError("scenario", f"scenario {name}: {problem}")
+            self._unchecked.remove(name)
+
+
+def _check_subject(scenario: Scenario, query: Query) -> None:
+    if query.user is None and scenario.needs_user:
+        raise QueryError("user", f"a list of the kind {scenario.kind} needs a user")
+    if query.user is None and not query.history and scenario.needs_items:
+        raise QueryError("item", f"a list of the kind {scenario.kind} needs an item")
+
+
+def _known(numbers: U32) -> U32:
+    return numbers[np.flatnonzero(numbers)]
+
+
+def _append_unranked(result: Recommendations, candidates: list[str], query: Query) -> None:
+    """Add the other candidates in their given order: the unknown, and then the filtered."""
+    ranked, unknown = {*result.items}, {*result.unknown}
+    rest = sorted(
+        (one for one in candidates if one not in ranked), key=lambda one: one not in unknown
+    )
+    result.items.extend(rest)
+    result.scores.extend([0.0] * len(rest))
+    if query.explain:
+        result.reasons.extend(
+            Explanation("unknown" if one in unknown else "filtered") for one in rest
+        )
+    if query.with_fields:
+        result.fields.extend({} for _ in rest)

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamrec.engine.aggregates import Aggregates
+from streamrec.engine.aggregates.base import AggregateContext
 from streamrec.engine.config import MAX_BATCH, MAX_WORKERS, EngineConfig, Limits
 from streamrec.engine.ipc.channel import Buffer
 from streamrec.engine.ipc.lock import ReadWriteLock
 from streamrec.engine.metrics.hits import Served
-from streamrec.engine.rules.filters import FilterSources
 from streamrec.engine.rules.sites import Sites
 from streamrec.engine.rules.visibility import Visibility
 from streamrec.engine.step.scheduler import WorkQueues
@@ -91,19 +92,8 @@ class SharedState:
         )
         self.visitors = Visitors.declare(self.items, self.store.identities.owner, self.visibility)
         self.item_filter = ItemFilter(self.visibility.hidden, config.repeats)
-        self.filter_sources = FilterSources(
-            item_ids=self.item_ids,
-            visibility=self.visibility,
-            sites=self.store.sites,
-            fields=self.fields,
-            dislikes=self.store.dislikes,
-            first_time=self.store.item_first_time,
-            published=self.item_table.published,
-            starts=self.item_table.starts,
-            expires=self.item_table.expires,
-            timers=self.item_table.timers,
-            repeats=config.repeats,
-        )
+        tables = self.user_ids, self.item_ids, self.store, self.item_table, self.fields
+        self.aggregates = Aggregates(AggregateContext(arena, config, capacity, *tables))
         self.slots = [self._slot(spec, arena) for spec in config.models]
         # Also the models that are kept but not running. Only the engine's process has those.
         self.all_slots = list(self.slots)

@@ -22,6 +22,7 @@ def take(state: SharedState) -> Checkpoint:
     arrays |= prefixed("users", state.users.save(users))
     arrays |= prefixed("accounts", state.store.identities.save(users))
     arrays |= prefixed("items", state.items.save(items))
+    arrays |= prefixed("aggregates", state.aggregates.save())
     models = []
     for number, slot in enumerate(state.all_slots):
         arrays |= prefixed(f"models/{number}", slot.model.section.save(items))
@@ -67,6 +68,7 @@ def restore(state: SharedState, checkpoint: Checkpoint) -> None:
     state.store.identities.load(under("accounts", arrays), users)
     state.items.load(under("items", arrays), items, items)
     state.store.learned[0] = header.events
+    state.aggregates.load(under("aggregates", arrays))
 
     matches = [_match(slot, checkpoint) for slot in state.slots]
     if header.models and not any(matches):

@@ -116,7 +116,7 @@ def compare(
         learned, last = split_last(events, config.types)
         events, held_out = pl.concat([learned, last]), len(last)
     config = method.applied(config, events)
-    with Engine(config, workers) as engine:
+    with Engine(config.for_evaluation(), workers) as engine:
         results = prequential.evaluate(
             engine,
             events,

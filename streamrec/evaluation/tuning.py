@@ -125,7 +125,7 @@ class Tuner:
         early, held_out = self._trial_events
         warm_up, end = method.splits.tuning
         config = method.applied(replace(self.config, models=(spec,)), events)
-        with Engine(config, self.workers) as engine:
+        with Engine(config.for_evaluation(), self.workers) as engine:
             (result,) = prequential.evaluate(
                 engine,
                 early,

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamrec.jit import inline, jitable, kernel
-from streamrec.models.conditions import meets
+from streamrec.models.conditions import is_selective, meets
 from streamrec.models.contract import ItemFilter, RankedLists, allows
 from streamrec.state.arrays import F32, NULL_NUMBER, U32, U64, Array
 
@@ -93,7 +93,8 @@ def backfill(
     mark(taken, seen, True)
     mark(taken, items[:first], True)
     size = _extend(items, first, popular, counts, taken, item_filter, query)
-    size = _extend(items, size, range(end), counts, taken, item_filter, query)
+    if not is_selective(item_filter.conditions, query):
+        size = _extend(items, size, range(end), counts, taken, item_filter, query)
     mark(taken, seen, False)
     mark(taken, items[:size], False)
     lists.scores[query, first:size] = 0

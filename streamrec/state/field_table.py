@@ -1,27 +1,26 @@
 """The catalog's fields by item number, held once in shared memory.
 
-It has three views of them:
+It has two views of them:
 
 - each entry's JSON, as it was given;
 - typed columns, which kernels can read too. Numbers and booleans are float64. Text is a *code*,
-  the same for equal text in any column, and a list is the codes of its text and integers;
-- the items of each site and category.
+  the same for equal text in any column, and a list is the codes of its text and integers.
 
 The first `MAX_COLUMNS` names that hold a number get a number column, and as many get a text
 column. Other fields, and nested objects, are in the JSON alone. Column 0 and code 0 mean "none".
 A column lasts as long as the process, and a code as long as some entry has its text. Neither may
 be saved: no checkpoint holds this table, since the catalog is read again at each start.
 
-Layout: an entry is one block of the heap, with its codes (site and categories first), its
-positions in the posting lists of those two, and its JSON. Beside that block it costs 32 bytes,
-9 for each number column and 12 for each text column. A distinct text costs up to 92 bytes.
+Layout: an entry is one block of the heap, with its codes and then its JSON. Beside that block it
+costs 24 bytes, 9 for each number column and 12 for each text column. A distinct text costs up to
+92 bytes. A ring lists the latest changed items, so that readers can keep what they derive in step.
 
 One process writes, under the exclusive lock, in amortised time that depends on the entry alone.
 The others read under the shared lock.
 """
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -33,12 +32,11 @@ from streamrec.jit import jitable
 from streamrec.state.arena import Arena
 from streamrec.state.arrays import F64, I64, U32, Mask
 from streamrec.state.heap import Heap
-from streamrec.state.inverted_index import InvertedIndex
 from streamrec.state.vocabulary import Vocabulary
 
-MAX_COLUMNS = 32
-# These have an inverted index, and the first text columns. An integer in them counts as text.
-INDEXED_FIELDS = ("site", "categories")
+MAX_COLUMNS = 128
+# These have the first text columns. An integer in them counts as text.
+_TEXT_FIELDS = ("site", "categories")
 # The engine has these already, as the item's number and as times.
 _WITHOUT_COLUMN = frozenset(["item", "published", "expires"])
 
@@ -51,6 +49,10 @@ _KEY_BYTES = 64
 # Fewer unused codes than this are not worth a pass over all.
 _MIN_SWEEP = 1024
 _START = 0
+_CHANGES = 1 << 14
+
+# Item numbers, or all from 0 up to some number.
+Items = U32 | slice
 
 
 class FieldColumns(NamedTuple):
@@ -95,25 +97,43 @@ class FieldTable:
             code_counts=arena.array(shape, np.uint32),
             words=self.heap.words,
         )
-        # By item: its block's start, and how many codes, positions and bytes of JSON that holds.
-        self._heads = arena.array((capacity, 4), np.int64)
+        # By item: its block's start, and how many codes and bytes of JSON that holds.
+        self._heads = arena.array((capacity, 3), np.int64)
         self._bytes = self.heap.words.view(np.uint8).data
         self._number_names, self._text_names = _ColumnNames(arena), _ColumnNames(arena)
         self._dictionary = _Dictionary(arena, codes)
-        self._indexes = [InvertedIndex(arena, self.heap, codes) for _ in INDEXED_FIELDS]
+        self._changed, self._revision = (
+            arena.array(_CHANGES, np.uint32),
+            arena.array(1, np.int64).data,
+        )
 
     def start(self) -> None:
         """Set up the empty table. The writer calls it once, before anybody reads."""
         for vocabulary in (self._number_names.keys, self._text_names.keys, self._dictionary.keys):
             vocabulary.load()
-        for name in INDEXED_FIELDS:
+        for name in _TEXT_FIELDS:
             self._text_names.assign(name)
 
     def fields(self, item: int) -> dict[str, Any]:
         """An item's fields as they were given, or none if it has no entry."""
-        start, codes, positions, size = self._heads[item].tolist()
-        at = 4 * (start + codes + positions)
+        start, codes, size = self._heads[item].tolist()
+        at = 4 * (start + codes)
         return orjson.loads(self._bytes[at : at + size]) if size else {}
+
+    @property
+    def revision(self) -> int:
+        """How many changes there have been."""
+        return self._revision[0]
+
+    def changed_since(self, revision: int, most: int) -> U32 | None:
+        """The item of each change since a revision, or None if there are more than `most`."""
+        if self.revision - revision > min(most, _CHANGES):
+            return None
+        return self._changed.take(np.arange(revision, self.revision) % _CHANGES)
+
+    def names(self) -> list[str]:
+        """The fields that have a column."""
+        return sorted({*self._number_names.names(), *self._text_names.names()})
 
     def number_column(self, name: str) -> int:
         """The column with a field's numbers and booleans, or 0, which is empty."""
@@ -127,7 +147,7 @@ class FieldTable:
         """The code of each text. One that no entry has may get 0, which no column holds."""
         return self._dictionary.keys.numbers([*map(_key, texts)])
 
-    def numbers(self, name: str, items: U32) -> F64:
+    def numbers(self, name: str, items: Items) -> F64:
         """A field's number for each of `items`, or NaN."""
         at = self.number_column(name), items
         return np.where(self.columns.has_number[at], self.columns.numbers[at], np.nan)
@@ -137,31 +157,48 @@ class FieldTable:
         codes: U32 = self.heap.words[self.columns.code_starts[self.text_column(name), items]]
         return codes
 
-    def items_with(self, name: str, texts: Iterable[str]) -> U32:
-        """The items that have any of `texts` in one of `INDEXED_FIELDS`, once for each match."""
-        index = self._indexes[INDEXED_FIELDS.index(name)]
-        postings = map(index.items, dict.fromkeys(self.codes(texts).tolist()))
-        return np.concatenate([np.zeros(0, np.uint32), *postings])
+    def all_codes(self, name: str, items: Items) -> tuple[I64, U32]:
+        """Every code that the items have in a field, after the position of its item among them."""
+        at = self.text_column(name), items
+        starts, counts = self.columns.code_starts[at], self.columns.code_counts[at]
+        positions = np.arange(len(counts)).repeat(counts)
+        first_of_item = positions.searchsorted(positions) if counts.max(initial=0) > 1 else None
+        offsets = 0 if first_of_item is None else np.arange(len(positions)) - first_of_item
+        return positions, self.heap.words[starts[positions] + offsets]
+
+    def texts(self, name: str, codes: U32, holders: U32) -> Iterator[str]:
+        """The text of each code, given for each an item that has it in this field."""
+        for code, holder in zip(codes.tolist(), holders.tolist(), strict=True):
+            key = self._dictionary.keys.name(code)
+            if len(key) < _KEY_BYTES:
+                yield key
+            else:
+                yield next(text for text in _texts(self.fields(holder)[name]) if _key(text) == key)
+
+    def has(self, name: str, items: Items) -> Mask:
+        """Which of the items have a number or text in a field."""
+        has_text: Mask = self.columns.code_counts[self.text_column(name), items] > 0
+        column = self.number_column(name)
+        return has_text | self.columns.has_number[column, items] if column else has_text
+
+    def has_entry(self, items: Items) -> Mask:
+        has_entry: Mask = self._heads[items, _START] != 0
+        return has_entry
 
     def put(self, items: U32, entries: Sequence[bytes | None]) -> None:
         """Replace each item's fields with those of a JSON object. None removes them."""
         latest = dict(zip(items.tolist(), entries, strict=True))
-        self._remove(np.unique(items[self._heads[items, _START] != 0]))
+        self._remove(np.unique(items[self.has_entry(items)]))
         self._add({item: entry for item, entry in latest.items() if entry is not None})
         self._dictionary.sweep()
+        self._changed[(self.revision + np.arange(len(items))) % _CHANGES] = items
+        self._revision[0] += len(items)
 
     def _remove(self, items: U32) -> None:
         words, columns, released = self.heap.words, self.columns, []
-        for item, head in zip(items.tolist(), self._heads[items].tolist(), strict=True):
-            start, length, position_count, size = head
-            codes = words[start : start + length].tolist()
-            for slot, index in enumerate(self._indexes_by_slot(item)):
-                position = words.item(start + length + slot)
-                moved, its_slot = index.remove(codes[slot], position)
-                its_start, its_codes, _, _ = self._heads[moved].tolist()
-                words[its_start + its_codes + its_slot] = position
-            released += codes
-            self.heap.free(start, _block_size(length, position_count, size))
+        for start, length, size in self._heads[items].tolist():
+            released += words[start : start + length].tolist()
+            self.heap.free(start, _block_size(length, size))
         self._dictionary.release(released)
         self._heads[items] = 0
         columns.has_number[1 : len(self._number_names.keys) + 1, items] = False
@@ -175,42 +212,37 @@ class FieldTable:
         all_codes = iter(self._dictionary.acquire(all_texts))
         for (item, entry), by_column in zip(entries.items(), texts, strict=True):
             length = sum([len(values) for _, values in by_column])
-            indexes = [
-                self._indexes[column - 1]
-                for column, values in by_column
-                if column <= len(INDEXED_FIELDS)
-                for _ in values
-            ]
-            start = at = self.heap.allocate(_block_size(length, len(indexes), len(entry)))
-            self._heads[item] = start, length, len(indexes), len(entry)
+            start = at = self.heap.allocate(_block_size(length, len(entry)))
+            self._heads[item] = start, length, len(entry)
             for column, values in by_column:
                 columns.code_starts[column, item] = at
                 columns.code_counts[column, item] = len(values)
                 at += len(values)
-            block = [*islice(all_codes, length)]
-            block += [index.add(block[slot], item, slot) for slot, index in enumerate(indexes)]
-            end = start + len(block)
-            words[start:end] = block
-            self._bytes[4 * end : 4 * end + len(entry)] = entry
+            words[start:at] = [*islice(all_codes, length)]
+            self._bytes[4 * at : 4 * at + len(entry)] = entry
 
     def _put_numbers(self, item: int, fields: dict[str, Any]) -> list[tuple[int, list[str]]]:
-        """Write an entry's number columns, and return its texts in the order of their columns."""
+        """Write an entry's number columns, and return its texts with their columns."""
         texts = []
         for name, value in fields.items():
             if name in _WITHOUT_COLUMN:
                 continue
-            if type(value) in (int, float, bool) and name not in INDEXED_FIELDS:
+            if _is_number(name, value):
                 if column := self._number_names.assign(name):
                     self.columns.numbers[column, item] = value
                     self.columns.has_number[column, item] = True
             elif (values := _texts(value)) and (column := self._text_names.assign(name)):
                 texts.append((column, values))
-        return sorted(texts)
+        return texts
 
-    def _indexes_by_slot(self, item: int) -> list[InvertedIndex]:
-        """The index that each of an entry's first codes is listed in."""
-        counts = self.columns.code_counts[1 : len(INDEXED_FIELDS) + 1, item].tolist()
-        return [one for one, count in zip(self._indexes, counts, strict=True) for _ in range(count)]
+
+def numbers_in(items: Items) -> U32:
+    return np.arange(items.stop, dtype=np.uint32) if isinstance(items, slice) else items
+
+
+def values_of(name: str, value: Any) -> Sequence[float | str]:
+    """What the columns hold for a field's value in JSON."""
+    return [float(value)] if _is_number(name, value) else _texts(value)
 
 
 class _ColumnNames:
@@ -221,7 +253,13 @@ class _ColumnNames:
         self._assigned: dict[str, int] = {}
 
     def find(self, name: str) -> int:
-        return int(self.keys.numbers([_key(name)])[0])
+        column = self._assigned.get(name) or self.keys.number(_key(name))
+        if column:
+            self._assigned[name] = column
+        return column
+
+    def names(self) -> list[str]:
+        return [*map(self.keys.name, range(1, self.keys.count))]
 
     def assign(self, name: str) -> int:
         """The name's column, which is new if need be; or 0 if all are taken."""
@@ -257,6 +295,10 @@ class _Dictionary:
             self._released = 0
 
 
+def _is_number(name: str, value: Any) -> bool:
+    return type(value) in (int, float, bool) and name not in _TEXT_FIELDS
+
+
 def _texts(value: Any) -> list[str]:
     """The distinct texts of a value or of a list's members. Empty text counts as absent."""
     if type(value) is str:
@@ -271,5 +313,5 @@ def _key(text: str) -> str:
     return text if len(encoded) < _KEY_BYTES else hashlib.sha256(encoded).hexdigest()
 
 
-def _block_size(codes: int, positions: int, json_bytes: int) -> int:
-    return codes + positions + (json_bytes + 3) // 4
+def _block_size(codes: int, json_bytes: int) -> int:
+    return codes + (json_bytes + 3) // 4

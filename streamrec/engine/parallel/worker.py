@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from streamrec.engine.aggregates.base import Step
 from streamrec.engine.batch import Encoder
 from streamrec.engine.metrics.hits import (
     HitContext,
@@ -16,8 +17,9 @@ from streamrec.engine.metrics.hits import (
     score_and_store_served,
     score_fresh,
 )
-from streamrec.engine.rules.filters import Filters
-from streamrec.engine.rules.ranker import RuleRanker
+from streamrec.engine.ranking.pipeline import Pipeline
+from streamrec.engine.ranking.request import Request
+from streamrec.engine.ranking.source import RankingContext
 from streamrec.engine.shared_state import SharedState
 from streamrec.errors import InputError, ServiceError
 from streamrec.state.arrays import U32
@@ -35,8 +37,9 @@ class Worker:
         self._hit_context = HitContext(
             state.events, state.queries_before, state.work_queues.flags, state.config.repeats
         )
-        self._filters = Filters(state.filter_sources)
-        self._ranker = RuleRanker(self._filters, state.item_table.promotions)
+        context, scenario = RankingContext(state), state.config.scenario()
+        self._filters, self._size = context.filters, min(scenario.n or 1, state.config.top)
+        self._pipelines = [Pipeline(context, scenario, slot.model) for slot in state.slots]
         self._chosen, self._unranked = np.zeros((2, state.config.batch), np.uint32)
         self._queues = list(state.work_queues.queues[index])
         self._seconds = state.seconds[index]
@@ -45,9 +48,9 @@ class Worker:
         """Have every kernel of a step compiled or loaded, by running it on nothing."""
         state, nothing = self._state, self._chosen[:0]
         self._read(nothing, nothing, nothing, nothing)
-        for slot in state.slots:
+        for slot, pipeline in zip(state.slots, self._pipelines, strict=True):
             slot.model.rank(state.queries_after, nothing, state.item_filter, slot.served_lists)
-        self._ranker.warm_up(state.queries_after, state.item_filter, state.slots[0].served_lists)
+            pipeline.warm_up()
         self._encode(nothing)
         self.write(0, 1)
         self._seconds[:] = 0
@@ -63,15 +66,15 @@ class Worker:
     def write(self, count: int, share: int) -> None:
         """The write phase: have each model learn the step's events, for the rows in `share`."""
         state = self._state
-        impression_count = state.work_queues.impression_count.item() if leads(share) else 0
+        queues = state.work_queues
+        impressions = queues.impressions[: queues.impression_count.item()]
+        step = Step(state.events, state.queries_before, queues.to_learn[:count], impressions)
+        state.aggregates.learn(step, share)
         for index, slot in enumerate(state.slots):
             began = perf_counter()
-            if impression_count:
-                impressions = state.work_queues.impressions[:impression_count]
+            if len(impressions) and leads(share):
                 slot.model.notice(state.events.item[impressions])
-            slot.model.learn(
-                state.events, state.queries_before, state.work_queues.to_learn[:count], share
-            )
+            slot.model.learn(step.events, step.before, step.to_learn, share)
             self._seconds[index, LEARNING] += perf_counter() - began
 
     def install(self, name: str, make: Callable[[], Callable[..., Any]]) -> Exception | None:
@@ -116,9 +119,9 @@ class Worker:
                 )
             score_fresh(hit_context, scored, slot.fresh_lists, state.fresh_ranks[index])
             if len(to_recommend):
-                self._ranker.rank(
-                    model, state.queries_after, to_recommend, state.item_filter, slot.served_lists
-                )
+                spans = state.aggregates.user_logs.spans
+                request = Request(state.queries_after, to_recommend, spans)
+                self._pipelines[index].rank(request, self._size, slot.served_lists)
             score_and_store_served(
                 hit_context, events, slot.served_lists, slot.served, state.served_ranks[index]
             )

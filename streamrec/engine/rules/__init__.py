@@ -1,5 +1,5 @@
-"""Which items a list may hold, and how the catalog reorders it. It holds for every model.
+"""The rules that hold for every kind of list. `ranking.pipeline` applies them.
 
-`ranker` makes a list in stages. `filters` builds every filter, from the masks of `visibility` and
-the keys of `sites` among others. `boosts` is the last stage.
+`visibility` and `sites` say which items a list may hold at all. `boosts` reorders a list,
+`grouping` cuts it to length with one item for each group, and `placement` fills reserved slots.
 """

@@ -3,22 +3,25 @@
 Checkpoints hold only `status`, since the entries themselves are read again at each start.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from streamrec.content.pages import Page
-from streamrec.engine.rules.boosts import Promotions
 from streamrec.engine.rules.visibility import Visibility, update_masks
 from streamrec.jit import jitable, unchecked_kernel
 from streamrec.state.array_group import ArrayGroup
-from streamrec.state.arrays import F32, I64, NULL_NUMBER, U32, Array, Bytes, Mask
+from streamrec.state.arrays import F32, F64, I64, NULL_NUMBER, U32, Array, Bytes, Mask
+from streamrec.state.block_max import BlockMax, set_value
+from streamrec.state.field_table import Items
 from streamrec.state.sorted_set import SortedSet, assign
 
 # Indexes into `ItemTable.counters`.
 ENTRIES, BOOSTED, REVISION = range(3)
 NO_EXPIRY = 2**62
+# The value in `ItemTable.newest` of an entry without a date. A dated one has its time more.
+UNDATED_ENTRY = 1
 # An item's status. One that is ON_TOPIC has been removed if a later start finds no entry for it.
 UNTRACKED, ON_TOPIC, REMOVED = range(3)
 # What a change does. One that adds an entry may be refused for lack of space.
@@ -58,8 +61,8 @@ class ItemTable(NamedTuple):
     published: I64
     starts: I64  # when its embargo ends
     expires: I64
-    promoted: SortedSet  # the listable entries whose boost is over 1, greatest first
-    newest: SortedSet  # the listable entries, the latest published first
+    boosted: BlockMax  # the listable entries whose boost is over 1, by their boost
+    newest: BlockMax  # the listable entries, by when they were published
     timers: SortedSet  # the entries that will be published or expire, the soonest first
     expired: SortedSet  # those that give up their space to new entries, the oldest first
     counters: I64
@@ -76,8 +79,8 @@ class ItemTable(NamedTuple):
             published=arena.array(capacity, np.int64),
             starts=arena.array(capacity, np.int64),
             expires=arena.array(capacity, np.int64),
-            promoted=SortedSet.declare(arena, capacity),
-            newest=SortedSet.declare(arena, capacity),
+            boosted=BlockMax.over(arena, arena.array(capacity, np.int64)),
+            newest=BlockMax.over(arena, arena.array(capacity, np.int64)),
             timers=SortedSet.declare(arena, capacity),
             expired=SortedSet.declare(arena, capacity),
             counters=arena.array(3, np.int64),
@@ -88,16 +91,19 @@ class ItemTable(NamedTuple):
     def in_catalog(self) -> Mask:
         return self.visibility.in_catalog
 
-    @property
-    def promotions(self) -> Promotions:
-        return Promotions(
-            in_catalog=self.in_catalog,
-            boost=self.boost,
-            promoted=self.promoted.after,
-            newest=self.newest.after,
-            entries=self.counters[ENTRIES : ENTRIES + 1],
-            boosted=self.counters[BOOSTED : BOOSTED + 1],
-        )
+    def as_fields(self) -> dict[str, Callable[[Items], F64]]:
+        """By name, a reader of each field that filters take from here. NaN is no value."""
+
+        def reader(column: Array, absent: float = np.nan) -> Callable[[Items], F64]:
+            def read(items: Items) -> F64:
+                values = column[items].astype(np.float64)
+                values[~self.in_catalog[items] | (values == absent)] = np.nan
+                return values
+
+            return read
+
+        dates = {"published": reader(self.published, 0), "expires": reader(self.expires, NO_EXPIRY)}
+        return dates | {"available": reader(self.available)}
 
     @property
     def free_entries(self) -> int:
@@ -202,7 +208,7 @@ def _set_entry(
 
 @jitable
 def _reindex(item_table: ItemTable, item: int, now: int) -> None:
-    """Update an item's masks and its positions in the four sorted sets."""
+    """Update an item's masks and its places in the four orders."""
     in_catalog, boost = item_table.visibility.in_catalog[item], float(item_table.boost[item])
     starts, expires = item_table.starts[item], item_table.expires[item]
     live, is_embargoed = in_catalog and now < expires, starts > 0 and now < starts
@@ -210,7 +216,9 @@ def _reindex(item_table: ItemTable, item: int, now: int) -> None:
     item_table.visibility.blocked[item] = not listable
     update_masks(item_table.visibility, item)
     next_change = min(starts, expires) if is_embargoed else expires
-    assign(item_table.promoted, item, listable and boost > 1, -boost)
-    assign(item_table.newest, item, listable, -float(item_table.published[item]))
+    set_value(item_table.boosted, item, int(boost * 2**23) if listable and boost > 1 else 0)
+    set_value(
+        item_table.newest, item, item_table.published[item] + UNDATED_ENTRY if listable else 0
+    )
     assign(item_table.timers, item, live and next_change != NO_EXPIRY, float(next_change))
     assign(item_table.expired, item, in_catalog and not live, float(expires))

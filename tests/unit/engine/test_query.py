@@ -1,5 +1,7 @@
 """Requests that bring candidates or context values, and the catalog's fields."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -24,14 +26,15 @@ def learn(engine, items):
 @pytest.mark.parametrize("model", [LATEST, LATEST_BY_MASK])
 def test_a_model_without_score_orders_just_the_candidates(model):
     with engine_for(model) as engine:
-        learn(engine, "abcdef")
+        learn(engine, "abcdefg")
         engine.upsert_items(dict.fromkeys("xyz", ItemAttributes()), NOW)
-        assert scores(engine, candidates=[*"zbxdb"]) == [("d", 4), ("b", 2), ("z", 0), ("x", 0)]
-        assert scores(engine, 1, candidates=[*"ac"]) == [("c", 3)]
-        assert scores(engine, candidates=[]) == []
+        ranked = partial(scores, engine, history=["g"])
+        assert ranked(candidates=[*"zbxdb"]) == [("d", 4), ("b", 2), ("z", 0), ("x", 0)]
+        assert ranked(1, candidates=[*"ac"]) == [("c", 3), ("a", 1)]
+        assert ranked(candidates=[]) == []
 
 
-def test_candidates_pass_the_filters_and_take_boosts_but_gain_no_other_item():
+def test_candidates_take_boosts_and_the_filtered_come_last_and_no_other_item_joins():
     with engine_for(LATEST) as engine:
         learn(engine, "abcdefg")
         step(engine, [("ann", "f", NOW)], LEARN)
@@ -39,7 +42,7 @@ def test_candidates_pass_the_filters_and_take_boosts_but_gain_no_other_item():
         boosted, sold_out = ItemAttributes(boost=10), ItemAttributes(available=False)
         engine.upsert_items({"a": boosted, "g": boosted, "d": sold_out}, NOW)
         listed = scores(engine, user="ann", candidates=[*"abcdef"], exclude=["c"])
-    assert listed == [("a", 10), ("b", 2)]
+    assert listed == [("a", 10), ("b", 2), ("f", 0), ("c", 0), ("d", 0), ("e", 0)]
 
 
 def test_in_public_a_private_candidate_is_as_unknown_as_a_made_up_one():
@@ -48,7 +51,7 @@ def test_in_public_a_private_candidate_is_as_unknown_as_a_made_up_one():
         for public, unknown in [(False, ["made-up"]), (True, ["private", "made-up"])]:
             query = Query(5, NOW, candidates=["private", "made-up"], public=public)
             answer = engine.query_engine().answer(query)
-            assert (answer.items, answer.unknown) == ([] if public else ["private"], unknown)
+            assert (answer.items, answer.unknown) == (["private", "made-up"], unknown)
 
 
 def test_too_many_candidates_are_refused():

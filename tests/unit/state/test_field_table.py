@@ -47,6 +47,11 @@ def put(table, entries):
     table.put(items(*entries), encoded)
 
 
+def items_with(table, name, text):
+    positions, codes = table.all_codes(name, slice(0, CAPACITY))
+    return positions[codes == table.codes([text])[0]].tolist()
+
+
 def codes_of(table, name, item):
     at = table.columns, table.text_column(name), item
     return [code_at(*at, index) for index in range(code_count(*at))]
@@ -80,7 +85,8 @@ def test_columns_have_numbers_and_codes(table, reader):
     assert reader.first_codes("brand", items(1, 2, 3)).tolist() == [a, of_long, 0]
     assert reader.first_codes("price", items(1, 2)).tolist() == [0, ask]
     assert codes_of(reader, "tags", 1) == [b, a, three]
-    assert reader.items_with("site", ["5", "5", "a", ""]).tolist() == [2]
+    assert items_with(reader, "site", "5") == [2]
+    assert [*reader.texts("brand", items(a, of_long), items(1, 2))] == ["a", long]
 
 
 def test_a_kernel_reads_the_columns(table):
@@ -98,19 +104,19 @@ def test_a_kernel_reads_the_columns(table):
     assert total(table.columns, price, tags, table.codes(["b"])[0]) == 1010
 
 
-def test_fields_past_the_last_column_are_still_shown_and_categories_still_indexed(table):
+def test_fields_past_the_last_column_are_still_shown_and_categories_still_have_one(table):
     fields = {f"{kind}{n}": kind(n) for n in range(MAX_COLUMNS + 5) for kind in (int, str)}
     put(table, {1: fields | {"categories": ["a"]}})
     assert sum(table.number_column(name) > 0 for name in fields) == MAX_COLUMNS
     assert sum(table.text_column(name) > 0 for name in fields) == MAX_COLUMNS - 2
     assert table.fields(1) == fields | {"categories": ["a"]}
-    assert table.items_with("categories", ["a"]).tolist() == [1]
+    assert items_with(table, "categories", "a") == [1]
 
 
 def test_the_last_change_of_an_item_wins(table):
     put(table, {1: {"site": "a"}})
     table.put(items(1, 2, 1, 2), [None, b'{"site":"a"}', b'{"site":"b"}', None])
-    assert [table.items_with("site", [site]).tolist() for site in "ab"] == [[], [1]]
+    assert [items_with(table, "site", site) for site in "ab"] == [[], [1]]
 
 
 def test_every_view_follows_any_sequence_of_changes(table, reader):
@@ -134,7 +140,7 @@ def test_every_view_follows_any_sequence_of_changes(table, reader):
                 members = [
                     item for item in sorted(expected) if text in expected[item].get(name, "")
                 ]
-                assert sorted(reader.items_with(name, [text]).tolist()) == members
+                assert items_with(reader, name, text) == members
         titles = reader.codes(fields.get("title", "") for fields in expected.values())
         prices = [fields.get("price", np.nan) for fields in expected.values()]
         assert reader.first_codes("title", items(*expected)).tolist() == titles.tolist()
@@ -148,7 +154,7 @@ def test_space_is_reused(arena, table):
             put(table, {n: {"categories": [f"{version}-{n:03}"]} for n in range(1, 200)})
         return table.heap.end, os.fstat(arena.descriptor).st_blocks
 
-    assert rewrite(range(100, 150)) == rewrite(range(150, 250))
+    assert rewrite(range(100, 200)) == rewrite(range(200, 300))
 
 
 def test_a_change_in_a_large_category_copies_nothing(table):
@@ -163,7 +169,7 @@ def test_a_change_in_a_large_category_copies_nothing(table):
     tracemalloc.stop()
     assert peak < CAPACITY
     assert table.heap.end == end
-    assert sorted(table.items_with("categories", ["shoes"]).tolist()) == [*range(1, CAPACITY)]
+    assert items_with(table, "categories", "shoes") == [*range(1, CAPACITY)]
 
 
 def test_a_full_heap_says_so_and_still_reuses_blocks(arena):

@@ -20,11 +20,9 @@ DAY = 86_400_000
 
 
 def members(order):
-    found, item = [], order.after[0]
-    while item:
-        found.append(int(item))
-        item = order.after[item]
-    return found
+    values = order.values[:256]
+    assert order.maxima[:4].tolist() == values.reshape(4, -1).max(axis=1).tolist()
+    return np.argsort(-values, kind="stable")[: np.count_nonzero(values)].tolist()
 
 
 def depth(order):
@@ -67,7 +65,7 @@ def test_random_changes_leave_what_sorting_everything_would():
             assert members(item_table.newest) == sorted(
                 impression_count, key=lambda one: -impression_count[one].published
             )
-            assert members(item_table.promoted) == sorted(
+            assert members(item_table.boosted) == sorted(
                 promoted, key=lambda one: -impression_count[one].boost
             )
             hidden = engine.state.visibility.hidden[1 : engine.state.item_ids.count]
@@ -86,7 +84,7 @@ def test_a_million_entries_fit_and_a_change_passes_over_none_of_the_others():
         upsert_in_batches(engine, {str(n): attributes for n, attributes in enumerate(entries)}, NOW)
         item_table = engine.state.item_table
         assert item_table.counters[ENTRIES] == size
-        assert max(map(depth, (item_table.newest, item_table.promoted, item_table.timers))) < 70
+        assert depth(item_table.timers) < 70
         tracemalloc.start()
         changes = {
             "5": ItemAttributes(available=False),

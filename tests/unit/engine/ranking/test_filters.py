@@ -6,7 +6,6 @@ import json
 import pytest
 
 from streamrec.engine import DISLIKE, LEARN, RECOMMEND, ItemAttributes, Query
-from streamrec.errors import InputError
 from streamrec.urls import UrlOptions
 from tests.support.small_models import LATEST, LATEST_BY_MASK
 from tests.support.streams import clicks, engine_for, feed, step
@@ -91,8 +90,3 @@ def test_both_kinds_of_model_are_evaluated_alike_on_several_sites():
             results.append(feed(engine, events)[1:])
     assert results[0] == results[1]
     assert max(results[0][0]) > 0
-
-
-def test_only_indexed_fields_can_filter():
-    with pytest.raises(InputError, match="cannot filter by price"):
-        Query(5, NOW, having={"price": ["1"]})

@@ -1,0 +1,259 @@
+"""The latest baskets, and for each item those that hold it. A line costs constant time to learn.
+
+A basket is the items of one order, or else of one user's events of one timestamp.
+
+Layout: baskets take the slots of a ring in turn, and each has a row of its items. An item has a
+row of *postings*: for each of its latest users, their latest basket with it. So no user can count
+twice for an item, and no row grows without bound. A line costs 16 bytes and a user 16.
+
+The leading worker writes all of it, since the order of slots must not depend on the workers.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrec.engine.aggregates.base import Aggregate, AggregateContext, Step
+from streamrec.engine.aggregates.picks import CountedTypes, Picks, is_counted, past_picks
+from streamrec.engine.batch import Batch
+from streamrec.jit import jitable, kernel
+from streamrec.jit.intrinsics import prefetch_to_write
+from streamrec.models.contract import Events
+from streamrec.state.array_group import ArrayGroup, prefixed, under
+from streamrec.state.arrays import F32, I64, NULL_NUMBER, U32, U64, Arrays, Mask
+from streamrec.state.rows import SIZE, RaggedArray, append, find, keep_last, leads, read, resize
+
+# Slot 0 is none. A float32, as postings have, holds any slot exactly.
+SLOTS = 1 << 20
+# A longer basket continues as another.
+MAX_LINES = 256
+MAX_POSTINGS = 256
+# An order's lines find its basket unless about this many other orders began in between.
+_OPEN_ORDERS = 8192
+# Indexes into `counters`: how many baskets were begun and retired, and the lines of the others.
+BEGUN, _RETIRED, _LINES = range(3)
+_FIRST_ITEM, _SLOT = range(2)
+
+
+class BasketStore(NamedTuple):
+    """The arrays. The module's docstring has the layout."""
+
+    lines: RaggedArray  # by slot
+    owner: U32  # by slot: its user, or NULL_NUMBER once they are evicted
+    order: U64  # by slot
+    postings: RaggedArray  # by item: a user as the key and a slot as the value, the latest last
+    frequency: F32  # by item: in how many of the baskets it is, among other items
+    last_time: I64  # by user: of their last event without an order
+    last_basket: U32  # by user: the first item at that time, and its slot once there are two
+    open_orders: U32  # by a hash of the order: its slot
+    counters: I64
+    max_lines: int
+
+
+class Baskets(Aggregate):
+    """Learns the baskets of the counted types. An erased user's are removed."""
+
+    def __init__(self, name: str, context: AggregateContext, counted: CountedTypes) -> None:
+        super().__init__(name, context)
+        self._counted, self._by_slot = counted, ArrayGroup(context.arena, SLOTS)
+        self._by_item_of_users = ArrayGroup(context.arena, context.item_ids.capacity)
+        reserved = _max_lines(context.capacity.interactions) + context.config.batch
+        self.store = BasketStore(
+            lines=self._by_slot.rows("lines", reserved),
+            owner=self._by_slot.column("owner", np.uint32),
+            order=self._by_slot.column("order", np.uint64),
+            postings=self._by_item_of_users.rows("postings", reserved),
+            frequency=self.by_item.column("frequency", np.float32),
+            last_time=self.by_user.column("time", np.int64),
+            last_basket=self.by_user.column("basket", np.uint32, 2),
+            open_orders=self._by_slot.fixed("open_orders", np.uint32, _OPEN_ORDERS),
+            counters=self._by_slot.fixed("counters", np.int64, 3),
+            max_lines=_max_lines(context.config.limits.interactions),
+        )
+        self._incoming, self._orders = self.by_user.unsaved(np.uint64, 2, context.config.batch)
+
+    @property
+    def _slots(self) -> int:
+        return min(int(self.store.counters[BEGUN]) + 1, SLOTS)
+
+    def ingest(self, batch: Batch, events: Events) -> None:
+        self._incoming[: len(batch.orders)] = batch.orders
+
+    def begin_step(self) -> None:
+        self._orders[:] = self._incoming
+
+    def learn(self, step: Step, share: int) -> None:
+        if leads(share):
+            events = step.events
+            columns = events.user, events.item, events.time, events.kind, self._orders
+            _learn(self.store, self._counted, *columns, step.to_learn)
+
+    def drop_items(self, gone: Mask) -> None:
+        super().drop_items(gone)
+        self._by_item_of_users.drop(gone)
+        self._by_slot.sweep(self._slots, gone)
+        self.store.counters[_LINES] = self._by_slot.entries()
+        first_items = self.store.last_basket[: self.context.user_ids.count, _FIRST_ITEM]
+        first_items[gone[first_items]] = NULL_NUMBER
+
+    def drop_users(self, gone: Mask, erased: bool) -> None:
+        super().drop_users(gone, erased)
+        owned = np.flatnonzero(gone[self.store.owner[: self._slots]])
+        _disown(self.store, owned, erased)
+
+    def compact(self) -> None:
+        self._by_slot.compact(self._slots)
+        self._by_item_of_users.compact(self.context.item_ids.count)
+
+    def save(self) -> Arrays:
+        saved = super().save() | prefixed("by_slot", self._by_slot.save(self._slots))
+        return saved | prefixed("users", self._by_item_of_users.save(self.context.item_ids.count))
+
+    def load(self, saved: Arrays) -> None:
+        super().load(saved)
+        store, users, items = self.store, self.context.user_ids.count, self.context.item_ids.count
+        self._by_slot.load(under("by_slot", saved), len(saved["by_slot/owner"]), items)
+        self._by_item_of_users.load(under("users", saved), items, users)
+        slots = [
+            store.open_orders,
+            store.last_basket[:users, _SLOT],
+            saved["users/postings/values"],
+        ]
+        if (
+            not all(((one >= 0) & (one < SLOTS)).all() for one in slots)
+            or store.counters.min() < 0
+            or store.owner[: self._slots].max() >= users
+            or store.last_basket[:users, _FIRST_ITEM].max() >= items
+        ):
+            raise ValueError("the baskets do not fit together")
+
+    def rebuild(self) -> None:
+        """Histories have no orders, so the baskets are each user's events of one time."""
+        parts = [picks.where(_is_tied(picks)) for picks in past_picks(self.context, self._counted)]
+        if not parts:
+            return
+        picks = Picks(*map(np.concatenate, zip(*parts, strict=True)))
+        picks = picks.where(np.argsort(picks.times, kind="stable")[-self.store.max_lines :])
+        size, any_type = len(picks.times), self._counted._replace(by_kind=np.zeros(0, np.bool_))
+        kinds, orders = np.zeros(size, np.uint32), np.zeros(size, np.uint64)
+        for which in np.array_split(np.arange(size, dtype=np.uint32), size // 65_536 + 1):
+            _learn(self.store, any_type, *picks, kinds, orders, which)
+            self.compact()
+
+
+def _max_lines(interactions: int) -> int:
+    return max(interactions // 4, 2 * MAX_LINES)
+
+
+def _is_tied(picks: Picks) -> Mask:
+    as_next = (np.diff(picks.users) == 0) & (np.diff(picks.times) == 0)
+    is_tied = np.zeros(len(picks.times), np.bool_)
+    is_tied[1:] |= as_next
+    is_tied[:-1] |= as_next
+    return is_tied
+
+
+@kernel
+def _learn(
+    store: BasketStore,
+    counted: CountedTypes,
+    users: U32,
+    items: U32,
+    times: I64,
+    kinds: U32,
+    orders: U64,
+    which: U32,
+) -> None:
+    for event in which:
+        prefetch_to_write(store.last_time, 2 * users[event])
+        prefetch_to_write(store.last_basket, 2 * users[event])
+    for event in which:
+        user, item, order = users[event], items[event], orders[event]
+        if not is_counted(counted, kinds[event]):
+            continue
+        last, cell = store.last_basket[user], order % np.uint64(_OPEN_ORDERS)
+        if order:
+            slot = store.open_orders[cell]
+            is_open = store.order[slot] == order
+        elif store.last_time[user] == times[event] and last[_FIRST_ITEM] != NULL_NUMBER:
+            slot = last[_SLOT]
+            is_open = store.owner[slot] == user
+        else:
+            # A lone event, as most are, needs no basket.
+            store.last_time[user], last[_FIRST_ITEM], last[_SLOT] = times[event], item, 0
+            continue
+        if not is_open or store.lines.heads[slot, SIZE] >= MAX_LINES:
+            slot = _begin(store, user, order)
+            if order:
+                store.open_orders[cell] = slot
+            else:
+                if last[_SLOT] == 0:
+                    _add_line(store, slot, last[_FIRST_ITEM])
+                last[_SLOT] = slot
+        _add_line(store, slot, item)
+
+
+@kernel
+def _begin(store: BasketStore, user: int, order: np.uint64) -> int:
+    """Take the next slot, after retiring the oldest baskets to make space."""
+    counters = store.counters
+    while counters[BEGUN] - counters[_RETIRED] >= SLOTS - 1 or (
+        counters[_LINES] > store.max_lines and counters[_RETIRED] < counters[BEGUN]
+    ):
+        _release(store, counters[_RETIRED] % (SLOTS - 1) + 1, True)
+        counters[_RETIRED] += 1
+    slot = counters[BEGUN] % (SLOTS - 1) + 1
+    counters[BEGUN] += 1
+    store.owner[slot], store.order[slot] = user, order
+    return int(slot)
+
+
+@kernel
+def _add_line(store: BasketStore, slot: int, item: int) -> None:
+    if find(read(store.lines, slot)[0], item) >= 0:
+        return
+    append(store.lines, slot, item, 0.0)
+    store.counters[_LINES] += 1
+    # The first item is posted with the second, since a basket of one relates nothing.
+    lines, user = read(store.lines, slot)[0], store.owner[slot]
+    for posted in lines[0 if len(lines) == 2 else max(len(lines) - 1, 1) :]:
+        earlier = find(read(store.postings, posted)[0], user)
+        if earlier >= 0:
+            _remove_posting(store.postings, posted, earlier)
+        append(store.postings, posted, user, slot)
+        keep_last(store.postings, posted, MAX_POSTINGS)
+        store.frequency[posted] += 1
+
+
+@kernel
+def _disown(store: BasketStore, slots: I64, erased: bool) -> None:
+    for slot in slots:
+        _release(store, slot, erased)
+
+
+@kernel
+def _release(store: BasketStore, slot: int, remove: bool) -> None:
+    """Remove a basket, or else only its link to a user."""
+    lines = read(store.lines, slot)[0]
+    for item in lines:
+        users, slots = read(store.postings, item)
+        for at in range(len(slots) - 1, -1, -1):
+            if slots[at] == slot:
+                users[at] = NULL_NUMBER
+                if remove:
+                    _remove_posting(store.postings, item, at)
+        if remove and len(lines) > 1:
+            store.frequency[item] = max(store.frequency[item] - 1, 0)
+    store.owner[slot], store.order[slot] = NULL_NUMBER, 0
+    if remove:
+        store.counters[_LINES] -= len(lines)
+        lines[:] = NULL_NUMBER
+        resize(store.lines, slot, 0)
+
+
+@jitable
+def _remove_posting(postings: RaggedArray, item: int, position: int) -> None:
+    users, slots = read(postings, item)
+    for at in range(position, len(users) - 1):
+        users[at], slots[at] = users[at + 1], slots[at + 1]
+    resize(postings, item, len(users) - 1)

@@ -1,0 +1,28 @@
+"""The items in order of their first event. It is derived, so no checkpoint holds it."""
+
+from streamrec.engine.aggregates.base import Aggregate, AggregateContext
+from streamrec.engine.batch import Batch
+from streamrec.jit import kernel
+from streamrec.models.contract import Events
+from streamrec.state.arrays import U32
+from streamrec.state.block_max import BlockMax, raise_value
+
+
+class FirstSeen(Aggregate):
+    """Block maxima over the times that ingest keeps."""
+
+    def __init__(self, name: str, context: AggregateContext) -> None:
+        super().__init__(name, context)
+        self.column = BlockMax.over(context.arena, context.store.item_first_time)
+
+    def ingest(self, batch: Batch, events: Events) -> None:
+        _cover(self.column, events.item, len(batch.times))
+
+    def refresh(self) -> None:
+        self.column.refresh(self.context.item_ids.count)
+
+
+@kernel
+def _cover(column: BlockMax, items: U32, count: int) -> None:
+    for item in items[:count]:
+        raise_value(column, item, column.values[item])

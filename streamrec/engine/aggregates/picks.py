@@ -1,0 +1,108 @@
+"""The events of the types that an aggregate counts: in a step, and earlier in a user's past."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streamrec.engine.aggregates.base import AggregateContext
+from streamrec.engine.aggregates.user_logs import (
+    TYPE_BITS,
+    TYPE_MASK,
+    TYPED_START,
+    TYPED_STOP,
+    UserLogs,
+    has_type,
+    time_of,
+    type_codes,
+)
+from streamrec.jit import jitable
+from streamrec.models.contract import Events, Queries, history_of
+from streamrec.state.arrays import I64, U32, Mask
+from streamrec.state.rows import SIZE, START, RaggedArray
+
+NEVER = 2**62
+_ENTRIES_AT_ONCE = 1 << 20
+
+
+class CountedTypes(NamedTuple):
+    """A scenario's `types`, as kernels take them. Both arrays are empty if all types count."""
+
+    by_kind: Mask
+    codes: U32
+    log: RaggedArray
+    spans: I64  # by event of the step
+
+    @classmethod
+    def of(cls, types: tuple[str, ...], logs: UserLogs) -> Self:
+        by_kind = np.array([name in types for name in logs.type_names if types], np.bool_)
+        return cls(by_kind, type_codes(types), logs.logs.typed, logs.spans)
+
+
+@jitable
+def is_counted(counted: CountedTypes, kind: int) -> bool:
+    by_kind = counted.by_kind
+    return len(by_kind) == 0 or bool(by_kind[kind if kind < len(by_kind) else 0])
+
+
+@jitable
+def time_since_pick(
+    counted: CountedTypes, events: Events, before: Queries, event: int, horizon: int
+) -> int:
+    """The milliseconds since the user last picked an event's item; NEVER if beyond `horizon`."""
+    item = events.item[event]
+    if not events.repeat[event]:
+        return NEVER
+    if len(counted.codes):
+        # The event itself is the last entry.
+        start, stop = counted.spans[event, TYPED_START], counted.spans[event, TYPED_STOP] - 1
+        for at in range(stop - 1, start - 1, -1):
+            if counted.log.keys[at] == item and has_type(counted.log.values[at], counted.codes):
+                since = max(time_of(counted.log.values[stop]) - time_of(counted.log.values[at]), 0)
+                return since if since <= horizon else NEVER
+        return NEVER
+    items, gaps = history_of(before, event)
+    seconds, at = np.float64(before.idle[event]), len(items) - 1
+    while at >= 0 and 1000 * seconds <= horizon:
+        if items[at] == item:
+            return int(1000 * seconds + 0.5)
+        seconds += gaps[at]
+        at -= 1
+    return NEVER
+
+
+class Picks(NamedTuple):
+    """Past events as columns, each user's together and oldest first."""
+
+    users: U32
+    items: U32
+    times: I64
+
+    def where(self, chosen: Mask | I64) -> "Picks":
+        return Picks(self.users[chosen], self.items[chosen], self.times[chosen])
+
+    def latest(self) -> "Picks":
+        """Each user's last pick of each item."""
+        pairs = self.users.astype(np.uint64) << 32 | self.items
+        return self.where(len(pairs) - 1 - np.unique(pairs[::-1], return_index=True)[1])
+
+
+def past_picks(context: AggregateContext, counted: CountedTypes) -> Iterator[Picks]:
+    """All counted events that are still remembered, for some users at a time."""
+    rows = counted.log if len(counted.codes) else context.store.histories
+    sizes = rows.heads[: context.user_ids.count, SIZE].astype(np.int64)
+    users = np.flatnonzero(sizes).astype(np.uint32)
+    part = np.cumsum(sizes[users]) // _ENTRIES_AT_ONCE
+    for some in np.split(users, np.flatnonzero(np.diff(part)) + 1) if len(users) else ():
+        counts = sizes[some]
+        stops = np.cumsum(counts)
+        at = np.arange(stops[-1]) + np.repeat(rows.heads[some, START] - (stops - counts), counts)
+        owners, items, values = np.repeat(some, counts), rows.keys[at], rows.values[at]
+        if len(counted.codes):
+            picks = Picks(owners, items, (values >> TYPE_BITS) * 1000)
+            yield picks.where(np.isin(values & TYPE_MASK, counted.codes))
+        else:
+            # A history has the gaps between its events, and the time of the last.
+            elapsed = np.cumsum(np.rint(values.astype(np.float64) * 1000).astype(np.int64))
+            age = np.repeat(elapsed[stops - 1], counts) - elapsed
+            yield Picks(owners, items, context.store.user_time[owners] - age)

@@ -1,0 +1,125 @@
+"""Extends lists with the items that lead a column: the most popular, or the newest."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrec.engine.aggregates.decayed_counts import UNIT
+from streamrec.engine.ranking.request import Request
+from streamrec.engine.ranking.search import ALL_QUERIES, FIXED, Workspace, search
+from streamrec.engine.rules.grouping import Grouping, group_of
+from streamrec.engine.shared_state import SharedState
+from streamrec.jit import jitable, kernel
+from streamrec.models.contract import ItemFilter, Queries, RankedLists, allows, history_of
+from streamrec.models.selection import mark
+from streamrec.state.arrays import I64, U32
+from streamrec.state.block_max import BlockMax
+from streamrec.state.rows import find
+
+# How a value becomes a score.
+NO_SCORE, AS_COUNT, AS_DECAYED_COUNT, BY_RANK = range(4)
+# More queries than this share one search, which goes `_SPARE` items deeper for their exclusions.
+_FEW_QUERIES, _SPARE = 8, 200
+
+
+class Ordering(NamedTuple):
+    """Items in falling order of a column's values."""
+
+    column: BlockMax
+    scoring: int = NO_SCORE
+    floor: int = 1  # the least value that counts
+    value_of_one: int = 0  # of a decayed count
+
+
+class Backfill:
+    """One process's means of extending lists."""
+
+    def __init__(self, state: SharedState) -> None:
+        self._item_ids, first_seen = state.item_ids, state.aggregates.first_seen.column
+        self._work = Workspace.of(state.item_ids.capacity, state.item_table.newest, first_seen)
+        self._leaders = np.zeros(state.item_ids.capacity, np.uint32)
+
+    def extend(
+        self,
+        ordering: Ordering,
+        request: Request,
+        item_filter: ItemFilter,
+        grouping: Grouping,
+        size: int,
+        lists: RankedLists,
+    ) -> bool:
+        """Append what the filter allows until each list has `size`. Says if any is still short."""
+        scope = request.queries, request.which, item_filter, grouping, self._item_ids.count
+        return _extend(ordering, *scope, self._work, self._leaders, size, lists)
+
+
+@kernel
+def any_short(sizes: I64, which: U32, size: int) -> bool:
+    """Whether any list has fewer than `size` items."""
+    is_short = False
+    for query in which:
+        is_short |= sizes[query] < size
+    return is_short
+
+
+@kernel
+def _extend(
+    ordering: Ordering,
+    queries: Queries,
+    which: U32,
+    item_filter: ItemFilter,
+    grouping: Grouping,
+    count: int,
+    work: Workspace,
+    leaders: U32,
+    size: int,
+    lists: RankedLists,
+) -> bool:
+    column, floor, is_short = ordering.column, ordering.floor, False
+    is_shared = len(which) > _FEW_QUERIES and not (grouping.text_column or grouping.number_column)
+    depth, leading = size + _SPARE, -1
+    for query in which:
+        first = found = lists.size[query]
+        if first >= size:
+            continue
+        if is_shared and leading < 0:
+            leading = search(
+                column, floor, count, item_filter, ALL_QUERIES, grouping, work, 0, depth
+            )
+            for rank in range(leading):
+                leaders[rank] = work.items[rank]
+
+        items, history = lists.items[query], history_of(queries, query)[0]
+        history = history[:0] if item_filter.repeats else history
+        mark(work.taken, history, True)
+        for item in leaders[: max(leading, 0)]:
+            if found == size:
+                break
+            if not work.taken[item] and allows(item_filter, query, item):
+                items[found] = item
+                found += find(items[:first], item) < 0
+        if found < size and not 0 <= leading < depth:
+            for rank, item in enumerate(items[:found]):
+                work.items[rank], work.values[rank], work.taken[item] = item, FIXED, True
+                work.groups[rank] = group_of(grouping, item)
+            asked = int(np.int64(query))
+            found = search(column, floor, count, item_filter, asked, grouping, work, found, size)
+            for rank in range(found):
+                items[rank], work.taken[work.items[rank]] = work.items[rank], False
+        mark(work.taken, history, False)
+
+        for rank in range(first, found):
+            lists.scores[query, rank] = _score(ordering, column.values[items[rank]], rank)
+        lists.size[query] = found
+        is_short |= found < size
+    return is_short
+
+
+@jitable
+def _score(ordering: Ordering, value: int, rank: int) -> float:
+    if ordering.scoring == AS_DECAYED_COUNT:
+        return math.exp((value - ordering.value_of_one) / UNIT)
+    if ordering.scoring == BY_RANK:
+        return 1 / (rank + 1)
+    return float(value) if ordering.scoring == AS_COUNT else 0.0

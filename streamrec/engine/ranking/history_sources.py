@@ -1,0 +1,174 @@
+"""The kinds that list the user's own items: `recent` and `again`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamrec.engine.aggregates.base import DAY
+from streamrec.engine.aggregates.user_logs import (
+    TYPED_START,
+    TYPED_STOP,
+    has_type,
+    time_of,
+    type_codes,
+)
+from streamrec.engine.ranking.request import Explanation, Request
+from streamrec.engine.ranking.source import RankingContext, Source
+from streamrec.engine.scenario import Scenario
+from streamrec.jit import jitable, kernel
+from streamrec.models.contract import ItemFilter, Model, Queries, RankedLists, allows, history_of
+from streamrec.models.selection import Board, add, select
+from streamrec.state.arrays import F64, I64, U32
+
+# Picks of one item that are closer than this, in milliseconds, are one occasion.
+_OCCASION = 30 * 60_000
+# The interval of an item that was picked once, by a user who has never picked anything again.
+_USUAL_INTERVAL = 30.0 * DAY
+_OCCASIONS, _LATEST, _EARLIEST = range(3)
+
+
+class _Past(NamedTuple):
+    """Where a user's picks are read from, and space for them."""
+
+    types: U32  # empty for the whole history
+    typed_items: U32
+    typed_values: I64
+    user_time: I64
+    items: U32  # the latest first
+    ages: F64  # in milliseconds
+    habits: F64  # by item: its occasions, and the ages of the latest and the earliest, or zeros
+
+
+class _HistorySource(Source):
+    is_boosted = False
+
+    def __init__(self, context: RankingContext, scenario: Scenario, model: Model[Any]) -> None:
+        super().__init__(context, scenario, model)
+        state, longest = context.state, context.state.capacity.history
+        typed, self._clock = state.aggregates.user_logs.logs.typed, state.aggregates.clock
+        self._past = _Past(
+            types=type_codes(scenario.types),
+            typed_items=typed.keys,
+            typed_values=typed.values.view(np.int64),
+            user_time=state.store.user_time,
+            items=np.zeros(longest, np.uint32),
+            ages=np.zeros(longest),
+            habits=np.zeros((state.item_ids.capacity, 3)),
+        )
+
+    def explain(
+        self, request: Request, item_filter: ItemFilter, listed: U32
+    ) -> list[Explanation | None]:
+        return [Explanation(self.scenario.kind)] * len(listed)
+
+    def may_fill(self) -> bool:
+        return False
+
+
+class RecentSource(_HistorySource):
+    """The user's latest items, each once."""
+
+    def rank(self, request: Request, item_filter: ItemFilter, lists: RankedLists) -> None:
+        horizon = (self.scenario.days or np.inf) * DAY
+        _rank_recent(self._past, *request[:3], self._clock.now, horizon, item_filter, lists)
+
+
+class AgainSource(_HistorySource):
+    """The user's items, by how often they come back to each and how due it is."""
+
+    def rank(self, request: Request, item_filter: ItemFilter, lists: RankedLists) -> None:
+        _rank_again(
+            self._past, *request[:3], self._clock.now, self.context.board, item_filter, lists
+        )
+
+
+@kernel
+def _rank_recent(
+    past: _Past,
+    queries: Queries,
+    which: U32,
+    spans: I64,
+    now: int,
+    horizon: float,
+    item_filter: ItemFilter,
+    lists: RankedLists,
+) -> None:
+    for query in which:
+        listed, size = lists.items[query], 0
+        for at in range(_recall(past, queries, spans, query, now)):
+            item = past.items[at]
+            if size == len(listed):
+                break
+            is_new = past.habits[item, _OCCASIONS] == 0
+            if is_new and past.ages[at] <= horizon and allows(item_filter, query, item):
+                listed[size], lists.scores[query, size] = item, 1 / (size + 1)
+                past.habits[item, _OCCASIONS] = 1
+                size += 1
+        for item in listed[:size]:
+            past.habits[item, _OCCASIONS] = 0
+        lists.size[query] = size
+
+
+@kernel
+def _rank_again(
+    past: _Past,
+    queries: Queries,
+    which: U32,
+    spans: I64,
+    now: int,
+    board: Board,
+    item_filter: ItemFilter,
+    lists: RankedLists,
+) -> None:
+    for query in which:
+        picks, count = _recall(past, queries, spans, query, now), 0
+        intervals, total = 0, 0.0
+        for at in range(picks):
+            habit, age = past.habits[past.items[at]], past.ages[at]
+            if habit[_OCCASIONS] == 0:
+                habit[_OCCASIONS], habit[_LATEST], habit[_EARLIEST] = 1, age, age
+            elif age - habit[_EARLIEST] > _OCCASION:
+                intervals, total = intervals + 1, total + age - habit[_EARLIEST]
+                habit[_OCCASIONS], habit[_EARLIEST] = habit[_OCCASIONS] + 1, age
+        usual = total / intervals if intervals else _USUAL_INTERVAL
+        for item in past.items[:picks]:
+            habit = past.habits[item]
+            if habit[_OCCASIONS]:
+                count = add(board, count, item, np.float32(_dueness(habit, usual, past.ages[0])))
+                habit[_OCCASIONS] = 0
+        select(board, count, past.items[:0], item_filter, lists, query)
+
+
+@jitable
+def _dueness(habit: F64, usual_interval: float, idle: float) -> float:
+    """A score from 0 to 1, for a user whose last pick was `idle` milliseconds ago.
+
+    It rises with the occasions, and as the item's interval since the last one goes by. It falls
+    again with the intervals in which the user was there and did not pick it.
+    """
+    occasions, age = habit[_OCCASIONS], habit[_LATEST]
+    interval = (habit[_EARLIEST] - age) / (occasions - 1) if occasions > 1 else usual_interval
+    elapsed, skipped = (age + _OCCASION) / interval, (age - idle) / interval
+    loyalty, readiness = (occasions - 0.7) / (occasions + 3), elapsed**2 / (elapsed**2 + 0.25)
+    return float(loyalty * readiness / (1 + skipped / 2))
+
+
+@jitable
+def _recall(past: _Past, queries: Queries, spans: I64, query: int, now: int) -> int:
+    """Write a user's picks and their ages, the latest first. Returns how many there are."""
+    count = 0
+    if len(past.types):
+        for at in range(spans[query, TYPED_STOP] - 1, spans[query, TYPED_START] - 1, -1):
+            if has_type(past.typed_values[at], past.types):
+                age = max(now - time_of(past.typed_values[at]), 0)
+                past.items[count] = past.typed_items[at]
+                past.ages[count] = max(age, past.ages[count - 1] if count else 0)
+                count += 1
+        return count
+    items, gaps = history_of(queries, query)
+    elapsed = float(max(now - past.user_time[queries.user[query]], 0))
+    for at in range(len(items) - 1, max(len(items) - len(past.items), 0) - 1, -1):
+        past.items[count], past.ages[count] = items[at], elapsed
+        elapsed += 1000.0 * gaps[at]
+        count += 1
+    return count

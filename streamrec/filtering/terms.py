@@ -1,0 +1,97 @@
+"""The terms that a filter is made of. They are hashable, so that their results can be cached."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, Union
+
+Comparison = Literal["=", "<", "<=", ">", ">="]
+FieldType = Literal["numbers", "text", "anything"]
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """A number computed from two others."""
+
+    operator: Literal["+", "-", "*", "/"]
+    left: "Number"
+    right: "Number"
+
+
+# A constant, the name of a field, or a computation. True is 1, and a date is epoch milliseconds.
+Number = Union[float, str, Arithmetic]  # noqa: UP007
+
+
+@dataclass(frozen=True)
+class Compare:
+    """A comparison of two numbers."""
+
+    operator: Comparison
+    left: Number
+    right: Number
+
+
+@dataclass(frozen=True)
+class OneOf:
+    """The field, or a member of its list, is one of these values."""
+
+    field: str
+    texts: frozenset[str] = frozenset()
+    numbers: frozenset[float] = frozenset()
+
+
+@dataclass(frozen=True)
+class MatchText:
+    """A test that has to read the field's text, or that of each member of its list."""
+
+    field: str
+    operator: Comparison | Literal["like"]
+    text: str
+    case: Literal["lower", "upper"] | None = None  # what the field is converted to first
+
+
+@dataclass(frozen=True)
+class Exists:
+    """The entry has the field."""
+
+    field: str
+
+
+@dataclass(frozen=True)
+class Not:
+    """The term is false. As in SQL, a test of a missing value is neither true nor false."""
+
+    term: "Term"
+
+
+@dataclass(frozen=True)
+class AllOf:
+    terms: tuple["Term", ...]
+
+
+@dataclass(frozen=True)
+class AnyOf:
+    terms: tuple["Term", ...]
+
+
+Term = Compare | OneOf | MatchText | Exists | Not | AllOf | AnyOf
+
+
+def fields_of(term: Term | Number) -> Iterator[tuple[str, FieldType]]:
+    """Each field that a term reads, and what it takes the field to hold."""
+    match term:
+        case str(name):
+            yield name, "numbers"
+        case Compare(_, left, right) | Arithmetic(_, left, right):
+            yield from fields_of(left)
+            yield from fields_of(right)
+        case OneOf(name, texts, _):
+            yield name, "text" if texts else "numbers"
+        case MatchText(name):
+            yield name, "text"
+        case Exists(name):
+            yield name, "anything"
+        case Not(inner):
+            yield from fields_of(inner)
+        case AllOf(terms) | AnyOf(terms):
+            for inner in terms:
+                yield from fields_of(inner)
