@@ -24,6 +24,7 @@ _WALKS = "alpha=0.5..1.8 recent=1,2,3,5,10,all visitors=30,100,300,1000,all"
 # In the notation of --search.
 _SPACES = {
     "blend": "sources=2..16 depth=16..256 hops=0..8 reach=1..8 memory=30..10000 taste=0..64",
+    "sequence": "effort=4..32",
     "igsi": "sources=1..8 steps=1..4 gamma=0.3..0.95",
     "pigeon": "order=1,2 topical=true,false weights=similarity,equal,pooled neighbours=30..500 "
     "candidates=1..10 penalty=0.05..1.0",

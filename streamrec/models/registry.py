@@ -18,6 +18,7 @@ from streamrec.plugins import import_object, is_import_path
 # Imported when chosen, so that no model slows another's start.
 MODELS = {
     "blend": "streamrec.models.blend:Blend",
+    "sequence": "streamrec.models.sequence:Sequence",
     "igsi": "streamrec.models.igsi:Igsi",
     "pigeon": "streamrec.models.pigeon:Pigeon",
     "content": "streamrec.models.content:Content",

@@ -22,6 +22,7 @@ VARIANTS = [
     "pigeon:order=1,topical=false,weights=pooled,candidates=1",
     "trending:hours=0.1",
 ]
+CHEAPER = {"sequence": "sequence:effort=1"}
 # Spawning is slow, so one model stands for each way of sharing memory between workers.
 WORKERS = {"blend": (1, 2, 4), "igsi": (1, 2, 4), "session-knn": (1, 2), "raisgd": (1, 2)}
 WORKERS |= {"pigeon": (1, 3), "content": (1, 2), "blend:content=true": (1, 2)}
@@ -30,7 +31,7 @@ every_model = pytest.mark.parametrize(
     "model",
     [
         pytest.param(model, marks=() if model in ("blend", "markov") else pytest.mark.slow)
-        for model in (*MODELS, *VARIANTS)
+        for model in (*(CHEAPER.get(name, name) for name in MODELS), *VARIANTS)
     ],
 )
 
@@ -62,7 +63,7 @@ def test_with_the_default_model_a_heavy_event_outweighs_three_views():
         assert list(ask(engine, "asker"))[:2] == ["bought", "seen"]
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", [one for one in MODELS if one != "sequence"])  # It came later.
 def test_a_stored_format_1_checkpoint_opens_whole(model):
     stored = checkpoint.read(FORMAT_1 / "models" / f"{model}.srec")
     with engine_for(model, checkpoint=stored) as engine:

@@ -1,0 +1,144 @@
+"""Reorders blend's list by the mixer's weighted sum of blend's opinion and the network's."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrec.jit import jitable, kernel
+from streamrec.models.contract import Events, Queries, RankedLists, history_of
+from streamrec.models.sequence.buckets import BREAK, gap_bucket
+from streamrec.models.sequence.embeddings import Embeddings, frequency_of
+from streamrec.models.sequence.inference import Activations, encode_history
+from streamrec.models.sequence.linear import dot, softmax
+from streamrec.models.sequence.mixer import (
+    BLEND,
+    FEATURES,
+    FREQUENCY,
+    MIN_WEIGHT,
+    NETWORK,
+    NO_SAMPLE,
+    RANK,
+    Mixer,
+)
+from streamrec.models.sequence.weights import Weights
+from streamrec.state.arrays import F32, I64, U32
+from streamrec.state.rows import find
+
+# How many of blend's best are reordered.
+CANDIDATES = 200
+_SHORT_HISTORY = 4
+# Blend's scores fall steeply where its shortlist ends, which says nothing about the items. So the
+# fall in log score from one rank to the next counts for at most this, divided by the rank.
+_MAX_FALL = 12.0
+
+
+class Reranker(NamedTuple):
+    """All that the kernels take. The last three are this process's own scratch space."""
+
+    weights: Weights
+    embeddings: Embeddings
+    mixer: Mixer
+    now: I64  # the serial number of the next event
+    activations: Activations
+    features: F32  # by candidate
+    probabilities: F32  # by candidate
+
+
+@kernel
+def rerank(
+    reranker: Reranker, queries: Queries, which: U32, wide: RankedLists, lists: RankedLists
+) -> None:
+    """Write each query's list from its `wide` one, which blend made and which is no shorter."""
+    for query in which:
+        items, scores = lists.items[query], lists.scores[query]
+        size = lists.size[query] = min(wide.size[query], len(items))
+        context, count = _context_of(queries, query), _count_candidates(queries, query, wide)
+        if reranker.mixer.weights[context, NETWORK] < MIN_WEIGHT:
+            count = 0
+        if count:
+            _score(reranker, queries, query, wide, count, context)
+        for rank in range(count):
+            _insert(items, scores, rank, wide.items[query, rank], reranker.probabilities[rank])
+        for rank in range(count, size):
+            items[rank], scores[rank] = wide.items[query, rank], wide.scores[query, rank]
+            if count:
+                scores[rank] = min(scores[rank], scores[rank - 1])
+
+
+@kernel
+def measure_samples(
+    reranker: Reranker, events: Events, queries: Queries, which: U32, wide: RankedLists
+) -> None:
+    """Write what the mixer learns from each event whose item is among its candidates."""
+    mixer, features = reranker.mixer, reranker.features
+    for event in which:
+        context, count = _context_of(queries, event), _count_candidates(queries, event, wide)
+        picked = find(wide.items[event, :count], events.item[event])
+        mixer.contexts[event] = context if picked >= 0 else NO_SAMPLE
+        if picked < 0:
+            continue
+        _score(reranker, queries, event, wide, count, context)
+        mean, spread = mixer.surprises[event], mixer.spreads[event]
+        mean[:], spread[:] = 0, 0
+        for rank in range(count):
+            for row in range(FEATURES):
+                term = reranker.probabilities[rank] * (features[picked, row] - features[rank, row])
+                mean[row] += term
+                for column in range(FEATURES):
+                    spread[row, column] += term * (
+                        features[picked, column] - features[rank, column]
+                    )
+        for row in range(FEATURES):
+            for column in range(FEATURES):
+                spread[row, column] -= mean[row] * mean[column]
+
+
+@jitable
+def _context_of(queries: Queries, query: int) -> int:
+    is_long = len(history_of(queries, query)[0]) > _SHORT_HISTORY
+    return 2 * (gap_bucket(queries.idle[query]) >= BREAK) + is_long
+
+
+@jitable
+def _count_candidates(queries: Queries, query: int, wide: RankedLists) -> int:
+    """How many of blend's items are reordered: none that only fill its list."""
+    count = min(wide.size[query], CANDIDATES) if queries.stop[query] > queries.start[query] else 0
+    while count and wide.scores[query, count - 1] <= 0:
+        count -= 1
+    return int(count)
+
+
+@jitable
+def _score(
+    reranker: Reranker, queries: Queries, query: int, wide: RankedLists, count: int, context: int
+) -> None:
+    """Write the features and the probabilities of the query's first `count` candidates."""
+    table, work, weights = reranker.embeddings, reranker.activations, reranker.mixer.weights
+    history, gaps = history_of(queries, query)
+    encode_history(reranker.weights, table.averaged, history, gaps, queries.idle[query], work)
+    level, scores = 0.0, wide.scores[query]
+    for rank in range(count):
+        item, features = wide.items[query, rank], reranker.features[rank]
+        if rank:
+            level -= min(math.log(scores[rank - 1] / scores[rank]), _MAX_FALL / rank)
+        features[BLEND], features[RANK] = level, -math.log(rank + 1)
+        features[NETWORK] = dot(work.user, table.averaged[item])
+        features[FREQUENCY] = math.log(1 + frequency_of(table, item, reranker.now[0]))
+        logit = 0.0
+        for feature in range(FEATURES):
+            logit += weights[context, feature] * features[feature]
+        reranker.probabilities[rank] = logit
+    softmax(reranker.probabilities[:count])
+
+
+@jitable
+def _insert(items: U32, scores: F32, count: int, item: int, score: np.float32) -> None:
+    """Put an item among the best of the `count` before it. The earlier wins a tie."""
+    at = min(count, len(items))
+    while at > 0 and scores[at - 1] < score:
+        if at < len(items):
+            items[at], scores[at] = items[at - 1], scores[at - 1]
+        at -= 1
+    if at < len(items):
+        items[at], scores[at] = item, score
