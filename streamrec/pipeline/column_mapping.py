@@ -12,7 +12,7 @@ import numpy as np
 from streamrec.config.events import EventSettings
 from streamrec.pipeline.column_values import Texts, encode, first_present, read_texts, read_times
 from streamrec.pipeline.columns import lengths_of, only_where
-from streamrec.pipeline.context import context_of, keys_of, level_of
+from streamrec.pipeline.context import context_of, is_context, keys_of, level_of
 from streamrec.pipeline.events import EventBatch
 from streamrec.pipeline.fingerprint import fingerprints
 from streamrec.pipeline.mapping import Mapper, as_text, is_erase
@@ -42,7 +42,7 @@ class ColumnMapper:
         self.paths = [*settings.fields.all_paths, *settings.only, "type", "user"]
 
     def events(self, columns: Columns) -> Mapped:
-        paths, doubtful = self._paths, np.zeros(columns.size, np.bool_)
+        paths, doubtful = self._paths, columns.unreadable.copy()
 
         def ids(its: Sequence[str], placeholders: frozenset[str]) -> Texts:
             return read_texts([columns[path] for path in its], placeholders, doubtful)
@@ -101,7 +101,7 @@ class ColumnMapper:
             objects = first_present([columns[path] for path in paths])
             if dict in set(map(type, objects)):
                 # As text, they can be hashed, and 1 differs from true.
-                texts = list(map(repr, objects))
+                texts = [repr(one) if is_context(one) else "" for one in objects]
                 distinct = dict(zip(texts, objects, strict=True))
                 _fill(keys, texts, {text: context_of(one) for text, one in distinct.items()})
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from streamrec.errors import Rejected
 from streamrec.ids import MAX_ID_BYTES
-from streamrec.pipeline.columns import no_strings
+from streamrec.pipeline.columns import bounds_of, no_strings
 from streamrec.pipeline.projection import Column
 from streamrec.preprocessing.times import NANOSECONDS, YEAR_10000, epoch_unit
 from streamrec.preprocessing.values import UNDATED, read_time
@@ -49,9 +49,7 @@ def encode(texts: Texts, doubtful: Mask) -> StringColumn:
         if data.decode() != joined:
             doubtful |= [one.decode() != text for one, text in zip(encoded, texts, strict=True)]
     doubtful |= lengths > MAX_ID_BYTES
-    bounds = np.zeros(len(texts) + 1, np.int64)
-    lengths.cumsum(out=bounds[1:])
-    return StringColumn(np.frombuffer(bytearray(data), np.uint8), bounds)
+    return StringColumn(np.frombuffer(bytearray(data), np.uint8), bounds_of(lengths))
 
 
 def first_present(columns: Sequence[Column]) -> Column:

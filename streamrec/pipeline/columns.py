@@ -28,10 +28,19 @@ def take(table: Table, rows: I64) -> Table:
 
 def concatenate(tables: Sequence[Table]) -> Table:
     """The rows of one table after another's."""
-    growing = GrowingTable(tables[0])
-    for table in tables[1:]:
-        growing.append(table)
-    return growing.rows
+    first: Any = tables[0]
+    parts: Sequence[Any] = tables
+    if len(parts) == 1:
+        joined = first
+    elif isinstance(first, np.ndarray):
+        joined = np.concatenate(parts)
+    elif isinstance(first, StringColumn):
+        data = np.concatenate([one.data[one.bounds[0] : one.bounds[-1]] for one in parts])
+        joined = StringColumn(data, bounds_of(np.concatenate(list(map(lengths_of, parts)))))
+    else:
+        joined = first._make(map(concatenate, zip(*parts, strict=True)))
+    table: Table = joined
+    return table
 
 
 class GrowingTable(Generic[Table]):
@@ -51,6 +60,10 @@ class GrowingTable(Generic[Table]):
         self._columns = _written(self._columns, self.size, table) if self.size else table
         self.size += _size(table)
 
+    def keep(self, rows: I64) -> None:
+        """Drop all other rows. Their memory is used again."""
+        self._columns, self.size = _written(self._columns, 0, self.take(rows)), len(rows)
+
     def take(self, rows: I64) -> Table:
         taken: Table = take(self._columns, rows)
         return taken
@@ -68,6 +81,12 @@ def strings_of(column: StringColumn) -> list[bytes]:
     return [text[start:stop] for start, stop in pairwise((column.bounds - start).tolist())]
 
 
+def bounds_of(lengths: I64) -> I64:
+    bounds = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(out=bounds[1:])
+    return bounds
+
+
 def lengths_of(column: StringColumn) -> I64:
     return column.bounds[1:] - column.bounds[:-1]
 
@@ -78,13 +97,14 @@ def only_where(column: StringColumn, kept: Array) -> StringColumn:
 
 
 def _take_strings(column: StringColumn, rows: I64) -> StringColumn:
+    if not len(column.data):
+        return no_strings(len(rows))
     starts = column.bounds.take(rows)
     return _gather(column.data, starts, column.bounds[1:].take(rows) - starts)
 
 
 def _gather(data: Bytes, starts: I64, lengths: I64) -> StringColumn:
-    bounds = np.zeros(len(starts) + 1, np.int64)
-    lengths.cumsum(out=bounds[1:])
+    bounds = bounds_of(lengths)
     gathered = np.empty(bounds[-1], np.uint8)
     if len(gathered):
         _copy_strings(data, starts, gathered, bounds)

@@ -11,22 +11,27 @@ from streamrec.models.contract import context_key
 _SCALARS = frozenset([str, int, bool, float, type(None)])
 
 
+def is_context(given: Any) -> bool:
+    """An object that is large or holds others is some tracker's own, with addresses and the like.
+
+    >>> is_context({"region": 25}), is_context({"ip": "192.0.2.1", "page": {"path": "/"}})
+    (True, False)
+    """
+    return (
+        type(given) is dict
+        and len(given) <= MAX_CONTEXT
+        and _SCALARS.issuperset(map(type, given.values()))
+    )
+
+
 def context_of(given: Any) -> dict[str, str]:
     """The values of a record's context object, as text. They are hints, so bad ones are dropped.
 
-    An object that is large or holds others is some tracker's own, with addresses and user agents.
-    It is no context.
-
     >>> context_of({"region": 25, "app": True, "device": None})
     {'app': 'true', 'region': '25'}
-    >>> context_of({"ip": "192.0.2.1", "page": {"path": "/"}})
-    {}
     """
-    if type(given) is not dict or len(given) > MAX_CONTEXT:
-        return {}
-    if not _SCALARS.issuperset(map(type, given.values())) or not all(map(_is_text, given)):
-        return {}
-    return {name: text for name in sorted(given) if (text := level_of(given[name]))}
+    names = sorted(filter(_is_text, given)) if is_context(given) else ()
+    return {name: level for name in names if (level := level_of(given[name]))}
 
 
 def level_of(value: Any) -> str:

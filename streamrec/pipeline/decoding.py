@@ -90,7 +90,7 @@ class Decoder:
 
     def _map(self, rows: list[Row], parse_exactly: Callable[[int], Parsed]) -> EventBatch:
         events, doubtful = self._column_mapper.events(self._projection.columns(rows))
-        doubtful |= self._mapper.is_for_erasures or (not all(rows) and [not one for one in rows])
+        doubtful |= self._mapper.is_for_erasures
         if not doubtful.any():
             return events
         others = np.flatnonzero(doubtful)

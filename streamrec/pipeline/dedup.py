@@ -44,9 +44,10 @@ class Deduplicator:
 
     def save(self) -> Arrays:
         entries, saved = self._entries(), {}
-        entries = entries[np.lexsort(entries.T[[_FINGERPRINT, _OFFSET, _PARTITION]])]
-        partitions, starts = np.unique(entries[:, _PARTITION], return_index=True)
-        for partition, its in zip(partitions, np.split(entries, starts)[1:], strict=True):
+        entries = entries.take(entries[:, _PARTITION].argsort(), axis=0)
+        starts = np.flatnonzero(np.diff(entries[:, _PARTITION], prepend=-1))
+        for its in np.split(entries, starts)[1:]:
+            partition = its[0, _PARTITION]
             saved[f"{partition}/keys"] = its[:, _FINGERPRINT].copy()
             saved[f"{partition}/offsets"] = its[:, _OFFSET].copy()
         return saved

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec import UNSET, UnsetType
 from msgspec.structs import astuple
 
@@ -49,8 +50,13 @@ class Columns:
 
     def __init__(self, node: _Node, rows: Sequence[Row]) -> None:
         self.size, self._node = len(rows), node
-        whole = rows if all(rows) else [row or node.empty for row in rows]
-        self._by_name = dict(zip(node.names, zip(*map(astuple, whole), strict=True), strict=True))
+        self.unreadable = np.zeros(len(rows), np.bool_)
+        try:
+            tuples = list(map(astuple, rows))
+        except TypeError:
+            self.unreadable[:] = [row is None for row in rows]
+            tuples = [astuple(row or node.empty) for row in rows]
+        self._by_name = dict(zip(node.names, zip(*tuples, strict=True), strict=True))
         self._nested: dict[str, Columns] = {}
 
     def __getitem__(self, path: str) -> Column:

@@ -58,11 +58,15 @@ def serve(
 ) -> None:
     with ExitStack() as resources:
         service = build_service(settings, resources, overrides)
-        # Parsed records are many and hold no cycles; the collector need not keep walking them.
-        gc.collect()
-        gc.freeze()
-        gc.set_threshold(100_000)
+        pause_collector()
         service.run(stop, until_caught_up)
+
+
+def pause_collector() -> None:
+    """Have the garbage collector run seldom. Parsed records are many, and hold no cycles."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 def build_service(

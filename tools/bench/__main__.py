@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from tools.bench import catalog, content, growth, offline, online, plot, web
+from tools.bench import catalog, content, growth, inputs, offline, online, plot, web
 from tools.bench.common import Absent, Benchmark
 
 # Those that run in this process come last: a child's peak memory starts at its parent's.
@@ -13,6 +13,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "alpenglow": offline.alpenglow,
     "workers": offline.workers,
     "backlog": online.backlog,
+    "formats": inputs.formats,
     "latency": online.latency,
     "unkeyed": online.unkeyed,
     "http": web.http_latency,

@@ -41,7 +41,7 @@ def _answer_all(source: Deployment, flags: tuple[str, ...], rate: int) -> dict[s
         instance = site.start("--until-caught-up", *flags, state=site.prefix)
         instance.await_log("answering")
         with _changing(source, rate):
-            return backlog_speed(instance, "answering", "stopped")
+            return backlog_speed(instance)
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """The service on real Kafka, against a loop that does nothing but move messages."""
 
+import json
+import secrets
 import subprocess
 import sys
 import time
@@ -7,6 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -22,6 +25,7 @@ from tools.bench.common import (
     GLOBO,
     Absent,
     Figure,
+    in_turns,
     need,
     run_for_json,
     speeds,
@@ -49,13 +53,23 @@ def backlog(directory: Path) -> Iterator[Figure]:
     """All of Globo waiting in four partitions: answering it, and only learning it."""
     with deployment(directory) as site:
         site.output("replay", need(GLOBO))
-        ours = backlog_speed(site.start("--until-caught-up"), "answering", "stopped")
-        bare = run_for_json(*_bare_loop(site, _EVENTS, BACKLOG_COMMIT_SECONDS))
-        yield speeds("run on a Globo backlog, against the bare loop", ours, bare)
-        standby = backlog_speed(
-            site.start("--until-caught-up", state="standby"), "started", "learned all"
+        answering = backlog_speed(site.start("--until-caught-up", workers=1, state="first"))
+        standby = site.start("--until-caught-up", workers=1, state="standby")
+        learning = backlog_speed(standby, first="started", last="learned all")
+        bare_loop = _bare_loop(site, _EVENTS, BACKLOG_COMMIT_SECONDS)
+        one, two, bare = in_turns(
+            *(partial(_answer_again, site, workers) for workers in (1, 2)),
+            partial(run_for_json, *bare_loop),
         )
-        yield speeds("only learning that backlog, against answering it", standby, ours)
+        environment = site.environment(_new_group(site) | {"state_dir": directory / "profiled"})
+        command = [sys.executable, "-m", "tools.bench.serial_share"]
+        printed = subprocess.check_output(command, cwd=CHECKOUT, env=environment, text=True)
+    yield speeds("run on a Globo backlog, against the bare loop", one, bare)
+    yield speeds("the same with two workers, against one", two, one)
+    seconds = json.loads(printed.splitlines()[-1])
+    times = (1e6 * seconds[part] / _EVENTS for part in ("serial", "whole"))
+    yield Figure("an event's time that workers cannot divide, against all of it", *times, "µs")
+    yield speeds("only learning that backlog, against answering it", learning, answering)
 
 
 def latency(directory: Path) -> Iterator[Figure]:
@@ -97,12 +111,27 @@ def unkeyed(directory: Path) -> Iterator[Figure]:
             yield Figure(f"hit rate of unkeyed input, against keyed, on {whom}", *rates, "")
 
 
-def backlog_speed(instance: Instance, first: str, last: str) -> dict[str, float]:
+def backlog_speed(
+    instance: Instance, events: int = _EVENTS, first: str = "answering", last: str = "stopped"
+) -> dict[str, float]:
+    """Its speed between two lines of its log."""
     peak = wait_for_peak(instance.process)
     began, ended = (
         datetime.fromisoformat(instance.logged(one)[0]["timestamp"]) for one in (first, last)
     )
-    return {"events_per_second": _EVENTS / (ended - began).total_seconds(), "peak_mb": peak}
+    return {"events_per_second": events / (ended - began).total_seconds(), "peak_mb": peak}
+
+
+def _new_group(site: Deployment) -> dict[str, object]:
+    """The settings of a group that has not read the site's events yet."""
+    settings = {"prefix": f"site-{secrets.token_hex(4)}", "topics_interactions": site.topic()}
+    site.output("topics", "create", **settings)
+    return settings
+
+
+def _answer_again(site: Deployment, workers: int) -> dict[str, float]:
+    settings = _new_group(site) | {"workers": workers}
+    return backlog_speed(site.start("--until-caught-up", state=settings["prefix"], **settings))
 
 
 def _bare_loop(

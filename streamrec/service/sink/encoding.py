@@ -12,7 +12,7 @@ import numpy as np
 import orjson
 
 from streamrec.ids import MAX_ID_BYTES
-from streamrec.jit import jitable, unchecked_kernel
+from streamrec.jit import jitable, kernel
 from streamrec.models.contract import RankedLists
 from streamrec.pipeline.columns import strings_of
 from streamrec.pipeline.events import NO_INDEX
@@ -90,7 +90,7 @@ def _packed_literals(model: str, topics: list[str]) -> list[bytes]:
     ]
 
 
-@unchecked_kernel
+@kernel
 def _write_all(
     buffer: OutputBuffer,
     which: U32,

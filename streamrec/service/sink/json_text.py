@@ -24,9 +24,12 @@ _SPACES, _QUOTES, _BACKSLASHES, _HIGH_BITS = (_ONES * np.uint64(byte) for byte i
 def write_string(text: Bytes, at: int, source: Bytes, start: int, stop: int) -> int:
     """Write the UTF-8 in `source[start:stop]`, a word at a time while none needs an escape."""
     at = write_byte(text, at, _QUOTE)
-    while start + 8 <= stop and not _needs_escape(load_word(source, start)):
-        store_word(text, at, load_word(source, start))
-        at, start = at + 8, start + 8
+    while start < stop and start + 8 <= len(source):
+        word, size = load_word(source, start), min(stop - start, 8)
+        if _escapes(word) << np.uint64(64 - 8 * size):
+            break
+        store_word(text, at, word)
+        at, start = at + size, start + size
     for index in range(start, stop):
         byte = source[np.uint64(index)]
         if byte >= 32 and byte != _QUOTE and byte != _BACKSLASH:
@@ -42,11 +45,12 @@ def write_string(text: Bytes, at: int, source: Bytes, start: int, stop: int) -> 
 def write_decimal(text: Bytes, at: int, value: float) -> int:
     units = millionths(value)
     write_byte(text, at, _MINUS)
-    at = write_integer(text, at + (value < 0), int(np.int64(units // np.uint64(_UNIT))))
+    at, whole = at + (value < 0), int(np.int64(units // np.uint64(_UNIT)))
+    at = write_byte(text, at, _ZERO + whole) if whole < 10 else write_integer(text, at, whole)
     high, low = units // _THOUSAND % _THOUSAND, units % _THOUSAND
     digits = _TRIPLES[high] << np.uint64(8) | _TRIPLES[low] << np.uint64(32)
     store_word(text, at, np.uint64(_POINT) | digits)
-    zeros = _ZEROS[low] if low else min(3 + _ZEROS[high], DECIMALS - 1)
+    zeros = min(_ZEROS[low] + _ZEROS[high] * (low == 0), DECIMALS - 1)
     return int(at + 1 + DECIMALS - zeros)
 
 
@@ -71,10 +75,10 @@ def write_integer(text: Bytes, at: int, value: int) -> int:
 
 
 @jitable
-def _needs_escape(word: np.uint64) -> bool:
-    """Whether any of eight bytes is a control character, a quote or a backslash.
+def _escapes(word: np.uint64) -> np.uint64:
+    """Of eight bytes, the first control character, quote or backslash has its high bit set.
 
     Subtracting sets the high bit of a byte that was smaller.
     """
     smaller = (word - _SPACES) | ((word ^ _QUOTES) - _ONES) | ((word ^ _BACKSLASHES) - _ONES)
-    return bool(smaller & ~word & _HIGH_BITS)
+    return smaller & ~word & _HIGH_BITS

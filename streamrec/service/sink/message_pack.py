@@ -4,7 +4,7 @@ import numpy as np
 
 from streamrec.jit import jitable
 from streamrec.service.sink.json_text import DECIMALS, millionths
-from streamrec.service.sink.raw_bytes import write_byte, write_bytes
+from streamrec.service.sink.raw_bytes import store_word, swap_bytes, write_byte, write_bytes
 from streamrec.state.arrays import Bytes
 
 _FIXMAP, _FIXARRAY, _FIXSTR = 0x80, 0x90, 0xA0
@@ -59,6 +59,5 @@ def pack_integer(text: Bytes, at: int, value: int) -> int:
 def _pack(text: Bytes, at: int, marker: int, value: int, size: int) -> int:
     """A marker, and then `value` in `size` big-endian bytes."""
     at = write_byte(text, at, marker)
-    for place in range(size):
-        write_byte(text, at + place, value >> 8 * (size - 1 - place) & 0xFF)
+    store_word(text, at, swap_bytes(np.uint64(value) << np.uint64(64 - 8 * size)))
     return at + size

@@ -31,9 +31,14 @@ def _store_word(_: Any, array: Any, at: Any, word: Any) -> Any:
     return types.void(array, types.int64, types.uint64), emit
 
 
+def _swap_bytes(_: Any, word: Any) -> Any:
+    return types.uint64(types.uint64), lambda _, builder, __, words: builder.bswap(words[0])
+
+
 # The eight bytes from an index on, as a little-endian number.
 load_word: Callable[[Bytes, int], np.uint64] = intrinsic(_load_word)
 store_word: Callable[[Bytes, int, np.uint64], None] = intrinsic(_store_word)
+swap_bytes: Callable[[np.uint64], np.uint64] = intrinsic(_swap_bytes)
 
 
 @jitable
@@ -45,10 +50,11 @@ def write_byte(text: Bytes, at: int, byte: int) -> int:
 
 @jitable
 def write_bytes(text: Bytes, at: int, source: Bytes, start: int, stop: int) -> int:
-    """Copy `source[start:stop]` to `at`, and return where it ended."""
-    while start + 8 <= stop:
+    """Copy `source[start:stop]` to `at`, and return where it ended. It may write past that."""
+    while start < stop and start + 8 <= len(source):
         store_word(text, at, load_word(source, start))
-        at, start = at + 8, start + 8
+        size = min(stop - start, 8)
+        at, start = at + size, start + size
     for index in range(start, stop):
         at = write_byte(text, at, source[np.uint64(index)])
     return at

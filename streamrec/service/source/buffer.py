@@ -95,9 +95,10 @@ class RecordBuffer:
     def _compact(self, rows: GrowingTable[Records]) -> None:
         weights = self._links.rows[:, _WEIGHT]
         kept = np.flatnonzero(weights)
-        self._rows, self._links = GrowingTable(rows.take(kept)), GrowingTable(self._links.rows[:0])
+        rows.keep(kept)
+        self._links = GrowingTable(self._links.rows[:0])
         self._queues[:] = _NONE, _NONE, 0
-        self._enqueue(self._rows.rows.slots, weights[kept])
+        self._enqueue(rows.rows.slots, weights[kept])
 
 
 @kernel

@@ -19,7 +19,7 @@ from streamrec.service.source.records import Records
 log = structlog.get_logger()
 
 # Of each fetch. A backlog brings them by the thousand, and a sample will do.
-_SAMPLE_SIZE = 512
+_SAMPLE_SIZE = 128
 _MAX_USERS = 20_000
 # Adding partitions moves keys once, so the input counts as unkeyed only for so long.
 _UNKEYED_SECONDS = 600.0

@@ -31,5 +31,5 @@ def test_its_memory_follows_the_window_and_not_the_stream():
         offsets = np.arange(start, start + 500)
         assert not dedup.find(keys[offsets], 0 * offsets, offsets, offsets >= 0).any()
         dedup.prune({0: start + 500})
-    assert dedup.save()["0/keys"].tolist() == keys[-1000:].tolist()
+    assert sorted(dedup.save()["0/keys"]) == sorted(keys[-1000:])
     assert dedup._table.nbytes < 500_000
