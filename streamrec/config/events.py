@@ -15,6 +15,8 @@ from streamrec.urls import UrlOptions
 
 Paths = Annotated[Strings, Field(min_length=1, max_length=8)]
 
+_OF_REQUESTS = ("scenario", "items", "request_id")
+
 
 class FieldNames(Options):
     """The `[fields]` table: the paths at which a record holds each part of an event."""
@@ -43,6 +45,15 @@ class FieldNames(Options):
     context: Paths | Annotated[dict[str, Paths], Field(max_length=MAX_CONTEXT)] = ("context",)
     """Where it has an object of context values, or a table with the path of each."""
 
+    scenario: Paths = ("scenario",)
+    """Where a request has its scenario."""
+
+    items: Paths = ("items",)
+    """Where a request has the items that it is about."""
+
+    request_id: Paths = ("request_id",)
+    """Where a request has an id, which its answer repeats."""
+
     @property
     def context_object(self) -> tuple[str, ...]:
         return () if isinstance(self.context, dict) else self.context
@@ -53,7 +64,8 @@ class FieldNames(Options):
 
     @property
     def all_paths(self) -> list[str]:
-        named = [paths for name, paths in self if name != "context"]
+        """Those of an event that is no request."""
+        named = [paths for name, paths in self if name not in ("context", *_OF_REQUESTS)]
         return [*chain(*named, self.context_object, *self.context_values.values())]
 
 

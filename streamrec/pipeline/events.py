@@ -23,7 +23,7 @@ SKIP = Treatment(Action.IGNORE)
 class ListRequest(NamedTuple):
     """What a `request` event asks for, beyond its user's usual list."""
 
-    scenario: str | None
+    scenario: str
     items: list[str]
     request_id: str | int | None
     context: dict[str, str]

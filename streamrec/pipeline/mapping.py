@@ -11,6 +11,7 @@ from streamrec.errors import Rejected
 from streamrec.pipeline.context import context_of, keys_of, level_of
 from streamrec.pipeline.events import SKIP, Event
 from streamrec.pipeline.paths import Each, Fields, getter
+from streamrec.pipeline.requests import RequestReader
 from streamrec.preprocessing.placeholders import PLACEHOLDER_ITEMS, PLACEHOLDER_USERS
 from streamrec.preprocessing.types import RESERVED, Action, type_name
 from streamrec.preprocessing.values import read_id, read_time
@@ -35,6 +36,7 @@ class Mapper:
         self._order = getter(paths.order, PLACEHOLDER_USERS)
         self._context_object = getter(paths.context_object)
         self._context_values = {name: getter(its) for name, its in paths.context_values.items()}
+        self._requests = RequestReader(settings)
         self._names = SimpleNamespace(**{name: " or ".join(its) for name, its in paths})
         self.urls = Urls(settings.urls) if settings.urls.enabled else None
         self.resolve = settings.event_types().resolve
@@ -59,13 +61,16 @@ class Mapper:
         if skip_reason or (self._only and (skip_reason := self._filtered(fields))):
             return self._skipped(fields, skip_reason, name)
 
-        user = read_id(self._user(fields), names.user, PLACEHOLDER_USERS)
-        event = Event(treatment, user, time=read_time(self._time(fields), names.timestamp))
-        event.type, event.guest = name, self._other_id(fields)
+        event, user, context = Event(treatment, type=name), self._user(fields), self.context(fields)
+        if treatment.action is Action.REQUEST:
+            event.request = self._requests.read(fields, user is not None, context)
+        if user is not None or event.request is None:
+            event.user = read_id(user, names.user, PLACEHOLDER_USERS)
+        event.time = read_time(self._time(fields), names.timestamp)
+        event.guest, event.context = self._other_id(fields), keys_of(context)
         own_id = self._event_id(fields)
         if own_id is not None and not (type(own_id) is str and own_id in _NO_EVENT_IDS):
             event.id = f"{kind or ''}:".encode(errors="replace") + read_id(own_id, names.event_id)
-        event.context = keys_of(self.context(fields))
         if treatment.action is Action.REQUEST:
             return event
         event.order = _hint(self._order(fields), PLACEHOLDER_USERS)

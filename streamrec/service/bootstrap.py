@@ -97,7 +97,7 @@ def build_service(
     path, checkpoint = directory.newest() or (None, None)
     checkpoint = checkpoint and checkpoint.without_models(overrides.discard_models)
     valid_topics = inputs.restore(checkpoint.header.topics if checkpoint else [])
-    encoder = ListEncoder(settings.model[0], settings.output, settings.inputs)
+    encoder = ListEncoder(config.models[0].label, settings.output, settings.inputs)
     engine = resources.enter_context(Engine(config, settings.workers, checkpoint, encoder, arena))
     http.attach(engine.config, engine.capacity)
     for label in engine.set_aside_models:
@@ -159,7 +159,7 @@ def build_service(
         inputs=inputs,
         source=source,
         catalog=catalog,
-        processor=EventProcessor(settings, settings, engine, inputs.offsets, state, eraser),
+        processor=EventProcessor(settings, engine, inputs.offsets, state, eraser),
         engine=engine,
         publisher=publisher,
         transaction=transaction,
@@ -176,7 +176,7 @@ def build_service(
     log.info(
         "started",
         instance=instance.id,
-        model=settings.model[0],
+        model=config.models[0].label,
         checkpoint=path and path.name,
         events=engine.learned,
         workers=settings.workers,

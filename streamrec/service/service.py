@@ -104,7 +104,7 @@ class Service:
         """Send what an earlier owner may not have, and drop what has become old."""
         output, has_topic = OutputBatch(), self.inputs.progress.state_topic.name is not None
         if took_over:
-            output.add_tombstones(self.eraser.tombstones_to_resend())
+            output.add_tombstones(self.state.answer_keys.all_of(self.eraser.tombstones_to_resend()))
         self.eraser.forget_old_ids()
         if not has_topic:
             self.marker_expiry.run()
@@ -135,6 +135,8 @@ class Service:
         while not stop.is_set():
             with self._recovering(stop):
                 self.catalog.read_to_end(stop.is_set)
+                if not stop.is_set():
+                    self.engine.check_scenarios()
                 return
 
     def _has_caught_up(self) -> bool:

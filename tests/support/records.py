@@ -59,7 +59,7 @@ class Processing:
         eraser = Eraser(
             engine, self.offsets, state.markers, state.decisions, has_guests, lambda: False
         )
-        self._processor = EventProcessor(settings, settings, engine, self.offsets, state, eraser)
+        self._processor = EventProcessor(settings, engine, self.offsets, state, eraser)
 
     def run(self, records):
         """Takes (partition, offset, fields), where the fields have a timestamp."""

@@ -1,14 +1,23 @@
 """What processing a poll's records leaves to be published and counted."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import msgpack
+import orjson
 
 from streamrec.engine import RECOMMEND, Batch, StepResult
 from streamrec.service.events.dead_letters import RejectedRecord
 from streamrec.service.source.state_topic import StateRecord
 from streamrec.state.arrays import I64
+
+
+def serializer(output: str) -> Callable[[Any], bytes]:
+    """What encodes a message, under the setting `output`."""
+    return orjson.dumps if output == "json" else msgpack.packb
 
 
 class Step(NamedTuple):

@@ -6,6 +6,7 @@ from streamrec.config.settings import Settings
 from streamrec.errors import InputError
 from streamrec.kafka.admin import Topic
 from streamrec.pipeline.dedup import Deduplicator
+from streamrec.service.answer_keys import AnswerKeys
 from streamrec.service.decisions import DecisionLog
 from streamrec.service.erasure.markers import ErasureMarkers
 from streamrec.service.processing.overlap import TrainingOverlap
@@ -34,6 +35,7 @@ class ServiceState:
         self.decisions = DecisionLog()
         try:
             self.overlap = TrainingOverlap(under("trained", saved))
+            self.answer_keys = AnswerKeys(under("requested", saved))
             self.dedup.load(under("duplicates", saved), lambda key: topic_of(key) in keys)
             self.markers.load(under("erasures", saved))
             self.decisions.load(under("verdicts", saved), keys)
@@ -54,5 +56,6 @@ class ServiceState:
             prefixed("duplicates", self.dedup.save())
             | prefixed("erasures", self.markers.save())
             | prefixed("verdicts", self.decisions.save())
+            | prefixed("requested", self.answer_keys.save())
             | prefixed("trained", self.overlap.save())
         )

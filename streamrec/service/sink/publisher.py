@@ -3,13 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-import msgpack
-import orjson
-
 from streamrec.kafka.admin import Admin
 from streamrec.kafka.producer import Producer
 from streamrec.kafka.settings import OUTPUTS
-from streamrec.service.processing.output import OutputBatch
+from streamrec.service.processing.output import OutputBatch, serializer
 from streamrec.service.source.state_topic import PARTITION
 
 
@@ -25,7 +22,7 @@ class Publisher:
         names = [admin.topic(admin.settings.topic(role)).name for role in OUTPUTS]
         self._lists, self._metrics, self._dead_letters = names
         self._state_topic, self._withhold = state_topic, withhold
-        self._encode = orjson.dumps if encoding == "json" else msgpack.packb
+        self._encode = serializer(encoding)
         self.max_message_bytes = min(map(admin.max_message_bytes, names))
 
     def send(self, open_producer: Callable[[], Producer], output: OutputBatch) -> None:
