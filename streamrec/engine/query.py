@@ -145,6 +145,12 @@ class QueryEngine:
             _append_unranked(result, named[1 + given :], query)
         return result
 
+    def knows(self, item: str, now: int, public: bool) -> bool:
+        """Whether `answer` would leave the item out of `unknown`."""
+        with self._state.lock.shared:
+            numbers, _ = self._lookup.read(["", item], 0, ANY_SITE, public, now)
+        return bool(numbers[1] != NULL_NUMBER)
+
     def answer_all(self, query: Query, users: U32) -> Iterator[RankedLists]:
         """The lists of many users, for some at a time. Each is good until the next is taken.
 

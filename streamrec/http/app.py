@@ -12,6 +12,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from streamrec import __version__
 from streamrec.config.http import WebOptions
+from streamrec.engine import QueryError, Scenario
 from streamrec.errors import ServiceError
 from streamrec.http.auth import AuthMiddleware
 from streamrec.http.backend import Backend
@@ -20,7 +21,7 @@ from streamrec.http.cors import RouteCorsMiddleware
 from streamrec.http.handler import RecommendHandler, field_names
 from streamrec.http.prometheus import PrometheusCollector
 from streamrec.http.routing import DirectRoute
-from streamrec.http.schemas import PublicRequest, RecommendRequest, RecommendResponse
+from streamrec.http.schemas import PublicRequest, RankRequest, RecommendRequest, RecommendResponse
 
 _PUBLIC_PATH = "/public/recommendations"
 _PRIVATE_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
@@ -47,12 +48,17 @@ def build_app(backend: Backend, options: WebOptions) -> FastAPI:
 
     @app.get("/recommendations", response_model=RecommendResponse)
     async def recommendations(params: Annotated[RecommendRequest, Query()]) -> Response:
-        """A list for a user, or for a guest's history of items. A request changes nothing."""
-        if (params.user is None) == (not params.item):
+        """A scenario's list, for a user or for given items. A request changes nothing."""
+        if params.scenario is None and (params.user is None) == (not params.item):
             raise HTTPException(422, "give either user= or at least one item=")
-        return _json(
-            _ready_handler(backend).recommend(params, params.user, params.explain), _PRIVATE_HEADERS
-        )
+        handler = _ready_handler(backend)
+        reply = handler.recommend(params, params.user, params.filter, params.explain)
+        return _json(reply, _PRIVATE_HEADERS)
+
+    @app.post("/rank", response_model=RecommendResponse)
+    async def rank(params: RankRequest) -> Response:
+        """The candidates, such as search results, in the order that suits the user or the items."""
+        return _json(_ready_handler(backend).rank(params), _PRIVATE_HEADERS)
 
     @app.get("/readyz")
     async def readyz() -> Response:
@@ -66,6 +72,15 @@ def build_app(backend: Backend, options: WebOptions) -> FastAPI:
         return Response(
             generate_latest(PrometheusCollector(backend.stats)), media_type=CONTENT_TYPE_LATEST
         )
+
+    @app.exception_handler(QueryError)
+    async def invalid(request: Request, error: QueryError) -> Response:
+        """What the engine refuses, in the form of pydantic's errors."""
+        location = ["query", error.parameter]
+        if request.method == "POST":
+            location = ["body", "items" if error.parameter == "item" else error.parameter]
+        problem = {"type": "value_error", "loc": location, "msg": str(error)}
+        return JSONResponse({"detail": [problem]}, 422)
 
     @app.exception_handler(ServiceError)
     async def unavailable(_: Request, error: ServiceError) -> Response:
@@ -83,8 +98,8 @@ def _add_public_route(app: FastAPI, backend: Backend, options: WebOptions) -> No
 
     @app.get(_PUBLIC_PATH, response_model=RecommendResponse)
     async def public(params: Annotated[PublicRequest, Query()]) -> Response:
-        """For widgets: what follows these items, or trending items if none is given."""
-        if not set(field_names(params)) <= set(options.public_fields):
+        """For widgets: the list of a scenario that needs no user, for these items or for none."""
+        if not set(field_names(params.fields)) <= set(options.public_fields):
             raise HTTPException(403, f"public fields are: {', '.join(options.public_fields)}")
         caching = {"Cache-Control": f"public, max-age={options.cache_seconds}"}
         return _json(_ready_handler(backend).recommend(params, public=True), caching)
@@ -95,15 +110,20 @@ def _add_dashboard(app: FastAPI, backend: Backend) -> None:
 
     @app.get("/", include_in_schema=False)
     async def dashboard() -> Response:
-        return Response(
-            (_ASSETS / "index.html").read_bytes(), headers=_PAGE_HEADERS, media_type="text/html"
-        )
+        return _page("index.html")
+
+    @app.get("/shop", include_in_schema=False)
+    async def storefront() -> Response:
+        return _page("shop.html")
 
     @app.get("/dashboard/status", include_in_schema=False)
     async def status() -> Response:
-        params = PublicRequest(n=10, fields=["title"])
-        trending = backend.handler.recommend(params) if backend.handler else None
-        return _json(backend.stats.summary() | {"trending": trending}, _PRIVATE_HEADERS)
+        handler, params = backend.handler, PublicRequest(n=10, fields=["title"])
+        lists = {
+            "trending": handler.recommend(params) if handler else None,
+            "scenarios": _needed_parameters(handler.scenarios) if handler else {},
+        }
+        return _json(backend.stats.summary() | lists, _PRIVATE_HEADERS)
 
     @app.get("/dashboard/{chart}.svg", include_in_schema=False)
     async def chart_svg(chart: Chart) -> Response:
@@ -112,10 +132,22 @@ def _add_dashboard(app: FastAPI, backend: Backend) -> None:
         return Response(svg, headers=_PRIVATE_HEADERS, media_type="image/svg+xml")
 
 
+def _needed_parameters(scenarios: dict[str, Scenario]) -> dict[str, str | None]:
+    """By scenario: the parameter that it is asked with, if it needs one."""
+    return {
+        name: "user" if one.needs_user else "item" if one.needs_items else None
+        for name, one in scenarios.items()
+    }
+
+
 def _ready_handler(backend: Backend) -> RecommendHandler:
     if (handler := backend.handler) is None:
         raise HTTPException(503, "still catching up", _RETRY_HEADERS)
     return handler
+
+
+def _page(name: str) -> Response:
+    return Response((_ASSETS / name).read_bytes(), headers=_PAGE_HEADERS, media_type="text/html")
 
 
 def _json(content: dict[str, Any], headers: dict[str, str]) -> Response:

@@ -7,6 +7,7 @@ import asyncio
 import resource
 from collections import OrderedDict, deque
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
@@ -16,21 +17,26 @@ MAX_REQUEST_BYTES = 64 * 1024
 # A POST has room for 1,000 candidates and 200 items, all with the longest ids.
 MAX_POST_BYTES = 2 * 1024 * 1024
 _MAX_PIPELINED = 1000
-_MAX_DESCRIPTORS = 10_000  # of all processes together
-# For the process's own files, and for sockets that are accepted but not yet counted.
-_RESERVED_DESCRIPTORS = 64
+_MAX_CONNECTIONS = 10_000  # of all processes together
+# For files that are opened briefly, and for sockets that are accepted but not yet counted.
+_SPARE_DESCRIPTORS = 48
 
 
 class ConnectionTable:
     """The open connections, in the order in which they were opened or last got a response."""
 
     def __init__(self, processes: int) -> None:
-        allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        descriptors = min(allowed, _MAX_DESCRIPTORS // processes)
-        self._capacity = max(descriptors - _RESERVED_DESCRIPTORS, 1)
+        self._share = _MAX_CONNECTIONS // processes
+        self._descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        self._capacity = min(self._descriptors // 2, self._share)  # until `fit_beside_own_files`
         self._deadlines: OrderedDict[asyncio.Transport, int] = OrderedDict()
         # Ticks stand in for the clock, so that a stall of this process is not held against clients.
         self._ticks = 0
+
+    def fit_beside_own_files(self) -> None:
+        """Take all the descriptors that are left. Each mapping of shared memory holds one."""
+        own = len(list(Path("/dev/fd").iterdir())) - len(self._deadlines)
+        self._capacity = max(min(self._descriptors - own - _SPARE_DESCRIPTORS, self._share), 1)
 
     def renew(self, transport: asyncio.Transport) -> None:
         """Restart a connection's timeout. A new one in a full table replaces the oldest."""

@@ -29,7 +29,7 @@ class HttpProcess:
 
     def __init__(self, settings: HttpSettings, arena: Arena) -> None:
         self._children: list[ChildProcess] = []
-        self._totals: Counter[str] = Counter()
+        self.totals: Counter[str] = Counter()
         self._reasons: Counter[str] = Counter()
         self._next_status = 0.0
         self.url: str | None = None
@@ -52,7 +52,7 @@ class HttpProcess:
     def count(self, counts: Mapping[str, int], reasons: Iterable[str]) -> None:
         """Add a batch's counts, and the reasons for its dead letters, to the next status."""
         if self._children:
-            self._totals.update(counts)
+            self.totals.update(counts)
             self._reasons.update(reason.partition(":")[0] for reason in reasons)
 
     def send_metrics(self, messages: list[dict[str, Any]]) -> None:
@@ -61,7 +61,7 @@ class HttpProcess:
     def send_status(self, is_caught_up: bool, lag: Callable[[], int]) -> None:
         if self._children and time.monotonic() >= self._next_status:
             self._next_status = time.monotonic() + _STATUS_SECONDS
-            self._send("on_status", is_caught_up, lag(), self._totals, self._reasons)
+            self._send("on_status", is_caught_up, lag(), self.totals, self._reasons)
 
     def close(self) -> None:
         for child in self._children:

@@ -30,13 +30,6 @@ class DirectRoute(APIRoute):
         return super().get_route_handler()
 
 
-def invalid(place: str, parameter: str, message: str) -> RequestValidationError:
-    """A 422 in the form of pydantic's own. `place` is "query" or "body"."""
-    return RequestValidationError(
-        [{"type": "value_error", "loc": [place, parameter], "msg": message}]
-    )
-
-
 def _without_parameters(endpoint: Callable[[], Coroutine[Any, Any, Response]]) -> Handler:
     async def handle(_: Request) -> Response:
         return await endpoint()

@@ -1,64 +1,104 @@
 """The list routes' parameters and responses. OpenAPI is generated from these models."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from streamrec.engine import MAX_TOP
+from streamrec.engine import MAX_CONTEXT, MAX_TOP
 from streamrec.ids import MAX_ID_BYTES
+from streamrec.models.contract import MAX_CANDIDATES
 
 MAX_GUEST_ITEMS = 200
 
 Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_BYTES)]
-Values = Annotated[list[str], Field(max_length=1000)]
+Item = Annotated[str, Field(min_length=1)]  # a URL may be longer than the id that it stands for
+Pair = Annotated[str, Field(pattern="^[^:]+:")]
 
 
-class PublicRequest(BaseModel):
-    """The parameters of both routes. Others are refused, so that a mistyped filter is noticed."""
+def _list_of(most: int) -> Any:
+    """An optional list. A factory, since pydantic would deep-copy a default for each request."""
+    return Field(default_factory=list, max_length=most)
+
+
+class _Request(BaseModel):
+    """What all list routes take. Other parameters are refused, so that a typing error is seen."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
 
-    item: Annotated[
-        list[Annotated[str, Field(min_length=1)]], Field(max_length=MAX_GUEST_ITEMS)
-    ] = []
-    """A guest's history, oldest first. Repeat the parameter, or join the items by commas."""
+    scenario: str | None = None
+    """A configured scenario, or a kind such as similar. The default is next."""
 
-    n: Annotated[int | None, Field(ge=1, le=MAX_TOP)] = None
-    """How many items. The default is the service's --top."""
-
-    offset: Annotated[int, Field(ge=0, le=MAX_TOP)] = 0
-    """How many of the best to skip, for later pages."""
-
-    category: Values = []
-    """Only items in any of these categories."""
-
-    site: Values = []
-    """Only items of any of these sites."""
-
-    max_age: Annotated[float | None, Field(ge=0, le=1e11)] = None
-    """Only items published, or else first seen, within this many seconds."""
-
-    exclude: Values = []
-    """Items to leave out."""
-
-    fields: Annotated[list[str], Field(max_length=50)] = []
+    fields: list[str] = _list_of(50)
     """Catalog fields to add, such as title,url."""
 
 
-class RecommendRequest(PublicRequest):
-    """The parameters of the route that needs the token."""
+class _PrivateRequest(_Request):
+    """What only the routes that need the token take."""
 
     user: Id | None = None
     """Whose list. An unknown user gets trending items."""
+
+    filter: str | None = None
+    """An SQL condition on catalog fields, such as price < 50. The scenario's own applies too."""
 
     explain: bool = False
     """Say where each recommendation came from."""
 
 
+class PublicRequest(_Request):
+    """The parameters of the public route."""
+
+    item: list[Item] = _list_of(MAX_GUEST_ITEMS)
+    """A guest's history, oldest first, or the items that the scenario is about.
+
+    Repeat the parameter, or join the items by commas.
+    """
+
+    n: Annotated[int | None, Field(ge=1, le=MAX_TOP)] = None
+    """How many items. The default is the scenario's n, or else the service's --top."""
+
+    offset: Annotated[int, Field(ge=0, le=MAX_TOP)] = 0
+    """How many of the best to skip, for later pages."""
+
+    category: list[str] = _list_of(1000)
+    """Only items in any of these categories."""
+
+    site: list[str] = _list_of(1000)
+    """Only items of any of these sites."""
+
+    max_age: Annotated[float | None, Field(ge=0, le=1e11)] = None
+    """Only items published, or else first seen, within this many seconds."""
+
+    exclude: list[str] = _list_of(1000)
+    """Items to leave out."""
+
+    context: list[Pair] = _list_of(MAX_CONTEXT)
+    """NAME:VALUE, such as region:25, as in the events' context. Repeat it for each name."""
+
+
+class RecommendRequest(PublicRequest, _PrivateRequest):
+    """The parameters of /recommendations."""
+
+
+class RankRequest(_PrivateRequest):
+    """The body of /rank. An id may be a number, as in events."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    candidates: Annotated[list[Item], Field(max_length=MAX_CANDIDATES, fail_fast=True)]
+    """The items to order. Each comes back once, even if it is unknown or a rule excludes it."""
+
+    items: list[Item] = _list_of(MAX_GUEST_ITEMS)
+    """A guest's history, oldest first, or the items that the scenario is about."""
+
+    context: dict[str, str] = Field(default_factory=dict, max_length=MAX_CONTEXT)
+    """Values by name, as in the events' context."""
+
+
 class Explanation(BaseModel):
     """Why an item was recommended."""
 
-    because: Literal["item", "trend", "catalog"]
+    because: str
     item: str | None = None
     boost: float | None = None
     entities: list[str] | None = None
@@ -70,6 +110,7 @@ class RecommendResponse(BaseModel):
     items: list[str]
     scores: list[float]
     model: str
+    list_id: str
     unknown: list[str]
     fields: dict[str, list[Any]] | None = None
     explanations: list[Explanation] | None = None

@@ -24,7 +24,7 @@ def serve(pipe_descriptor: int, engine_arena: int, http_arena: int, listener: in
     pipe = Pipe(pipe_descriptor)
     options, number = pipe.receive()
     backend = Backend(Arena(engine_arena), Arena(http_arena), number, options.processes)
-    app = build_app(backend, options)
+    app, connections = build_app(backend, options), ConnectionTable(options.processes)
 
     async def listen() -> None:
         """Apply the service's messages. They and requests take turns, so nothing needs a lock."""
@@ -32,11 +32,12 @@ def serve(pipe_descriptor: int, engine_arena: int, http_arena: int, listener: in
             # A large message arrives in pieces, so only a blocking read keeps its framing.
             method, arguments = await asyncio.to_thread(pipe.receive)
             getattr(backend, method)(*arguments)
+            if method == "attach":
+                connections.fit_beside_own_files()
 
     async def main(app: FastAPI) -> None:
         listening = asyncio.create_task(listen())
         listening.add_done_callback(_exit)
-        connections = ConnectionTable(options.processes)
         connections.tick()
         config = uvicorn.Config(
             app,

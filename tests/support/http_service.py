@@ -40,6 +40,8 @@ class Shop:
             body = response.read().decode()
         with suppress(ValueError):
             body = json.loads(body)
+        if isinstance(body, dict):
+            body.pop("list_id", None)  # It differs between replies that are otherwise equal.
         return response.status, response.headers, body
 
     def reply(self, **parameters):

@@ -1,6 +1,7 @@
 """Slow, silent and oversized clients of a service that has 1,024 file descriptors."""
 
 import http.client
+import json
 import resource
 import socket
 from contextlib import ExitStack, closing, suppress
@@ -94,6 +95,20 @@ def test_the_size_limit_is_for_each_request(shop):
             response = client.getresponse()
             response.read()
             assert response.status == status
+
+
+def test_a_post_has_room_for_the_longest_ids_and_no_more(shop):
+    candidates = [f"{number:x<1024}" for number in range(1000)]
+    largest = json.dumps({"items": candidates[:200], "candidates": candidates})
+    for body, status, text in [(largest, 200, b"999x"), (largest * 20, 413, b"2,097,152 bytes")]:
+        with closing(http.client.HTTPConnection(urlsplit(shop.url).netloc)) as client:
+            client.request("POST", "/rank", body)
+            response = client.getresponse()
+            assert (response.status, text in response.read()) == (status, True)
+    with connect(shop) as client:
+        client.sendall(b"POST /rank HTTP/1.1\r\nContent-Length: 9\r\n\r\n{")
+    assert shop.get("healthz")[0] == 200
+    assert "Traceback" not in shop.instance.text
 
 
 @pytest.mark.parametrize(

@@ -221,9 +221,22 @@ def test_the_dashboard_in_a_browser(shop, chromium):
         page.click("text=Recommend")
         expect(page.locator("#answer td").first).to_have_text(SCRIPT)
         expect(page.locator("#unknown")).to_have_text("Not known: stranger")
+        page.select_option("[name=scenario]", "together")
+        page.fill("[name=id]", "i20")
+        page.fill("[name=filter]", "price = 21")
+        page.click("text=Recommend")
+        expect(page.locator("#answer td").first).to_have_text("Item 21")
+        page.fill("[name=filter]", "prise = 21")
+        page.click("text=Recommend")
+        expect(page.locator("#answer")).to_contain_text("prise")
         for chart in page.locator("[data-chart]").all():
             expect(chart).not_to_have_js_property("naturalWidth", 0)
         assert (page.title(), page.locator("main script, td img").count()) == ("streamrec", 0)
+
+        page.click("text=Storefront")
+        page.locator("#trending a", has_text=SCRIPT).click()
+        expect(page.locator("#title")).to_have_text(SCRIPT)
+        assert page.locator("main script, main img").count() == 0
         browser.close()
     assert not problems
     assert all(url.startswith(shop.url) for url in requests), json.dumps(requests)

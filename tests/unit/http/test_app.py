@@ -1,47 +1,21 @@
 """The routes, called in this process on an engine without Kafka."""
 
-import asyncio
-import json
-import os
-from collections import Counter
-
 import pytest
-from starlette.datastructures import Headers
 
 from streamrec import clock
-from streamrec.catalog.entry import read_entry
 from streamrec.config.http import WebOptions
-from streamrec.config.settings import Settings
-from streamrec.engine import Engine
 from streamrec.http.app import build_app
 from streamrec.http.backend import Backend
 from streamrec.state.arena import Arena
+from tests.support.http_app import get, ready_backend, upsert
 
 PRIVATE, PUBLIC = "/recommendations", "/public/recommendations"
 
 
 @pytest.fixture
 def engine_and_backend():
-    arena = Arena()
-    with Engine(Settings(model=("popular",)).engine_config(), arena=arena) as engine:
-        backend = Backend(Arena(os.dup(arena.descriptor)), Arena())
-        backend.attach(engine.config, engine.capacity)
-        backend.on_status(True, 0, Counter(), Counter())
-        yield engine, backend
-
-
-def get(app, path, query="item=x", **headers):
-    """Status, headers and body."""
-    scope = {"type": "http", "method": "GET", "path": path, "query_string": query.encode()}
-    messages = asyncio.Queue()
-    asyncio.run(app(scope | {"headers": Headers(headers).raw}, asyncio.Queue().get, messages.put))
-    start, body = messages.get_nowait(), messages.get_nowait()["body"]
-    return start["status"], Headers(raw=start["headers"]), json.loads(body)
-
-
-def upsert(engine, **entries):
-    changes = {item: one and read_entry({"item": item, **one}) for item, one in entries.items()}
-    engine.upsert_items(changes, clock.now_ms())
+    with ready_backend(model=("popular",)) as both:
+        yield both
 
 
 def test_filters_and_fields_follow_the_engine_at_once(engine_and_backend):
