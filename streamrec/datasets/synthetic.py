@@ -1,4 +1,4 @@
-"""A synthetic shop's clicks, for the demo and for benchmarks larger than any dataset at hand.
+"""A synthetic shop's clicks, for examples and for benchmarks larger than any dataset at hand.
 
 Shoppers come in overlapping sessions. A session opens on a popular item, and mostly goes on to one
 of a few items that go with the last. Each season brings other bestsellers, and changes what goes
