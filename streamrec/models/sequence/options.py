@@ -10,5 +10,5 @@ from streamrec.models.blend.options import BlendOptions
 class SequenceOptions(BlendOptions):
     """Blend's options, and how much the attention network trains."""
 
-    effort: Annotated[float, Field(ge=0, le=256)] = 8
+    effort: Annotated[float, Field(ge=0, le=64)] = 8
     """How many past events the network trains on for each new one. 0 stops its training."""
