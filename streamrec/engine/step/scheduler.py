@@ -48,12 +48,19 @@ def assign_users(work_queues: WorkQueues, users: U32, flags: Bytes, workers: int
     """Give each user, with all their events, to one worker. Returns how many are to be learned.
 
     Workers are filled one after another, so that each writes to its own stretch of the arrays.
+    The first event to be learned goes to worker 0, so that a model can tie work to that process.
     """
     size, buckets = len(flags), work_queues.buckets
     for user in users[:size]:
         buckets[user % _BUCKETS, _EVENTS] += 1
     work_queues.lengths[:workers] = 0
     assigned, learn_count, impression_count = 0, 0, 0
+    for event in range(size):
+        if flags[event] & LEARN:
+            bucket = buckets[users[event] % _BUCKETS]
+            assigned += bucket[_EVENTS]
+            bucket[_EVENTS] = bucket[_WORKER] = 0
+            break
     for event in range(size):
         bucket, flag = buckets[users[event] % _BUCKETS], flags[event]
         if bucket[_EVENTS]:

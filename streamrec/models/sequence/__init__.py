@@ -69,7 +69,7 @@ class Sequence(Model[SequenceOptions]):
         self._blend.start()
         self._trainer.start()
         self.mixer.start()
-        # Only the engine's own process is started, and it is the one that nearly always trains.
+        # Only the engine's own process is started, and it is the one that trains.
         self._needs_warm_up = True
 
     def rank(
@@ -108,7 +108,7 @@ class Sequence(Model[SequenceOptions]):
         if self._needs_warm_up:
             self._needs_warm_up = False
             self._trainer.warm_up()
-        # One worker trains: the one that has the first of the step's events to be learned.
+        # One worker trains: the one with the step's first event to be learned, which is worker 0.
         if len(which) and events.serial[which[0]] == events.serial[0]:
             self._trainer.train(seed=int(queries.key[which[0]]))
 

@@ -7,9 +7,10 @@ import sys
 
 import numpy as np
 import pytest
+from psutil import Process
 
 import streamrec
-from streamrec.engine import EVALUATE, LEARN, Query
+from streamrec.engine import EVALUATE, LEARN, RECOMMEND, Query
 from streamrec.errors import InputError
 from streamrec.models import sequence
 from streamrec.testing import ModelUnderTest, checks
@@ -78,6 +79,19 @@ def test_another_process_lists_the_same_from_shared_memory_and_loads_no_jax(pace
     )
     expected = engine.query_engine().answer(query)
     assert output.decode().splitlines()[-1] == f"{expected.items} {expected.scores} False"
+
+
+def test_only_the_engines_own_process_trains():
+    """Any other would stall a transaction while it loads JAX and compiles."""
+    burst = [("busy", f"i{at}", at) for at in range(100)]
+    with engine_for("sequence", workers=3, batch=200) as engine:
+        for _ in range(2):
+            batch = batch_of([*clicks(100), *burst], LEARN)
+            batch.flags[:100] = RECOMMEND
+            engine.step(batch)
+        assert updates(engine) == 1
+        for child in engine.pool.children:
+            assert not any("jaxlib" in one.path for one in Process(child.process.pid).memory_maps())
 
 
 def test_where_the_network_is_of_no_use_it_lists_as_blend_and_hardly_trains(monkeypatch):
