@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from streamrec.models.registry import MODELS, ModelSpec
 from tests.support.streams import clicks
-from tools.reproduce import streams, tables
+from tools.reproduce import sequence, streams, tables
 from tools.reproduce.__main__ import TUNABLE, reproduce
 from tools.reproduce.thesis import TABLES
 
@@ -38,6 +38,17 @@ def test_the_bar_is_the_stated_one(below, apart, count):
         {"hit_rate": row.hit_rate - below, "diversity": row.diversity + apart} for row in table.rows
     ]
     assert len(list(tables.shortfalls(table, ours))) == count
+
+
+def test_the_sequence_tables_have_a_row_for_blend_and_for_each_model(run, tmp_path):
+    (tmp_path / "globo.csv.gz").rename(tmp_path / "ml-1m-all.csv.gz")
+    arguments = ["wikispeedia", "ml-1m-all", "--data", str(tmp_path), "--model", "markov"]
+    output = CliRunner().invoke(sequence.main, arguments, catch_exceptions=False).stdout
+    assert re.findall(r"\| (\S+) \| (HR@\d+)", output) == [
+        ("wikispeedia", "HR@20"),
+        ("ml-1m-all", "HR@10"),
+    ]
+    assert re.findall(r"`(\w+)` \| 0\.\d+ ", output) == ["blend", "markov"] * 2
 
 
 def test_every_rival_has_tuned_options_that_it_takes():
