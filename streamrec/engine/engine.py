@@ -26,11 +26,13 @@ from streamrec.engine.ranking.field_check import check_scenarios
 from streamrec.engine.rules.sites import assign_sites
 from streamrec.engine.sampling import ServedSample, sample_served
 from streamrec.engine.shared_state import SharedState
+from streamrec.engine.step.batch_check import check_batch
 from streamrec.engine.step.ingest import ingest_batch
 from streamrec.engine.step.scheduler import assign_users
 from streamrec.engine.store.item_table import REVISION, ItemAttributes
 from streamrec.engine.store.visitors import count_visits
 from streamrec.errors import InputError
+from streamrec.jit.parallel import compile_together
 from streamrec.models.contract import Model, RankedLists
 from streamrec.state.arena import Arena
 from streamrec.state.arrays import F64, I64, NULL_NUMBER, U32
@@ -102,8 +104,7 @@ class Engine:
         or `flush` may follow. The result is the same.
         """
         state, size = self.state, len(batch.times)
-        if size > self.config.batch:
-            raise ValueError(f"a batch holds at most {self.config.batch} events")
+        check_batch(batch, self.config.batch)
         workers = max(min(self.pool.size, size // _EVENTS_PER_WORKER), 1)
 
         # 1. Ingest: turn ids into numbers and extend the histories.
@@ -351,7 +352,11 @@ class Engine:
 
     def _warm_up(self) -> None:
         """Run everything once while the state is empty, so that no event waits for a compiler."""
+        compile_together(self._run_on_nothing)
         self.pool.warm_up()
+
+    def _run_on_nothing(self) -> None:
+        self.pool.run("warm_up", [()])
         none = StringColumn.of([])
         self.step(Batch.of_views(none, none, np.zeros(0, np.int64), np.zeros(0, np.uint8)))
         self.erase([])

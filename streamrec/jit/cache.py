@@ -27,16 +27,24 @@ _DIGEST_BYTES = 32
 _IMPORT = re.compile(r"^(?:from (\S+) import (\([^)]*|.*)|import ([\w.]+))", re.MULTILINE)
 
 
-def load_or_compile(path: Path, compile_: Callable[[], MachineCode]) -> MachineCode:
+def load_or_compile(
+    path: Path, compile_: Callable[[], MachineCode], wait: bool = True
+) -> MachineCode:
     """The code in a cache file, which is written first if it is missing or damaged.
 
-    Of several processes that need it at once, one compiles and the others wait.
+    Of several processes that need it at once, one compiles and the others `wait`, or else
+    raise BlockingIOError.
     """
     if code := _read(path):
         return code
     with ExitStack() as stack:
-        with suppress(OSError):
-            fcntl.flock(stack.enter_context(path.open("ab")), fcntl.LOCK_EX)
+        try:
+            file = stack.enter_context(path.open("ab"))
+            fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise
+        except OSError:
+            pass  # Without the lock, the worst is that two compile it.
         if code := _read(path):
             return code
         code = compile_()
@@ -45,6 +53,11 @@ def load_or_compile(path: Path, compile_: Callable[[], MachineCode]) -> MachineC
                 content = msgpack.packb(code)
                 path.write_bytes(hashlib.sha256(content).digest() + content)
         return code
+
+
+def is_stored(path: Path) -> bool:
+    """Whether a cache file holds its code, whole."""
+    return _read(path) is not None
 
 
 @cache

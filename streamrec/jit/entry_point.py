@@ -40,6 +40,8 @@ def define_entry_point(module: Any, name: str, lowered: Lowered, releases_gil: b
     context, result_type = lowered.context, lowered.signature.return_type
     arguments_type = types.Tuple(lowered.signature.args)
     entry_point = ir.Function(module, ir.FunctionType(_POINTER, [_POINTER] * 3), name)
+    # It runs straight through, so optimising it would gain nothing.
+    entry_point.attributes = ir.FunctionAttributes(["noinline", "optnone"])
     builder = ir.IRBuilder(entry_point.append_basic_block())
     python = context.get_python_api(builder)
 

@@ -4,6 +4,7 @@ import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -48,6 +49,7 @@ class MachineCode(NamedTuple):
         return loaded
 
 
+@cache
 def target() -> str:
     """The processor that code is compiled for."""
     return str(cpu_target.target_context.codegen().magic_tuple())

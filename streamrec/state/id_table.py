@@ -57,7 +57,11 @@ def number_of(table: IdTable, texts: StringColumn, index: int, create: bool) -> 
     slot = _find_slot(table, text)
     if table.slots[slot] != NULL_NUMBER or not create:
         return int(table.slots[slot])
+    return _add(table, text, slot)
 
+
+@kernel
+def _add(table: IdTable, text: Bytes, slot: int) -> int:
     counters = table.counters
     number = counters[FREE_FROM]
     while table.spans[number] & 0xFFFF:

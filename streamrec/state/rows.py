@@ -140,7 +140,7 @@ def put_last(rows: RaggedArray, row: int, key: int, limit: int) -> None:
         keys[-1] = key
 
 
-@inline
+@kernel
 def _move(rows: RaggedArray, row: int, capacity: int) -> None:
     keys, values = read(rows, row)
     start = fetch_add(rows.end, capacity)

@@ -3,12 +3,14 @@ from pathlib import Path
 
 import click
 
-from tools.bench import catalog, content, growth, inputs, offline, online, plot, web
+from tools.bench import catalog, content, first_start, growth, inputs, offline, online, plot, web
 from tools.bench.common import Absent, Benchmark
 
 # Those that run in this process come last: a child's peak memory starts at its parent's.
 BENCHMARKS: dict[str, Benchmark] = {
     "start": offline.start,
+    "first-evaluate": first_start.evaluate,
+    "first-run": first_start.run,
     "igsi": offline.igsi,
     "alpenglow": offline.alpenglow,
     "workers": offline.workers,
