@@ -9,6 +9,7 @@ import structlog
 
 from streamrec.catalog.aliases import UrlAliases
 from streamrec.catalog.entry import read_row
+from streamrec.datasets import Columns
 from streamrec.datasets.catalog import Row, read_catalog
 from streamrec.engine import ItemAttributes
 from streamrec.errors import InputError, Rejected
@@ -27,9 +28,15 @@ class CheckedRow(NamedTuple):
     attributes: ItemAttributes
 
 
-def read_attributes(path: Path, urls: UrlOptions) -> dict[str, ItemAttributes]:
+def read_attributes(
+    path: Path, urls: UrlOptions, columns: Columns | None = None
+) -> dict[str, ItemAttributes]:
     """What the engine needs of each item."""
-    return attributes_of(read_catalog(path), urls)
+    return attributes_of(read_catalog(path, columns or Columns(), report=log_summary), urls)
+
+
+def log_summary(description: str) -> None:
+    log.info(f"Read {description}")
 
 
 def attributes_of(rows: Iterable[Row], urls: UrlOptions) -> dict[str, ItemAttributes]:
@@ -68,6 +75,6 @@ def _read_date(value: object, name: str) -> int:
     if time < FIRST_MILLISECONDS:
         raise Rejected(
             f"invalid time: {name} {value!r} is before 1973. Write it like 2030-12-31, or give "
-            "`catalog load` a --time-format"
+            "a --time-format"
         )
     return time

@@ -2,16 +2,17 @@
 
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import click
 
-from streamrec.catalog.file import check_rows
+from streamrec.catalog.file import check_rows, log_summary
 from streamrec.catalog.load import plan_load, read_stored
+from streamrec.cli.files import field_option, format_options
 from streamrec.cli.flags import KAFKA, with_settings
 from streamrec.config.settings import Settings
 from streamrec.datasets.catalog import read_catalog
-from streamrec.datasets.dataset import Columns, DateOrder
-from streamrec.datasets.dates import ORDERS
+from streamrec.datasets.dataset import Columns
 from streamrec.kafka.admin import Admin
 from streamrec.kafka.tail import follow
 from streamrec.service.replay import producer_for
@@ -28,33 +29,17 @@ def catalog() -> None:
 @click.option("--sync", is_flag=True, help="Also remove the entries that the file lacks.")
 @click.option("--force", is_flag=True, help="Let --sync remove most of the catalog.")
 @click.option("--item", metavar="COLUMN", help="The column of items, by name or position from 1.")
-@click.option(
-    "--time-format",
-    metavar="FORMAT",
-    help="Of published and expires: s, ms, us, ns, excel, or a pattern such as '%d.%m.%Y %H:%M'.",
-)
-@click.option(
-    "--date-order",
-    type=click.Choice(ORDERS),
-    help="What 01/02/03 means, where the file does not settle it.",
-)
+@field_option
+@format_options
 @with_settings(*KAFKA, "delivery", "urls")
-def load(
-    settings: Settings,
-    file: Path,
-    sync: bool,
-    force: bool,
-    item: str | None,
-    time_format: str | None,
-    date_order: DateOrder | None,
-) -> None:
-    """Send items to the catalog topic, from CSV with a header, JSON Lines or a folder of pages.
+def load(settings: Settings, file: Path, sync: bool, force: bool, **flags: Any) -> None:
+    """Send items to the catalog topic, from a file, a shop's product feed or a folder of pages.
 
     The fields that the file has are changed, and an entry's other fields stay. An empty cell or
     a null clears its field. If any row is bad, nothing is sent.
     """
-    columns = Columns(item=item, time_format=time_format, date_order=date_order)
-    rows = list(check_rows(read_catalog(file, columns, must_be_whole=sync), settings.urls))
+    read = read_catalog(file, Columns(**flags), must_be_whole=sync, report=log_summary)
+    rows = list(check_rows(read, settings.urls))
     admin, topic = Admin(settings), settings.topic("catalog")
     records = chain.from_iterable(follow(admin, topic, last=None, forever=False))
     plan = plan_load(rows, read_stored(records, Urls(settings.urls)))

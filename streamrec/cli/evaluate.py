@@ -7,8 +7,7 @@ from pathlib import Path
 
 import click
 
-from streamrec.catalog.file import read_attributes
-from streamrec.cli.files import catalog_option, dataset_options
+from streamrec.cli.files import ReadCatalog, catalog_option, dataset_options
 from streamrec.cli.flags import ENGINE, MODELS_NOTE, with_settings
 from streamrec.cli.method import config_for, method_options
 from streamrec.cli.terminal import print_json, progress
@@ -64,7 +63,7 @@ def evaluate(
     cutoffs: tuple[str, ...],
     report: Path | None,
     per_event: Path | None,
-    catalog: Path | None,
+    read_catalog: ReadCatalog,
     protocol: str | None,
     ties: str,
     sample: float,
@@ -99,7 +98,7 @@ def evaluate(
         if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
             raise InputError(f"cannot write {path}: {path.parent} is not a folder open to writing")
 
-    entries = read_attributes(catalog, settings.urls) if catalog else None
+    entries = read_catalog()
     dataset = read_dataset()
     with progress("Evaluating", len(dataset.events)) as advance:
         comparison = compare(dataset, config, method, settings.workers, advance, entries)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 import structlog
@@ -12,6 +12,7 @@ from streamrec.config.settings import Settings
 
 if TYPE_CHECKING:
     from streamrec.datasets import Dataset
+    from streamrec.engine import ItemAttributes
 
 # One for each field of `Columns`, which cannot be imported here without loading Polars.
 _COLUMN_FLAGS: dict[str, dict[str, Any]] = {
@@ -39,8 +40,19 @@ _COLUMN_FLAGS: dict[str, dict[str, Any]] = {
         "multiple": True,
         "help": "A column with few levels, such as a region or a device. May be repeated.",
     },
+    "--event-id": {
+        "metavar": "COLUMN",
+        "help": "The column of events' own ids, by which copies are dropped; 'none' ignores it.",
+    },
     "--rating": {"metavar": "COLUMN", "help": "The column that --min-rating looks at."},
     "--min-rating": {"type": float, "metavar": "X", "help": "Keep the rows rated X or more."},
+    "--skip-bad-rows": {
+        "is_flag": True,
+        "help": "Leave out and count the rows that cannot be read, instead of stopping.",
+    },
+}
+# These are for catalogs too.
+_FORMAT_FLAGS: dict[str, dict[str, Any]] = {
     "--time-format": {
         "metavar": "FORMAT",
         "help": "s, ms, us, ns, excel, or a pattern such as '%d.%m.%Y %H:%M'.",
@@ -53,59 +65,117 @@ _COLUMN_FLAGS: dict[str, dict[str, Any]] = {
         "default": None,
         "help": "Whether the first row holds column names, where that does not show.",
     },
-    "--skip-bad-rows": {
+    "--decimal-mark": {
+        "type": click.Choice([".", ","]),
+        "help": "What 1,234 and 1.234 mean, where the column does not settle it.",
+    },
+    "--split-by": {
+        "metavar": "SEPARATOR",
+        "help": "What separates several items, or a catalog's categories, within a cell.",
+    },
+    "--encoding": {
+        "metavar": "NAME",
+        "help": "Of text without a byte-order mark, such as windows-1252.  [default: utf-8]",
+    },
+    "--sheet": {"metavar": "NAME", "help": "The sheet of a workbook.  [default: the longest]"},
+    "--as-is": {
         "is_flag": True,
-        "help": "Leave out and count the rows that cannot be read, instead of stopping.",
+        "help": "Mend nothing: keep rows that look like no events, and a catalog's cells as text.",
     },
 }
-_FIELDS = [flag.split("/")[0].removeprefix("--").replace("-", "_") for flag in _COLUMN_FLAGS]
+# With --catalog, these are taken to describe both files.
+_SHARED_WITH_CATALOG = ("time_format", "date_order", "decimal_mark", "encoding")
 
-catalog_option = click.option(
-    "--catalog",
-    type=click.Path(readable=False, path_type=Path),
-    metavar="FILE",
-    help="A catalog file, or a folder of pages. An entry counts from its `published` time on.",
+Command = Callable[..., Any]
+ReadCatalog = Callable[[], "dict[str, ItemAttributes] | None"]
+
+field_option = click.option(
+    "--field",
+    "fields",
+    metavar="NAME=COLUMN",
+    multiple=True,
+    help="The catalog's column for a field, by name, path or position. May be repeated.",
 )
 
 
-def dataset_options(command: Callable[..., Any]) -> Callable[..., Any]:
+def format_options(command: Command) -> Command:
+    """Give a command the flags that say how a file is written, under their names in `Columns`."""
+    return _with_flags(command, _FORMAT_FLAGS)
+
+
+def catalog_option(command: Command) -> Command:
+    """Give a command --catalog and --field. `dataset_options` makes `read_catalog` of them."""
+    return click.option(
+        "--catalog",
+        type=click.Path(readable=False, path_type=Path),
+        metavar="FILE",
+        help="A catalog file, or a folder of pages. An entry counts from its `published` time on.",
+    )(field_option(command))
+
+
+def dataset_options(command: Command) -> Command:
     """Give a command FILE..., --limit and the column flags, as one keyword: `read_dataset`.
 
     The command calls it when it is ready, so that cheaper checks can fail first. It goes under
-    `with_settings`, whose `urls` and `only_types` it follows.
+    `with_settings`, whose rules for events it follows.
     """
+    flags = _COLUMN_FLAGS | _FORMAT_FLAGS
+    names = [flag.split("/")[0].removeprefix("--").replace("-", "_") for flag in flags]
 
     @wraps(command)
     def wrapper(*args: Any, files: tuple[Path, ...], limit: int | None, **options: Any) -> Any:
-        column_flags = {field: options.pop(field) for field in _FIELDS}
-        read = partial(_read, files, limit, column_flags, options["settings"])
-        return command(*args, read_dataset=read, **options)
+        given, settings = {name: options.pop(name) for name in names}, options["settings"]
+        if "catalog" in options:
+            shared = {name: given[name] for name in _SHARED_WITH_CATALOG}
+            shared["fields"] = options.pop("fields")
+            options["read_catalog"] = partial(_catalog, options.pop("catalog"), shared, settings)
+        return command(*args, read_dataset=partial(_read, files, limit, given, settings), **options)
 
     path = click.Path(allow_dash=True, readable=False, path_type=Path)
-    parameters = [
-        click.argument("files", metavar="FILE...", nargs=-1, required=True, type=path),
-        click.option(
-            "--limit", type=click.IntRange(min=1), metavar="N", help="Take the earliest N events."
-        ),
-        *(click.option(flag, **settings) for flag, settings in _COLUMN_FLAGS.items()),
-    ]
-    decorated: Callable[..., Any] = wrapper
-    for parameter in reversed(parameters):
-        decorated = parameter(decorated)
-    return decorated
+    limited = click.option(
+        "--limit", type=click.IntRange(min=1), metavar="N", help="Take the earliest N events."
+    )(_with_flags(wrapper, flags))
+    return click.argument("files", metavar="FILE...", nargs=-1, required=True, type=path)(limited)
+
+
+def _with_flags(command: Command, flags: dict[str, dict[str, Any]]) -> Command:
+    for flag, settings in reversed(flags.items()):
+        command = click.option(flag, **settings)(command)
+    return command
+
+
+def _catalog(
+    path: Path | None, flags: dict[str, Any], settings: Settings
+) -> "dict[str, ItemAttributes] | None":
+    from streamrec.catalog.file import read_attributes
+    from streamrec.datasets import Columns
+
+    return read_attributes(path, settings.urls, Columns(**flags)) if path else None
 
 
 def _read(
-    files: tuple[Path, ...], limit: int | None, column_flags: dict[str, Any], settings: Settings
+    files: tuple[Path, ...],
+    limit: int | None,
+    flags: dict[str, Any],
+    settings: Settings,
+    purpose: Literal["evaluate", "train", "replay"] = "evaluate",
 ) -> "Dataset":
+    """`train` lets its own engine collapse repeats, and `replay` leaves that to the service."""
     from streamrec.datasets import Columns, read_events
-    from streamrec.datasets.event_types import count_types, describe_types, keep_allowed_types
+    from streamrec.datasets.event_types import count_types, describe_types
+    from streamrec.training.files import read_dataset
+    from streamrec.training.selection import select_events, without_repeats
 
-    log, types = structlog.get_logger(), settings.event_types()
-    dataset = read_events(files, columns=Columns(**column_flags), limit=limit, urls=settings.urls)
-    dataset = keep_allowed_types(dataset, types)
+    log, columns = structlog.get_logger(), Columns(**flags)
+    if purpose == "replay":  # It needs orders and context as text, which the decoder hashes.
+        dataset = read_events(files, columns=columns, limit=limit, urls=settings.urls)
+        dataset = select_events(dataset, settings)
+    else:
+        dataset = read_dataset(files, columns, settings, limit)
+    if purpose == "evaluate":
+        dataset = without_repeats(dataset, settings)
     log.info(f"Read {dataset.description}")
-    if counts := count_types(dataset, types):
+    if counts := count_types(dataset, settings.event_types()):
         log.info(f"Event types: {describe_types(counts)}")
     for warning in dataset.warnings:
         log.warning(warning)

@@ -12,7 +12,7 @@ from streamrec.config.settings import Settings
 from streamrec.datasets import Dataset
 from streamrec.errors import InputError, ServiceError
 from streamrec.kafka.admin import Admin
-from streamrec.service.replay import schedule, send_events
+from streamrec.service.replay import schedule, send_events, sendable
 
 _POSITIVE = click.FloatRange(1e-6, 1e12)
 
@@ -25,7 +25,10 @@ _POSITIVE = click.FloatRange(1e-6, 1e12)
 )
 @dataset_options
 def replay(
-    settings: Settings, rate: float | None, speed: float | None, read_dataset: Callable[[], Dataset]
+    settings: Settings,
+    rate: float | None,
+    speed: float | None,
+    read_dataset: Callable[[str], Dataset],
 ) -> None:
     """Send a dataset to the interactions topic, in time order and keyed by user.
 
@@ -35,7 +38,7 @@ def replay(
         raise click.UsageError("give --rate or --speed, not both")
     if settings.decoder:
         raise InputError("replay writes JSON, and with a decoder set the topic has another format")
-    events = read_dataset().events
+    events = sendable(read_dataset("replay").events, settings.fields)
     topic = Admin(settings).topic(settings.topic("interactions"))
     stop, sent, began = stop_on_signals(), 0, time.monotonic()
     with progress("Sending", len(events)) as advance:

@@ -1,12 +1,10 @@
 """`streamrec train`: learns a dataset into a checkpoint."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import click
 
-from streamrec.catalog.file import read_attributes
-from streamrec.cli.files import catalog_option, dataset_options
+from streamrec.cli.files import ReadCatalog, catalog_option, dataset_options
 from streamrec.cli.flags import ENGINE, MODELS_NOTE, with_settings
 from streamrec.cli.terminal import progress
 from streamrec.config.settings import Settings
@@ -23,11 +21,14 @@ from streamrec.training import trainer
 @with_settings(*ENGINE, "state_dir")
 @catalog_option
 @dataset_options
-def train(settings: Settings, catalog: Path | None, read_dataset: Callable[[], Dataset]) -> None:
+def train(
+    settings: Settings, read_catalog: ReadCatalog, read_dataset: Callable[[str], Dataset]
+) -> None:
     """Learn from history into a checkpoint that `run` starts from.
 
-    The files may overlap the topic: `run` knows their events by user, item and time, and does not
-    learn them again.
+    With the same config, it learns from a file what `run` would from the same records in time
+    order. The files may overlap the topic: `run` knows their events by user, item and time, and
+    does not learn them again.
     """
     config, directory = settings.engine_config(), StateDirectory(settings.state_dir)
     with directory.claimed():
@@ -36,17 +37,15 @@ def train(settings: Settings, catalog: Path | None, read_dataset: Callable[[], D
                 f"{directory.path} holds a model already, which training would replace. "
                 "Use a new --state-dir, and name all the files at once."
             )
-        entries = read_attributes(catalog, settings.urls) if catalog else None
-        events = read_dataset().events
+        entries = read_catalog()
+        events = read_dataset("train").events
         with (
             Engine(config, settings.workers) as engine,
             progress("Learning", len(events)) as advance,
         ):
-            trainer.train(engine, events, advance, entries)
+            trainer.train(engine, events, advance, entries, settings.collapse_repeats)
             checkpoint = engine.snapshot()
-        # An erased user's events stay in the overlap, so that `run` does not learn them either.
-        if "type" in events.columns:
-            events = events.filter(events["type"].ne_missing("erase"))
+        # Collapsed repeats are in the overlap too, so that `run` does not learn them either.
         trained = TrainingOverlap.of(trainer.as_batch(events, config.types))
         checkpoint = checkpoint.with_service([], prefixed("trained", trained.save()))
         try:

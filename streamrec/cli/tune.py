@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Callable
-from pathlib import Path
 from typing import get_args
 
 import click
 
-from streamrec.catalog.file import read_attributes
-from streamrec.cli.files import catalog_option, dataset_options
+from streamrec.cli.files import ReadCatalog, catalog_option, dataset_options
 from streamrec.cli.flags import ENGINE, MODELS_NOTE, with_settings
 from streamrec.cli.method import config_for, method_options
 from streamrec.cli.terminal import print_json, progress
@@ -69,7 +67,7 @@ def tune(
     grid: tuple[str, ...],
     split: float | None,
     measure: Measure,
-    catalog: Path | None,
+    read_catalog: ReadCatalog,
     protocol: str | None,
     ties: str,
     sample: float,
@@ -96,7 +94,7 @@ def tune(
     tuner = Tuner(
         dataset, config, method, split or method.splits.tuning[1], measure, settings.workers
     )
-    tuner.catalog = read_attributes(catalog, settings.urls) if catalog else None
+    tuner.catalog = read_catalog()
     with progress("Tuning", 1 + (math.prod(map(len, space.values())) if grid else trials)) as done:
         tuner.on_trial = lambda _: done(1)
         if grid:

@@ -1,49 +1,61 @@
-"""Validates and converts the columns of ids, event types and ratings."""
+"""Validates and converts the columns of ids, event types, times and numbers."""
 
 import polars as pl
 
-from streamrec.datasets.table import GUEST, ROW_NUMBER, Rows, counted, named
+from streamrec.datasets.dataset import Columns
+from streamrec.datasets.formats.json_records import JsonLines
+from streamrec.datasets.numbers import parse_numbers
+from streamrec.datasets.rows import GUEST, Rows
+from streamrec.datasets.table import ROW_NUMBER, counted, listed
+from streamrec.datasets.times import ROUNDED_NUMBER, convert_times
 from streamrec.errors import InputError
 from streamrec.ids import MAX_ID_BYTES
 from streamrec.preprocessing.placeholders import PLACEHOLDER_ITEMS, PLACEHOLDER_USERS
 from streamrec.preprocessing.types import RESERVED, type_name
 
+TOTAL = r"(?i)^(grand |sub)?(totals?|sum):?$"
 _PLACEHOLDERS = {"user": PLACEHOLDER_USERS, "item": PLACEHOLDER_ITEMS}
 
 
-def as_id(ids: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """Ids as text, or null. A whole number and its digits are the same id."""
-    if dtype.is_float():  # What pandas makes of whole numbers once one is missing.
-        ids = pl.when(_is_exact(ids, dtype)).then(ids).cast(pl.Int64)
-    return ids.cast(pl.String)
+def as_ids(ids: pl.Series) -> pl.Series:
+    """Ids as text, or null. A whole number and its digits are the same id.
+
+    pandas makes floats of whole numbers once one is missing, and writes them as `501.0`.
+    """
+    if ids.dtype.is_float():
+        ids = ids.set(~_is_exact(ids).fill_null(True), None).cast(pl.Int64)
+    ids = ids.cast(pl.String)
+    if ids.str.ends_with(".0").any():
+        is_whole = ids.str.contains(r"^-?[0-9]+\.0$") | ids.is_in(["", *PLACEHOLDER_USERS])
+        return ids.str.strip_suffix(".0") if is_whole.all() else ids
+    return ids
 
 
-def _is_exact(numbers: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    exact_up_to = 2**24 if dtype == pl.Float32 else 2**53
+def _is_exact(numbers: pl.Series) -> pl.Series:
+    exact_up_to = 2**24 if numbers.dtype == pl.Float32 else 2**53
     return (numbers == numbers.round()) & (numbers.abs() <= exact_up_to)
 
 
 def convert_ids(rows: Rows, role: str) -> None:
     """Make the column text. NaN is a missing id."""
-    ids, dtype = pl.col(role), rows.frame.schema[role]
-    if dtype.is_float():
+    ids = rows.frame[role]
+    if ids.dtype.is_float():
         problem = f"the {role} {{value}} is not an exact whole number"
-        rows.reject(~_is_exact(ids.fill_nan(None), dtype), role, problem, _advice(role))
-    rows.frame = rows.frame.with_columns(as_id(ids, dtype))
+        rows.reject(pl.lit(~_is_exact(ids.fill_nan(None))), role, problem, _advice(role))
+    elif rows.table.is_text and ids.str.contains("E+", literal=True).any():
+        problem = f"the {role} {{quoted}} was rounded, as spreadsheets do"
+        rows.reject(pl.col(role).str.contains(ROUNDED_NUMBER), role, problem, "Export it as text")
+    rows.set(**{role: as_ids(rows.frame[role])})
 
 
 def check_ids(rows: Rows, role: str) -> None:
     """Reject the rows whose id is missing, a placeholder or too long."""
     ids, advice = pl.col(role), _advice(role)
     missing, is_erasure = ids.fill_null("") == "", pl.lit(False)
-    if "type" in rows.frame.columns:
+    if "type" in rows:
         is_erasure = pl.col("type").eq_missing("erase")
-        if role == "item":  # Two types of event have no item.
-            itemless = pl.col("type").is_in(list(RESERVED)).fill_null(False)
-            is_invalid = missing | ids.is_in(list(PLACEHOLDER_ITEMS))
-            blanked = pl.when(itemless & is_invalid).then(pl.lit("")).otherwise(ids)
-            rows.frame = rows.frame.with_columns(item=blanked)
-            missing &= ~itemless
+        if role == "item":
+            missing &= ~_blank_itemless(rows)
     other = "item" if role == "user" else "user"
     rows.reject(missing, other, f"the {role} is missing, and the {other} is {{quoted}}", advice)
 
@@ -56,22 +68,87 @@ def check_ids(rows: Rows, role: str) -> None:
     rows.reject(ids.str.len_bytes() > MAX_ID_BYTES, role, too_long, advice)
 
 
+def _blank_itemless(rows: Rows) -> pl.Expr:
+    """Empty the item where a type needs none, and say which rows those are.
+
+    Besides the reserved types, an export of a whole site has others that never have an item, such
+    as `session_start`. Those rows are no events, and stay only if they are logins.
+    """
+    lacks_item = pl.col("item").fill_null("").is_in(["", *PLACEHOLDER_ITEMS])
+    is_reserved = pl.col("type").is_in(list(RESERVED)).fill_null(False)
+    if rows.frame.select(lacks_item.any()).item():
+        types = rows.frame.filter(~is_reserved).group_by("type").agg(lacks_item.all())
+        others = types.filter("item")["type"].sort()
+        if 0 < len(others) < len(types):
+            names = listed(map(type_name, others))
+            is_other = pl.col("type").is_in(others.implode(), nulls_equal=True)
+            logs_in = pl.col(GUEST).is_not_null() if GUEST in rows else pl.lit(False)
+            rows.leave_out(is_other & ~logs_in, f"of types that never have an item: {names}")
+            is_reserved |= is_other
+        rows.set(item=pl.when(is_reserved & lacks_item).then(pl.lit("")).otherwise("item"))
+    return is_reserved
+
+
 def _advice(role: str) -> str:
     fallback = ", or a second one to fall back on with --user A,B" if role == "user" else ""
     return f"Mend the row, name another column with --{role}{fallback}"
 
 
-def convert_optional(rows: Rows, role: str) -> None:
-    """Make the column text, or a number for `value`. A bad cell never rejects its row."""
-    cells = as_id(named(role), rows.frame.schema[role]).replace("", None)
-    if role == "value":
-        cells = pl.col(role).cast(pl.Float64, strict=False).fill_nan(None)
-    rows.frame = rows.frame.with_columns(cells.alias(role))
+def convert_hint(rows: Rows, role: str) -> None:
+    """Make an optional column text, or null where it has nothing usable. No row is rejected."""
+    cells = rows.frame[role]
+    cells = cells.cast(pl.String) if cells.dtype == pl.Boolean else as_ids(cells)
+    # A context such as the region `NA` may be spelled like a placeholder.
+    absent = ["", *PLACEHOLDER_USERS] if role in ("order", "event_id") else [""]
+    rows.set(**{role: cells.set(cells.is_in(absent).fill_null(False), None)})
+
+
+def number_repeated_ids(rows: Rows) -> None:
+    """Keep one row's events from being each other's duplicates, as two lines of an order may."""
+    if rows.frame[ROW_NUMBER].n_unique() < len(rows.frame):
+        earlier = pl.int_range(pl.len()).over(ROW_NUMBER, "item")
+        numbered = pl.format("{}#{}", "event_id", earlier)
+        rows.set(event_id=pl.when(earlier > 0).then(numbered).otherwise("event_id"))
+
+
+def convert_values(rows: Rows, columns: Columns) -> None:
+    """Make `value` a float. It is optional, so one that is no number is counted and dropped."""
+    given = rows.frame["value"]
+    values = parse_numbers(given, columns.decimal_mark)
+    is_given = ~given.cast(pl.String).is_in(["", *PLACEHOLDER_USERS])
+    if len(lost := given.filter(is_given & values.is_null())):
+        example = f"such as {listed([str(lost[0])[:80]])}"
+        rows.notes.append(f"dropped {counted(len(lost), 'value')} of no clear number, {example}")
+    rows.set(value=values)
+
+
+def convert_event_times(rows: Rows, columns: Columns) -> str:
+    """Add the column `timestamp` from `time` and perhaps `clock`, and say how they were read."""
+    offsets = None
+    if "clock" in rows:
+        if rows.frame["clock"].cast(pl.String).str.contains("^[0-9]*$").all():
+            rows.set(clock=pl.col("clock").cast(pl.Int64, strict=False).fill_null(0))
+            offsets = pl.col("clock")
+        else:
+            rows.set(time=pl.concat_str("time", "clock", separator=" "))
+    time = pl.col("time")
+    if rows.frame.schema["time"] == pl.String and (rows.frame["time"] == "").any():
+        rows.set(time=pl.when(time != "").then(time))
+    # A stream's record needs no time, since it has that of its arrival.
+    undated = rows.frame["time"].null_count()
+    if isinstance(rows.table, JsonLines) and 0 < undated < len(rows.frame):
+        rows.notes.append(f"{counted(undated, 'row')} without a time took the previous row's")
+        rows.set(time=time.forward_fill().backward_fill())
+    rows.reject(time.is_null(), "user", "the time is missing, and the user is {quoted}")
+    how = convert_times(rows, columns)
+    if offsets is not None:
+        rows.set(timestamp=pl.col("timestamp") + offsets)
+    return how if offsets is None else f"{how} and milliseconds"
 
 
 def reject_totals(rows: Rows) -> None:
     """Reject a spreadsheet's row of totals, whose sum of times would pass for a time."""
-    label = pl.col("user").tail(1).cast(pl.String).str.contains(r"(?i)^(grand )?(totals?|sum):?$")
+    label = pl.col("user").tail(1).cast(pl.String).str.contains(TOTAL)
     is_total = (pl.col(ROW_NUMBER) == pl.col(ROW_NUMBER).last()) & label.any()
     rows.reject(is_total, "user", "{quoted} is a row of totals", "Delete it")
 
@@ -80,35 +157,29 @@ def convert_types(rows: Rows) -> None:
     """Make the column text, or null for no type. Reserved types get one spelling."""
     types = rows.frame["type"].cast(pl.String).str.strip_chars()
     reserved = {one: type_name(one) for one in types.unique() if type_name(one) in RESERVED}
-    rows.frame = rows.frame.with_columns(types.replace({"": None, **reserved}))
+    rows.set(type=types.replace({"": None, **reserved}))
 
 
-def keep_rated(rows: Rows, lowest: float) -> None:
-    # Only one or two digits after a comma are surely decimals, and not thousands.
-    text = pl.col("rating").cast(pl.String).str.replace(r"^([0-9]+),([0-9]{1,2})$", "$1.$2")
-    rows.frame = rows.frame.with_columns(stars=text.cast(pl.Float64, strict=False))
-    rows.reject(
-        ~pl.col("stars").is_finite().fill_null(False),
-        "rating",
-        "the rating {quoted} is not a number",
-        "Mend the row, name another column with --rating",
-    )
-    before = len(rows.frame)
-    rows.frame = rows.frame.filter(pl.col("stars") >= lowest)
-    rows.notes.append(f"left out {counted(before - len(rows.frame), 'row')} rated below {lowest:g}")
+def keep_rated(rows: Rows, lowest: float, columns: Columns) -> None:
+    rows.set(stars=parse_numbers(rows.frame["rating"], columns.decimal_mark))
+    problem = "the rating {quoted} is not a number"
+    advice = "Mend the row, name another column with --rating"
+    rows.reject(pl.col("stars").is_null(), "rating", problem, advice)
+    rows.leave_out(pl.col("stars") < lowest, f"rated below {lowest:g}")
 
 
-def holds_values(dtype: pl.DataType) -> bool:
-    """Whether a column of this type can have a role."""
-    return not (dtype.is_nested() or dtype in (pl.Binary, pl.Boolean, pl.Duration))
-
-
-def require_single_values(rows: Rows, roles: dict[str, str]) -> None:
-    for role, column in roles.items():
-        dtype = rows.frame.schema[role]
-        if not holds_values(dtype):
-            flag = "user" if role.startswith(GUEST) else role
+def require_single_values(rows: Rows, roles: dict[str, str], columns: Columns) -> None:
+    """Refuse a column whose type cannot have its role. An optional one's guess is given up."""
+    for role, column in list(roles.items()):
+        dtype, is_main = rows.frame.schema[role], role in ("user", "item", "time", "type")
+        is_unfit = dtype.is_nested() or dtype in (pl.Binary, pl.Duration, pl.Object)
+        if not (is_unfit or (is_main and dtype == pl.Boolean)):
+            continue
+        if is_main or column in columns.given:
+            flag = "user" if role.startswith(GUEST) else role.partition(".")[0]
             raise InputError(
-                f"{rows.name}: column {column!r} holds {dtype}, which cannot be the {flag}. "
+                f"{rows.table.name}: column {column!r} holds {dtype}, which cannot be the {flag}. "
                 f"Export it as text, or name another column with --{flag}."
             )
+        rows.frame = rows.frame.drop(role)
+        del roles[role]

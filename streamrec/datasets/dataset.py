@@ -1,16 +1,21 @@
 """`Columns`, the options for reading files, and `Dataset`, the result."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import polars as pl
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
+DecimalMark = Literal[".", ","]
 
 NONE = "none"
 CONTEXT = "context."
 """What the name of each context column of a dataset begins with."""
+ORDER_KEY, CONTEXT_KEY = "order_key", "context_key."
+"""The same for orders and context that the service's decoder has read, and so hashed already."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,28 @@ class Columns:
     """What an event is worth. `none` ignores a column that would be recognised."""
     context: Sequence[str] = ()
     """Columns with few levels, such as a region. `NAME=COLUMN` gives one another name."""
+    event_id: str | None = None
+    """An event's own id, by which copies are dropped. `none` ignores a recognised column."""
+    split_by: str | None = None
+    """What separates the values in a cell: an event's items, or a catalog entry's categories."""
+    encoding: str | None = None
+    """The encoding of text that has no byte-order mark, if it is not UTF-8."""
+    sheet: str | None = None
+    """The sheet of a workbook."""
+    decimal_mark: DecimalMark | None = None
+    """What 1,234 and 1.234 mean, where the column itself does not settle it."""
+    as_is: bool = False
+    """Take valid rows as they are, however wrong they look, and a catalog's other cells as text."""
+    fields: Sequence[str] = ()
+    """`NAME=COLUMN` for each field of a catalog that is not recognised."""
+
+    @property
+    def given(self) -> list[str]:
+        """Every name or position by which a column of events is given."""
+        roles = [self.user, self.item, self.time, self.type, self.referrer, self.rating]
+        roles += [self.order, self.value, self.event_id, *self.users, *self.context]
+        parts = (re.split("[+=]", name) for name in roles if name)
+        return [name for name in chain(roles, *parts) if name and name != NONE]
 
     @property
     def users(self) -> list[str]:
@@ -67,11 +94,12 @@ class Dataset:
     events: pl.DataFrame
     """`user` and `item` (text) and `timestamp` (epoch milliseconds).
 
-    It may also have `type`, `referrer`, `order` and `context.NAME` (text) and `value` (a float).
+    It may also have `type`, `referrer`, `order`, `event_id` and `context.NAME` (text), `value` (a
+    float), and `guest`: the id that the user had before logging in.
     """
     description: str
     """One line that says what was taken."""
     excluded_types: Sequence[TypeCount] = ()
-    """The types whose events `only_types` left out."""
+    """The types whose events the settings left out."""
     warnings: Sequence[str] = ()
     """What is probably wrong with the events, though they could be read."""

@@ -1,23 +1,25 @@
-"""Counts and filters the event types of a dataset."""
+"""Counts the event types of a dataset."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import polars as pl
 
 from streamrec.datasets.dataset import Dataset, TypeCount
-from streamrec.errors import InputError
-from streamrec.preprocessing.types import EventTypes
+from streamrec.preprocessing.types import RESERVED, EventTypes
+
+IS_SKIPPED = (pl.col("item") == "") & ~pl.col("type").is_in(list(RESERVED)).fill_null(False)
+"""Whether a row is no event, and is there only for its login."""
 
 # A wrong column can have millions of values.
 _MAX_SHOWN_TYPES = 30
 
 
 def count_types(dataset: Dataset, types: EventTypes) -> list[TypeCount]:
-    """The commonest first, with those that `only_types` left out. Empty if events have no types."""
+    """The commonest first, with those that were left out. Empty if events have no types."""
     if "type" not in dataset.events.columns:
         return []
-    return _commonest_first([*_counts(dataset.events["type"], types), *dataset.excluded_types])
+    names = dataset.events.select(pl.col("type").filter(~IS_SKIPPED))["type"]
+    return _commonest_first([*_counts(names, types), *dataset.excluded_types])
 
 
 def shown_types(counts: Sequence[TypeCount]) -> list[TypeCount]:
@@ -33,26 +35,12 @@ def describe_types(counts: Sequence[TypeCount]) -> str:
     return ", ".join(f"{one.type} {one.events:,} ({one.meaning})" for one in shown_types(counts))
 
 
-def keep_allowed_types(dataset: Dataset, types: EventTypes) -> Dataset:
-    """Leave out the events that `only_types` does not allow."""
-    if "type" not in dataset.events.columns:
-        return dataset
-    column = dataset.events["type"].fill_null("")
-    allowed = column.is_in([name for name in column.unique() if types.allows(name)])
-    if allowed.all():
-        return dataset
-    if not allowed.any():
-        found = ", ".join(map(repr, dataset.events["type"].unique(maintain_order=True).head(3)))
-        raise InputError(
-            f"no event has a type that is in only_types; some are {found}. "
-            "If that is the wrong column, name another with --type."
-        )
-    return replace(
-        dataset,
-        events=dataset.events.filter(allowed),
-        description=f"{dataset.description}; only_types keeps {allowed.sum():,}",
-        excluded_types=_counts(column.filter(~allowed), types),
-    )
+def count_skipped(column: pl.Series, types: EventTypes) -> list[TypeCount]:
+    """The counts of events that are left out. Where the type is not the reason, it says so."""
+    return [
+        one if types.resolve(one.type).skip_reason else one._replace(meaning="skipped")
+        for one in _counts(column, types)
+    ]
 
 
 def _counts(column: pl.Series, types: EventTypes) -> list[TypeCount]:

@@ -4,7 +4,8 @@ from collections import Counter
 
 import polars as pl
 
-from streamrec.datasets.table import Rows, counted
+from streamrec.datasets.rows import Rows
+from streamrec.datasets.table import counted
 from streamrec.preprocessing.types import RESERVED
 from streamrec.urls import Refused, Urls
 

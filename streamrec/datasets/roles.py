@@ -1,168 +1,203 @@
-"""Assigns columns their roles (user, item, time and so on), by flag or where only one fits."""
+"""Assigns the columns of events their roles (user, item, time and so on)."""
 
 import re
-import shlex
-from difflib import get_close_matches
+from collections.abc import Iterable
+from itertools import pairwise
 
-import polars as pl
-
-from streamrec.datasets.cells import holds_values
 from streamrec.datasets.dataset import CONTEXT, NONE, Columns
+from streamrec.datasets.finder import ColumnFinder
+from streamrec.datasets.formats import HeaderScore
 from streamrec.datasets.names import best_matches, guest_columns, snake_case
-from streamrec.datasets.table import GUEST, ROW_ERROR, Table, quote
-from streamrec.datasets.times import looks_like_time
+from streamrec.datasets.rows import GUEST
+from streamrec.datasets.table import Table
+from streamrec.datasets.times import is_number_or_time, looks_like_date, looks_like_time
 from streamrec.engine import MAX_CONTEXT
 from streamrec.errors import InputError
+from streamrec.preprocessing.paths import EACH
 
-_SAMPLE_ROWS = 200
-_CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?", re.IGNORECASE)
-_RATING = re.compile(r"-?\d{1,3}([.,]\d+)?")
+_CLOCK = r"(?i)\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?"
+_RATING = r"-?\d{1,3}([.,]\d+)?"
+_AMOUNT = r"\D{0,4}\d[\d.,' \xa0]*([eE][-+]?\d+)?\D{0,4}"
+_URL = r"/.*|https?://.*"
+_DURATION = re.compile(r"(\w+_)?(watch|play|dwell|load|response|read|stay|engagement|run)\w*_time")
+_ID_NAME = re.compile(r"(\w+_)?(id|key|code|no|number|phone|sku|isbn)")
+# Amazon's rating files have the item first in some editions, and the user in others.
+_ASIN, _AMAZON_USER = r"B0[0-9A-Z]{8}|\d{9}[\dX]", r"A[0-9A-Z]{9,}"
+# Segment's `type` is the kind of call, and its `event` the kind of event.
+_SEGMENT_CALLS = {"track", "page", "screen", "identify", "group", "alias"}
+# The values that a column must hold for its name to be believed.
+_EXPECTED = {
+    "value": _AMOUNT,
+    "status": r"[1-5]\d\d",
+    "method": r"(?i)GET|POST|HEAD|PUT|DELETE|PATCH|OPTIONS",
+    "agent": r".*/.*",
+    "quantity": r"-?\d+([.,]\d+)?",
+    "clicked": r"(?i)[01](\.0)?|true|false",
+}
+
+
+def header_score(columns: Columns, also: Iterable[str] = ()) -> HeaderScore:
+    """Counts the cells that a flag or `also` names, and the main roles that the others have."""
+    given = set(map(snake_case, [*columns.given, *also]))
+
+    def score(cells: list[str]) -> int:
+        if any(map(is_number_or_time, cells)):
+            return 0
+        others = [cell for cell in cells if snake_case(cell) not in given]
+        roles = sum(bool(best_matches(role, others)) for role in ("user", "item", "time"))
+        return len({*cells} - {*others}) + roles
+
+    return score
 
 
 def assign_roles(table: Table, columns: Columns) -> dict[str, str]:
-    """The column for each role that has one.
+    """The column for each role that has one. All that is unclear is asked in one error.
 
     A time kept in two columns adds the role `clock`. Columns that stand in for a missing user
     have the roles `guest 1`, `guest 2` and so on.
     """
-    finder = _ColumnFinder(table)
-    user, *guests = finder.users(columns)
-    roles = {"user": user, "item": finder.require("item", columns.item)}
-    if columns.time != NONE:
-        roles |= finder.time(columns.time)
-    if columns.type != NONE and (column := finder.find("type", columns.type)):
-        roles["type"] = column
-    if columns.referrer != NONE and (column := finder.find("referrer", columns.referrer)):
-        roles["referrer"] = column
-    for role, given in {"order": columns.order, "value": columns.value}.items():
-        if given != NONE and (column := finder.optional(role, given)):
-            roles[role] = column
+    if columns.rating and columns.min_rating is None:
+        raise InputError("--rating names the column for --min-rating. Give both, or neither.")
     if len(columns.context) > MAX_CONTEXT:
         raise InputError(f"An event can have {MAX_CONTEXT} context values. Give fewer --context.")
-    for given in columns.context:
+    finder = ColumnFinder(table)
+    item = _required(finder, "item", columns.item)
+    finder.use_list_of(item)
+    user, *guests = _users(finder, columns)
+    roles = {"user": user, "item": item}
+    if columns.time != NONE:
+        roles |= _time(finder, columns.time, taken=[user, item])
+    for role in ("type", "referrer", "order", "value", "event_id"):
+        if (given := getattr(columns, role)) not in (None, NONE):
+            roles[role] = finder.named(role, given)
+        elif given is None and (column := _optional(finder, role)) not in roles.values():
+            roles[role] = column
+    for given in columns.context or _own_context(finder):
         name, _, column = ("", "", given) if given in finder.names else given.rpartition("=")
-        column = finder.require("context", column)
-        roles[CONTEXT + (name or column.removeprefix(CONTEXT))] = column
+        if column := finder.named("context", column):
+            roles[CONTEXT + (name or column.removeprefix(CONTEXT))] = column
     if columns.min_rating is not None:
-        roles["rating"] = finder.require("rating", columns.rating)
-    elif columns.rating:
-        raise InputError("--rating names the column for --min-rating. Give both, or neither.")
-    if roles["user"] == roles["item"]:
+        roles["rating"] = _required(finder, "rating", columns.rating, ", or leave out --min-rating")
+    finder.ask()
+    if item is None or user == item:
         raise InputError(
-            f"{table.name}: column {roles['user']!r} would be both user and item. "
+            f"{table.name}: column {user!r} would be both user and item. "
             "Name two columns with --user and --item."
         )
-    guests = [name for name in guests if name not in roles.values()]
-    return roles | {f"{GUEST} {position}": name for position, name in enumerate(guests, 1)}
+    for role in [] if columns.as_is else _filters(finder, item, bool(roles.get("type"))):
+        roles[role] = _optional(finder, role)
+    guests = [name for name in guests if name not in (user, item)]
+    roles |= {f"{GUEST} {position}": name for position, name in enumerate(guests, 1)}
+    return {role: column for role, column in roles.items() if column is not None}
 
 
-class _ColumnFinder:
-    """Finds the column for a role, by the table's names and a sample of its rows."""
-
-    def __init__(self, table: Table) -> None:
-        self.table = table
-        self.names = table.columns
-        self.sample = table.frame.head(_SAMPLE_ROWS).filter(pl.col(ROW_ERROR).is_null()).collect()
-
-    def find(self, role: str, given: str | None) -> str | None:
-        if given is not None:
-            return self._named(role, given)
-        found = self._by_name(role) if self.table.has_header else self._by_position(role)
-        if len(found) > 1:
-            options = " or ".join(f"--{role} {shlex.quote(name)}" for name in found)
-            raise InputError(
-                f"{self.table.name}: {len(found)} columns could be the {role}: "
-                f"{self._with_examples(found)}. Choose with {options}."
-            )
-        return found[0] if found else None
-
-    def optional(self, role: str, given: str | None) -> str | None:
-        """The column for a role that nobody need choose: a doubtful one is left alone."""
-        if given is not None:
-            return self._named(role, given)
-        found = [name for name in self._by_name(role) if holds_values(self.sample[name].dtype)]
-        return found[0] if len(found) == 1 else None
-
-    def require(self, role: str, given: str | None) -> str:
-        if column := self.find(role, given):
-            return column
-        how = "NAME" if self.table.has_header else "NUMBER"
-        otherwise = {
-            "time": ", or take the rows in the order they come with --time none",
-            "rating": ", or leave out --min-rating",
-        }
-        raise InputError(
-            f"{self.table.name}: no column is clearly the {role}. "
-            f"It has {self._with_examples(self.names)}. "
-            f"Name it with --{role} {how}{otherwise.get(role, '')}."
-        )
-
-    def users(self, columns: Columns) -> list[str]:
-        """The user's column, and those that stand in for it."""
-        if columns.user:
-            names = [columns.user] if columns.user in self.names else columns.users
-            return [self._named("user", name) for name in names]
-        guests = [
-            name for name in guest_columns(self.names) if holds_values(self.sample[name].dtype)
-        ]
-        return [self.require("user", columns.user), *guests]
-
-    def time(self, given: str | None) -> dict[str, str]:
-        if given and "+" in given and given not in self.names:
-            date, clock = given.split("+", 1)
-            return {"time": self._named("time", date), "clock": self._named("time", clock)}
-        date = self.require("time", given)
-        clocks = [name for name in best_matches("time", self.names) if self._holds(name, _CLOCK)]
-        whole_days = not any(":" in value or value.isdigit() for value in self._values(date))
-        if given is None and whole_days and len(clocks) == 1:
-            return {"time": date, "clock": clocks[0]}
-        return {"time": date}
-
-    def _named(self, role: str, given: str) -> str:
-        if given in self.names:
-            return given
-        alike = [name for name in self.names if snake_case(name) == snake_case(given)]
-        if len(alike) == 1:
-            return alike[0]
-        if given.isdecimal() and 1 <= int(given) <= len(self.names):
-            return self.names[int(given) - 1]
-        near = get_close_matches(given, self.names, 1)
-        advice = f"Did you mean {near[0]!r}?" if near else "Give one's name or its position from 1."
-        raise InputError(
-            f"{self.table.name}: --{role} {given} names no column. "
-            f"It has {self._with_examples(self.names)}. {advice}"
-        )
-
-    def _by_name(self, role: str) -> list[str]:
-        found = best_matches(role, self.names)
-        if role == "time" and len(found) > 1:  # Rules out a `watch_time` in seconds.
-            return [name for name in found if self._holds_times(name)] or found
-        return found
-
-    def _by_position(self, role: str) -> list[str]:
-        """The two customary layouts: user, item, time and user, item, rating, time."""
-        layout = ["user", "item"]
-        if len(self.names) == 4 and self._holds("3", _RATING):
-            layout.append("rating")
-        if len(self.names) == len(layout) + 1 and self._holds_times(self.names[-1]):
-            layout.append("time")
-        if len(self.names) != len(layout) or role not in layout:
-            return []
-        return [self.names[layout.index(role)]]
-
-    def _values(self, name: str) -> list[str]:
-        return [text for value in self.sample[name].drop_nulls() if (text := str(value).strip())]
-
-    def _holds(self, name: str, pattern: re.Pattern[str]) -> bool:
-        return _is_majority([bool(pattern.fullmatch(value)) for value in self._values(name)])
-
-    def _holds_times(self, name: str) -> bool:
-        return _is_majority([looks_like_time(value) for value in self._values(name)])
-
-    def _with_examples(self, names: list[str]) -> str:
-        return ", ".join(f"{name} ({quote(next(iter(self._values(name)), ''))})" for name in names)
+def _required(finder: ColumnFinder, role: str, given: str | None, advice: str = "") -> str | None:
+    if given is not None:
+        return finder.named(role, given)
+    if not finder.table.has_header:
+        return finder.choose(role, _by_position(finder, role), advice)
+    found = finder.best(role)
+    # `customer` beside `customer_id` is a name, and `visitor_id` beside it is a guest's id.
+    spellings = set(map(snake_case, found))
+    found = [name for name in found if f"{snake_case(name)}_id" not in spellings]
+    found = [name for name in found if not guest_columns([name])] or found
+    return finder.choose(role, found, advice)
 
 
-def _is_majority(votes: list[bool]) -> bool:
-    """Half is enough, so that a bad row is reported as one and does not hide its column."""
-    return any(votes) and 2 * sum(votes) >= len(votes)
+def _optional(finder: ColumnFinder, role: str) -> str | None:
+    """A doubtful column is left alone, unless the role changes what the events mean."""
+    found = finder.best(role)
+    if role == "type" and found and set(finder.values(found[0])) <= _SEGMENT_CALLS:
+        found = finder.candidates(role)[-1]
+    if role in _EXPECTED:
+        found = [n for n in found if finder.holds(n, _EXPECTED[role]) or not finder.values(n)]
+    if role == "order":  # A bare `order` with small numbers is a position.
+        found = [n for n in found if snake_case(n) != "order" or not _is_position(finder, n)]
+    if len(found) > 1 and role in ("type", "referrer"):
+        return finder.choose(role, found)
+    return found[0] if len(found) == 1 else None
+
+
+def _is_position(finder: ColumnFinder, name: str) -> bool:
+    """Whether a column counts up from 0 or 1 again and again."""
+    values = finder.values(name)
+    restarts = sum(a != b and b in ("0", "1") for a, b in pairwise(values))
+    return restarts > 0 and finder.holds(name, r"\d{1,4}")
+
+
+def _own_context(finder: ColumnFinder) -> list[str]:
+    """The fields of a small, flat object `context`, as in a message. A tracker's is neither."""
+    names = [name for name in finder.names if name.startswith(CONTEXT)]
+    is_flat = all(name.count(".") == 1 and EACH not in name for name in names)
+    return names if is_flat and len(names) <= MAX_CONTEXT else []
+
+
+def _filters(finder: ColumnFinder, item: str, has_types: bool) -> list[str]:
+    """The roles by which rows that are no events are known."""
+    roles = ["status", "method", "agent"] if finder.holds(item, _URL) else []
+    return roles if has_types else [*roles, "quantity", "clicked"]
+
+
+def _users(finder: ColumnFinder, columns: Columns) -> list[str | None]:
+    """The user's column, and those that stand in for it."""
+    if columns.user:
+        names = [columns.user] if columns.user in finder.names else columns.users
+        return [finder.named("user", name) for name in names]
+    return [_required(finder, "user", None), *guest_columns(finder.usable())]
+
+
+def _time(
+    finder: ColumnFinder, given: str | None, taken: list[str | None]
+) -> dict[str, str | None]:
+    if given and "+" in given and given not in finder.names:
+        date, clock = given.split("+", 1)
+        return {"time": finder.named("time", date), "clock": finder.named("time", clock)}
+    if given:
+        return {"time": finder.named("time", given)}
+    advice = ", or take the rows in the order they come with --time none"
+    time = finder.choose("time", _time_candidates(finder, taken), advice)
+    if time is None or any(":" in value or value.isdigit() for value in finder.values(time)):
+        return {"time": time}
+    clocks = [name for name in finder.usable() if finder.holds(name, _CLOCK)]
+    clocks = [name for group in finder.candidates("time") for name in group if name in clocks]
+    # Diginetica gives each event's day, and the milliseconds since its session began.
+    clocks = clocks or [n for n in finder.names if n == "timeframe" and finder.holds(n, r"\d+")]
+    return {"time": time, "clock": clocks[0] if len(set(clocks)) == 1 else None}
+
+
+def _time_candidates(finder: ColumnFinder, taken: list[str | None]) -> list[str]:
+    """By name and values, else by dates, else by name alone, else by numbers of the right size."""
+    groups = list(map(finder.not_empty, finder.candidates("time")))
+    for group in groups:
+        if found := [name for name in group if finder.holds(name, looks_like_time)]:
+            return found
+    others = [name for name in finder.usable() if name not in taken]
+    by_name = [
+        [name for name in one if not _DURATION.fullmatch(snake_case(name))] for one in groups
+    ]
+    by_name = [[name for name in one if not finder.holds(name, _CLOCK)] for one in by_name]
+    dates = [name for name in others if finder.holds(name, looks_like_date)]
+    dates = [name for name in dates if not re.search("birth|dob|version", snake_case(name))]
+    numbers = [name for name in others if finder.holds(name, looks_like_time)]
+    numbers = [name for name in numbers if not _ID_NAME.fullmatch(snake_case(name))]
+    position = [] if finder.table.has_header else _by_position(finder, "time")
+    # A column called `timestamp` is the time even if it counts from 0.
+    surest = [name for name in finder.names if snake_case(name) in ("timestamp", "ts")]
+    surest = [name for name in surest if finder.values(name)]
+    empty = finder.best("time") if not any(finder.table.sample.values()) else []
+    return next(filter(None, [surest, position, dates, *by_name, numbers, empty]), [])
+
+
+def _by_position(finder: ColumnFinder, role: str) -> list[str]:
+    """The two customary layouts: user, item, time and user, item, rating, time."""
+    names, layout = finder.names, ["user", "item"]
+    if finder.holds("1", _ASIN) and finder.holds("2", _AMAZON_USER):
+        layout.reverse()
+    if len(names) == 4 and finder.holds("3", _RATING):
+        layout.append("rating")
+    is_timed = finder.holds(names[-1], looks_like_date) or finder.holds(names[-1], r"\d{9,}[.\d]*")
+    if len(names) == len(layout) + 1 and is_timed:
+        layout.append("time")
+    if len(names) != len(layout) or role not in layout or finder.holds("2", looks_like_date):
+        return []
+    return [names[layout.index(role)]]

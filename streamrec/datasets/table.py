@@ -1,72 +1,164 @@
-"""The table that each format's reader returns, and the reporting of bad rows."""
+"""`Table`, what the reader of every format gives: rows and columns that have no meaning yet."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import Any, NamedTuple
 
+import orjson
 import polars as pl
 
 from streamrec.errors import InputError
+from streamrec.preprocessing.paths import EACH, dig
 
-# Beside its own columns a table has these two, under names that no file uses.
+# Beside its own columns a frame has these two, under names that no file uses.
 ROW_NUMBER = "\0row_number"
 """Where the row is in its file, counted from 1."""
 ROW_ERROR = "\0row_error"
 """What is wrong with the row as a whole, or null."""
 
-GUEST = "guest"
-"""The role of an id that stands in where a row has no user."""
-
+MAX_ROWS = 200_000_000
+SAMPLE_ROWS = 200
+_BATCH_ROWS = 20_000
+_MAX_DEPTH = 10
 _MAX_QUOTED_LENGTH = 80
 
-
-@dataclass(frozen=True)
-class Table:
-    """The rows of one file, before any column has been given a meaning."""
-
-    name: str
-    file_format: str
-    frame: pl.LazyFrame
-    unit: str = "line"
-    has_header: bool = True
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def columns(self) -> list[str]:
-        return [name for name in self.frame.collect_schema() if name not in (ROW_NUMBER, ROW_ERROR)]
+Route = tuple[str, ...]
 
 
-@dataclass
-class Rows:
-    """A table's chosen columns, named by role, while they are validated and converted."""
+class Record(NamedTuple):
+    """One row, with the fields that it has."""
 
-    name: str
-    unit: str
-    frame: pl.DataFrame
-    skip_bad: bool
-    notes: list[str] = field(default_factory=list)
+    number: int
+    fields: dict[str, Any]
+    error: str | None = None
+
+
+class Table(ABC):
+    """The rows of one file. A format must give `records`, and may give columns more quickly.
+
+    A nested field is a column with a dotted name. One in a list has `[]` in its name, and is read
+    as a column of lists.
+    """
+
+    unit = "line"  # what a row's number counts
+    has_header = True
+    is_text = False  # whether every value is text, since the format has no types
+    is_cut_short = False  # whether it ended within a row; known once all records are read
+
+    def __init__(self, name: str, file_format: str, names: Iterable[str] = ()) -> None:
+        self.name, self.file_format = name, file_format
+        self.notes: list[str] = []
+        self._routes: dict[str, Route] = {name: (name,) for name in names}
+
+    @abstractmethod
+    def records(self) -> Iterator[Record]:
+        """Every row, one at a time."""
 
     def where(self, number: int) -> str:
         return f"{self.name}, {self.unit} {number}"
 
-    def reject(self, bad: pl.Expr, column: str, problem: str, advice: str = "Mend the row") -> None:
-        """Stop at the first bad row, or leave all out if asked to.
+    @cached_property
+    def sample(self) -> dict[str, list[str]]:
+        """Every column's name, with some of its values as text. Empty ones are left out."""
+        sample: dict[str, list[str]] = {name: [] for name in self._routes}
+        shapes: dict[Route, str] = {}
+        for record in self._sample_records():
+            for route, value in () if record.error else _leaves(record.fields):
+                if value is None or _keeps_shape(route, shapes):
+                    name = ".".join(route).replace(f".{EACH}", EACH)
+                    self._routes.setdefault(name, route)
+                    values = sample.setdefault(name, [])
+                    if len(values) < SAMPLE_ROWS and (text := (as_text(value) or "").strip()):
+                        values.append(text)
+        # A null may have stood for an object or a list.
+        return {
+            name: values
+            for name, values in sample.items()
+            if values or shapes.get(self._routes[name], "value") == "value"
+        }
 
-        In `problem`, `{value}` stands for that row's `column`, and `{quoted}` for it in quotes.
-        """
-        mask = self.frame.select(bad.fill_null(False)).to_series()
-        if not (count := int(mask.sum())):
-            return
-        number, value = self.frame.select(ROW_NUMBER, column).row(mask.arg_true()[0])
-        problem = problem.format(value=value, quoted=quote(value))
-        if not self.skip_bad:
-            others = f" ({counted(count, 'row')} like it in all)" if count > 1 else ""
+    def read(self, names: Sequence[str], ids: Collection[str] = ()) -> pl.DataFrame:
+        """These columns alone, with ROW_NUMBER and ROW_ERROR. `ids` may hold nothing but ids."""
+        return self.joined(self._frames(self.records(), names, ids))
+
+    def _sample_records(self) -> Iterable[Record]:
+        return islice(self.records(), SAMPLE_ROWS)
+
+    def joined(self, frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
+        """The frames of this table's rows as one, within the limit of rows."""
+        kept, rows = [], 0
+        for frame in frames:
+            kept.append(frame)
+            self.check_rows(rows := rows + len(frame))
+        return pl.concat(kept, how="diagonal")
+
+    def check_rows(self, rows: int) -> None:
+        if rows > MAX_ROWS:
             raise InputError(
-                f"{self.where(number)}: {problem}{others}. "
-                f"{advice}, or leave such rows out with --skip-bad-rows."
+                f"{self.name} is over the limit of {MAX_ROWS:,} rows. Export a part of it."
             )
-        self.notes.append(f"skipped {counted(count, 'bad row')} ({self.where(number)}: {problem})")
-        self.frame = self.frame.filter(~mask)
+
+    def _frames(
+        self, records: Iterable[Record], names: Sequence[str], ids: Collection[str]
+    ) -> Iterator[pl.DataFrame]:
+        """Columns of text from records, a batch at a time. There is at least one frame."""
+        routes = [self._routes[name] for name in names]
+        schema: dict[str, Any] = {ROW_NUMBER: pl.UInt32, ROW_ERROR: pl.String}
+        for name, route in zip(names, routes, strict=True):
+            schema[name] = pl.List(pl.String) if EACH in route else pl.String
+        checked = [] if self.is_text else [at for at, name in enumerate(names) if name in ids]
+        rows = []
+        for number, fields, error in records:
+            cells = [dig(fields, route) for route in routes]
+            for at in checked:
+                error = error or _id_error(names[at], cells[at])
+            rows.append((number, error, *map(_as_cell, cells, routes)))
+            if len(rows) == _BATCH_ROWS:
+                yield pl.DataFrame(rows, schema, orient="row")
+                rows = []
+        yield pl.DataFrame(rows, schema, orient="row")
+
+
+def as_text(value: Any) -> str | None:
+    """A value as Polars reads it from JSON into a column of text."""
+    if value is None or type(value) is str:
+        return value
+    if isinstance(value, float):
+        return None if value != value else str(int(value) if value.is_integer() else value)
+    if isinstance(value, bool | dict | list):
+        return orjson.dumps(value, default=str, option=orjson.OPT_NON_STR_KEYS).decode()
+    return str(value)
+
+
+def _as_cell(value: Any, route: Route) -> str | list[str | None] | None:
+    return list(map(as_text, value)) if value and EACH in route else as_text(value)
+
+
+def _id_error(name: str, value: Any) -> str | None:
+    for one in value if value and EACH in name else [value]:
+        if isinstance(one, bool | dict | list) or (type(one) is float and not one.is_integer()):
+            return f"{name} is {(as_text(one) or '')[:80]}, not text or a whole number"
+    return None
+
+
+def _leaves(value: Any, route: Route = ()) -> Iterator[tuple[Route, Any]]:
+    """The plain values within a value. Lists within lists are not followed."""
+    if isinstance(value, dict) and len(route) < _MAX_DEPTH:
+        for key, inner in value.items():
+            yield from _leaves(inner, (*route, str(key)))
+    elif isinstance(value, list) and EACH not in route:
+        for inner in value[:20]:
+            yield from _leaves(inner, (*route, EACH))
+    elif not isinstance(value, dict | list):
+        yield route, value
+
+
+def _keeps_shape(route: Route, shapes: dict[Route, str]) -> bool:
+    """A field is an object, a list or a value as it first appears. `shapes` notes which."""
+    kinds = [*("list" if step == EACH else "object" for step in route[1:]), "value"]
+    return all(shapes.setdefault(route[:end], kind) == kind for end, kind in enumerate(kinds, 1))
 
 
 def named(name: str) -> pl.Expr:
@@ -83,15 +175,8 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def flatten_columns(
-    fields: Mapping[str, Any], parent: pl.Expr | None = None, prefix: str = ""
-) -> list[pl.Expr]:
-    """One column for each field of a schema, with nested ones under their dotted paths."""
-    columns = []
-    for name, dtype in fields.items():
-        column = named(name) if parent is None else parent.struct[name]
-        if isinstance(dtype, pl.Struct):
-            columns += flatten_columns(dtype.to_schema(), column, f"{prefix}{name}.")
-        else:
-            columns.append(column.alias(prefix + name))
-    return columns
+def listed(names: Iterable[str], most: int = 30) -> str:
+    """Names for a message: as many as a person would read, and none that disturbs a terminal."""
+    names = list(names)
+    shown = ", ".join(name if name.isprintable() else quote(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

@@ -6,7 +6,8 @@ import polars as pl
 
 from streamrec.datasets.dataset import Columns, DateOrder
 from streamrec.datasets.dates import NUMERIC_DATE, parse_dates, parse_in_each_order, parse_pattern
-from streamrec.datasets.table import ROW_NUMBER, Rows, quote
+from streamrec.datasets.rows import Rows
+from streamrec.datasets.table import ROW_NUMBER, quote
 from streamrec.errors import InputError
 from streamrec.preprocessing.times import (
     EPOCH_UNITS,
@@ -23,19 +24,39 @@ _UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nan
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _PACKED_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?$"
 _PACKED_PATTERNS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-_TIME_LIKE = re.compile(
-    r"\d{9,}(\.\d+)?$|\d{1,4}([-/.])\w{1,9}\2\d{2,4}"
-    r"|.*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b.*\b\d{4}\b",
+_DATE_LIKE = re.compile(
+    r"\d{1,4}([-/.])(\d\d?|[a-z]{3,9})\1\d{2,4}($|[ T:,Z+])|\d{8}T\d{6}"
+    r"|(\w+\.?,? ){0,2}(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?,? "
+    r"(\d\d?\w*,? ([\d:]+ (\S+ )?)?)?\d{4}\b",
     re.IGNORECASE,
 )
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+# From 1990 to 2065, in seconds, milliseconds, microseconds or nanoseconds.
+_EPOCH_LIKE = re.compile(r"(6[3-9]\d{7}|[7-9]\d{8}|[12]\d{9})(\d{3}){0,3}(\.\d+)?")
+# What a spreadsheet makes of a long number. Its last digits are lost.
+ROUNDED_NUMBER = r"^[0-9](?:[.,][0-9]{1,5})?E\+[0-9]{2}$"
+
+
+def looks_like_date(value: str) -> bool:
+    return bool(_DATE_LIKE.match(value[:100]))
 
 
 def looks_like_time(value: str) -> bool:
-    return bool(_TIME_LIKE.match(value[:100]))
+    return bool(_EPOCH_LIKE.fullmatch(value)) or looks_like_date(value)
+
+
+def is_number_or_time(value: str) -> bool:
+    return bool(_NUMBER.fullmatch(value)) or looks_like_date(value)
 
 
 def convert_times(rows: Rows, columns: Columns) -> str:
     """Add the column `timestamp` from the column `time`, and say how it was read."""
+    if (
+        rows.frame.schema["time"] == pl.String
+        and rows.frame["time"].str.contains("E+", literal=True).any()
+    ):
+        problem = "the time {quoted} was rounded, as spreadsheets do"
+        rows.reject(pl.col("time").str.contains(ROUNDED_NUMBER), "time", problem, "Export it anew")
     values = rows.frame["time"]
     if values.dtype in (pl.Datetime, pl.Date):
         times, how = values.dt.epoch("ms"), "dates"
@@ -43,10 +64,7 @@ def convert_times(rows: Rows, columns: Columns) -> str:
         times, how = _parse_with_format(values, columns.time_format)
     else:
         times, how = _parse_inferred(rows, columns.date_order)
-    rows.frame = rows.frame.with_columns(timestamp=times)
-    missing = pl.col("time") == "" if values.dtype == pl.String else pl.lit(False)
-    missing |= pl.col("time").is_null()
-    rows.reject(missing, "user", "the time is missing, and the user is {quoted}")
+    rows.set(timestamp=times)
     rows.reject(
         pl.col("timestamp").is_null(),
         "time",
@@ -144,8 +162,9 @@ def _refuse_ambiguous_numbers(rows: Rows, numbers: pl.Series) -> None:
         return
     unit = epoch_unit(numbers[row])
     assert unit is not None  # Both forms are positive, and have at most 14 digits.
+    where = rows.table.where(rows.frame[ROW_NUMBER][row])
     raise InputError(
-        f"{rows.where(rows.frame[ROW_NUMBER][row])}: the time {quote(value)} could be {meaning} or "
+        f"{where}: the time {quote(value)} could be {meaning} or "
         f"epoch {_UNITS[unit]}. Say which with --time-format {time_format} or --time-format {unit}."
     )
 
@@ -167,7 +186,7 @@ def _date_order(rows: Rows, text: pl.Series) -> DateOrder | None:
                 for name, times in possible.items()
             )
             raise InputError(
-                f"{rows.where(rows.frame[ROW_NUMBER][row])}: the date {quote(text[row])} is "
+                f"{rows.table.where(rows.frame[ROW_NUMBER][row])}: the date {quote(text[row])} is "
                 f"ambiguous, and the other rows do not settle it. Say {options}."
             )
     return order

@@ -1,56 +1,78 @@
-"""Fills in missing users from guest ids, and reports user ids with implausibly many events."""
+"""Fills in missing users from guest ids, and deals with ids that have implausibly many events."""
 
 import polars as pl
 
-from streamrec.datasets.cells import as_id
-from streamrec.datasets.table import GUEST, Rows, counted, quote
+from streamrec.datasets.cells import as_ids
+from streamrec.datasets.rows import GUEST, Rows
+from streamrec.datasets.table import counted, quote
 from streamrec.ids import MAX_ID_BYTES
 from streamrec.preprocessing.placeholders import PLACEHOLDER_USERS
 from streamrec.preprocessing.shares import MIN_SHARE, implausible_shares
 
 _USER, _GUEST = pl.col("user"), pl.col(GUEST)
-_IS_ERASURE = pl.col("type").eq_missing("erase")
+# What programs write for everybody who is not logged in. A real user may have such an id too.
+_DEFAULT_IDS = {"0", "-1", "guest", "anonymous", "anon", "unknown", "default", "(none)", "false"}
+_MIN_USERS = 10
 
 
-def fill_missing_users(rows: Rows, columns: dict[str, str]) -> None:
-    """Give rows without a user their first id in `columns`, which maps roles to the file's names.
+def settle_users(rows: Rows, guest_columns: dict[str, str], as_is: bool) -> bool:
+    """Give rows without a user their first id in `guest_columns`, the file's names by role.
 
-    That id stays in the column `guest`, for `erase_guests`.
+    A row with both ids is a login, and keeps the second in the column `guest`. An id that plainly
+    stands for many people is no user. Returns whether any row went by a guest's id.
     """
-    ids = [_guest_id(role, name, rows.frame.schema[role]) for role, name in columns.items()]
-    frame = rows.frame.with_columns(pl.coalesce(ids).alias(GUEST))
-    filled = frame.select(~_is_valid_id(_USER) & _GUEST.is_not_null()).to_series()
-    if count := int(filled.sum()):
-        names = " or ".join(columns.values())
-        rows.notes.append(f"{counted(count, 'row')} without a user went by {names}")
-    rows.frame = frame.with_columns(user=pl.when(filled).then(_GUEST).otherwise(_USER))
+    count = 0
+    shared = {} if as_is else _shared_ids(rows.frame["user"])
+    if guest_columns:
+        ids = [_guest_id(rows.frame[role], name) for role, name in guest_columns.items()]
+        rows.set(**{GUEST: pl.coalesce(ids)})
+        lacks_user = ~_is_valid_id(_USER) | _USER.is_in(list(shared))
+        filled = rows.frame.select(lacks_user & _GUEST.is_not_null()).to_series()
+        if count := int(filled.sum()):
+            names = " or ".join(guest_columns.values())
+            rows.notes.append(f"{counted(count, 'row')} without a user went by {names}")
+        rows.set(user=pl.when(filled).then(_GUEST).otherwise(_USER))
+        rows.set(**{GUEST: pl.when(_USER != _GUEST).then(_GUEST)})
+    for user, share in shared.items():
+        rows.leave_out(_USER.eq(user), f"of the user {quote(user)}")
+        rows.warnings.append(
+            f"{_share_of(user, share)}, so it was taken for a missing id. --as-is keeps it."
+        )
+    return count > 0
 
 
-def erase_guests(events: pl.DataFrame) -> pl.DataFrame:
-    """Drop the column `guest`, and repeat each erasure for the ids that its user had as a guest."""
-    if "type" in events.columns and len(erasures := events.filter(_IS_ERASURE)):
-        guests = events.filter(_USER == _GUEST)[GUEST].unique()
-        links = events.filter(_GUEST.is_in(guests.implode()), _USER != _GUEST)
-        links = links.select(_USER, _GUEST).unique(maintain_order=True)
-        more = erasures.drop(GUEST).join(links, "user", maintain_order="left_right")
-        events = pl.concat([events, more.with_columns(user=_GUEST).select(events.columns)])
-    return events.drop(GUEST)
-
-
-def describe_implausible(events: pl.DataFrame) -> list[str]:
+def describe_implausible(users: pl.Series) -> list[str]:
     """A phrase for each user id that has too large a share of the events to be one person."""
-    counts = events["user"].value_counts()
-    if not (counts["count"] >= MIN_SHARE * len(events)).any():  # Spares a dict of all users.
-        return []
-    return [
-        f"the user {quote(user)} has an implausible {share:.0%} of the events"
-        for user, share in implausible_shares(dict(counts.sort("user").iter_rows())).items()
-    ]
+    return [_share_of(user, share) for user, share in _implausible(users).items()]
 
 
-def _guest_id(role: str, name: str, dtype: pl.DataType) -> pl.Expr:
+def _share_of(user: str, share: float) -> str:
+    return f"the user {quote(user)} has an implausible {share:.0%} of the events"
+
+
+def _shared_ids(users: pl.Series) -> dict[str, float]:
+    """The implausible ids that are a usual default, or that have most of the events."""
+    shares = _implausible(users)
+    if not shares or users.n_unique() < _MIN_USERS:
+        return {}
+    return {
+        user: share
+        for user, share in shares.items()
+        if user and user not in PLACEHOLDER_USERS and (user.lower() in _DEFAULT_IDS or share > 0.5)
+    }
+
+
+def _implausible(users: pl.Series) -> dict[str, float]:
+    # A sample that shows no such id spares counting all.
+    sample = users.sample(20_000, seed=0, with_replacement=True) if len(users) > 20_000 else users
+    if not (sample.unique_counts() >= MIN_SHARE * len(sample) / 2).any():
+        return {}
+    return implausible_shares(dict(users.fill_null("").value_counts().sort("user").iter_rows()))
+
+
+def _guest_id(given: pl.Series, name: str) -> pl.Expr:
     """A number gets its column's name in front, or session 77 would be taken for user 77."""
-    ids = as_id(pl.col(role), dtype)
+    ids = pl.lit(as_ids(given))
     named = pl.when(ids.str.contains("^[0-9]+$")).then(pl.lit(f"{name}:") + ids).otherwise(ids)
     return pl.when(_is_valid_id(ids) & (named.str.len_bytes() <= MAX_ID_BYTES)).then(named)
 

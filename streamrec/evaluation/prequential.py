@@ -19,7 +19,7 @@ from streamrec.evaluation.result import Result, Timeline
 from streamrec.evaluation.segments import Past, find_segments
 from streamrec.state.arrays import U32
 from streamrec.training.catalog_replay import Catalog, CatalogReplay
-from streamrec.training.trainer import Advance, as_batch, step_ranges
+from streamrec.training.trainer import Advance, as_batch, steps_through
 
 
 def evaluate(
@@ -67,7 +67,7 @@ def evaluate(
     ranks, served_ranks = np.empty(shape, np.int16), np.empty(shape, np.int16)
     catalog_replay, began = CatalogReplay(engine, catalog, stream.times), 0.0
     # Steps fall in the same places wherever scoring starts, so `start` cannot change the model.
-    for at, stop in _steps(engine, end, len(events)):
+    for at, stop in _steps(engine, events, end):
         if at < end:
             catalog_replay.advance(at)
         if at <= first < stop:
@@ -115,11 +115,11 @@ def _codes(ids: pl.Series) -> U32:
     return codes.to_numpy().astype(np.uint32) + np.uint32(1)
 
 
-def _steps(engine: Engine, learned: int, events: int) -> Iterator[tuple[int, int]]:
+def _steps(engine: Engine, events: pl.DataFrame, learned: int) -> Iterator[tuple[int, int]]:
     """Each step's start and stop. No held-out event shares a step with one that is learned."""
-    yield from step_ranges(engine, learned)
-    for at in range(learned, events, engine.config.batch):
-        yield at, min(at + engine.config.batch, events)
+    yield from steps_through(engine, events[:learned])
+    for at in range(learned, len(events), engine.config.batch):
+        yield at, min(at + engine.config.batch, len(events))
 
 
 def _timeline(samples: list[Sample], model: int) -> Timeline:

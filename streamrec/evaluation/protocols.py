@@ -131,5 +131,6 @@ def _lifted_limits(events: pl.DataFrame) -> Limits:
         name: schema["maximum"] for name, schema in Limits.model_json_schema()["properties"].items()
     }
     items = pl.concat(events.select(pl.selectors.matches("^(item|referrer)$")).get_columns())
-    needed = {"users": events["user"].n_unique(), "items": items.drop_nulls().n_unique()}
+    users = pl.concat(events.select(pl.selectors.matches("^(user|guest)$")).get_columns())
+    needed = {"users": users.drop_nulls().n_unique(), "items": items.drop_nulls().n_unique()}
     return Limits.parse(largest | needed, "the dataset")

@@ -16,10 +16,10 @@ from streamrec.pipeline.column_mapping import ColumnMapper
 from streamrec.pipeline.columns import concatenate, take
 from streamrec.pipeline.events import SKIP, Event, EventBatch
 from streamrec.pipeline.mapping import MAX_EVENTS, Mapper
-from streamrec.pipeline.paths import Fields
 from streamrec.pipeline.projection import Projection, Row
 from streamrec.plugins import load_plugin
 from streamrec.preprocessing.parsing import MAX_RECORD_BYTES, is_registry_frame, parse, size_error
+from streamrec.preprocessing.paths import Fields
 
 _SCHEMA_HEADER = "__value_schema_id"
 _LONGEST_CAUSE = 200

@@ -10,8 +10,8 @@ from streamrec.config.settings import Settings
 from streamrec.errors import Rejected
 from streamrec.pipeline.context import context_of, keys_of, level_of
 from streamrec.pipeline.events import SKIP, Event
-from streamrec.pipeline.paths import Each, Fields, getter
 from streamrec.pipeline.requests import RequestReader
+from streamrec.preprocessing.paths import Each, Fields, getter
 from streamrec.preprocessing.placeholders import PLACEHOLDER_ITEMS, PLACEHOLDER_USERS
 from streamrec.preprocessing.types import RESERVED, Action, type_name
 from streamrec.preprocessing.values import read_id, read_time

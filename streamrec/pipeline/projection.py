@@ -13,8 +13,8 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 from msgspec.structs import astuple
 
-from streamrec.pipeline.paths import EACH, Fields, dig, route_of
 from streamrec.preprocessing.parsing import MAX_RECORD_BYTES
+from streamrec.preprocessing.paths import EACH, Fields, dig, route_of
 
 Column = Sequence[Any]  # a value for each record; None where it has none
 Row = Any  # one record's named fields, or None if they could not be read

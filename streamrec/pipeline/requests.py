@@ -6,7 +6,7 @@ from streamrec.config.settings import Settings
 from streamrec.engine import DEFAULT_SCENARIO
 from streamrec.errors import Rejected
 from streamrec.pipeline.events import ListRequest
-from streamrec.pipeline.paths import Fields, getter
+from streamrec.preprocessing.paths import Fields, getter
 from streamrec.preprocessing.placeholders import PLACEHOLDER_ITEMS
 from streamrec.preprocessing.values import read_id
 from streamrec.urls import Urls

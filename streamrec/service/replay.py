@@ -10,12 +10,33 @@ import polars as pl
 from streamrec.config.events import FieldNames
 from streamrec.config.settings import Settings
 from streamrec.datasets.dataset import CONTEXT
+from streamrec.datasets.event_types import IS_SKIPPED
 from streamrec.errors import InputError
 from streamrec.kafka.producer import Producer
 from streamrec.preprocessing.times import FIRST_MILLISECONDS
 from streamrec.state.arrays import F64
 
 _CHUNK = 10_000
+
+
+def sendable(events: pl.DataFrame, names: FieldNames) -> pl.DataFrame:
+    """Drop the rows that are only logins, and guests' ids if `fields.user` has no path for them.
+
+    The service cannot then find a user's guest ids, so each erasure is repeated for those.
+    """
+    if "guest" not in events.columns:
+        return events
+    is_event = ~IS_SKIPPED if "type" in events.columns else pl.col("item") != ""
+    if len(names.user) > 1:
+        return events.filter(is_event)
+    if "type" not in events.columns:
+        return events.filter(is_event).drop("guest")
+    links = events.select("user", "guest").drop_nulls().unique(maintain_order=True)
+    links = links.filter(pl.col("guest").is_in(events["user"].implode()))
+    events = events.filter(is_event).drop("guest")
+    more = events.filter(type="erase").join(links, "user", maintain_order="left_right")
+    events = pl.concat([events, more.with_columns(user="guest").drop("guest")])
+    return events.sort("timestamp", maintain_order=True)
 
 
 def schedule(events: pl.DataFrame, rate: float | None, speed: float | None) -> F64:
@@ -64,6 +85,7 @@ def _messages(events: pl.DataFrame, names: FieldNames) -> list[tuple[bytes, byte
         moments = pl.from_epoch("timestamp", "ms")
         columns["timestamp"] = moments.dt.strftime("%Y-%m-%dT%H:%M:%S%.3fZ")
     named = {name: its for name, its in names if name != "context"}
+    named["guest"] = names.user[-1:]
     for name in columns:
         if name.startswith(CONTEXT):
             inner = name.removeprefix(CONTEXT)

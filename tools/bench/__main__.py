@@ -3,7 +3,18 @@ from pathlib import Path
 
 import click
 
-from tools.bench import catalog, content, first_start, growth, inputs, offline, online, plot, web
+from tools.bench import (
+    catalog,
+    content,
+    files,
+    first_start,
+    growth,
+    inputs,
+    offline,
+    online,
+    plot,
+    web,
+)
 from tools.bench.common import Absent, Benchmark
 
 # Those that run in this process come last: a child's peak memory starts at its parent's.
@@ -19,6 +30,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "latency": online.latency,
     "unkeyed": online.unkeyed,
     "http": web.http_latency,
+    "files": files.reading,
     "catalog": catalog.changes,
     "scale": growth.scale,
     "checkpoint": growth.checkpoint,

@@ -57,7 +57,8 @@ def test_an_erasure_in_both_the_export_and_the_topic_leaves_what_came_after(site
     site.output("train", path, "--state-dir", site.directory / "state")
     put(site, *(dict(zip(names, event, strict=True)) for event in events))
     site.run()
-    assert (histories(site), learned_edges(site)) == ({"u": ["c", "d"]}, {("c", "d"): 1})
+    assert histories(site) == {"u": ["c", "d"]}
+    assert learned_edges(site) == {("a", "b"): 1, ("c", "d"): 1}  # As `run` alone would.
 
 
 def test_files_are_held_to_only_types_too(bare_site):

@@ -12,7 +12,7 @@ EXPECTED = [
         "categories": ["a", "b"],
         "boost": 1.5,
     },
-    {"item": "8", "Price": "3"},
+    {"item": "8", "Price": 3},
 ]
 
 
@@ -80,13 +80,15 @@ def test_dates_are_read_as_for_events(read, cells, columns):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("name,price\na,1", "no header with a column named item"),
+        ("name,price\na,1", "no column is clearly the item"),
         ("item,title", "no items"),
-        ("item,title,price\na,Tea,3\nTotal,,3", "line 3: this looks like a row of totals"),
+        ("item,price\na,3\nb,about 4", "line 3: price is 'about 4', which is no clear number"),
+        ('item,price\na,"1,250"', "line 2: price is '1,250'.*--decimal-mark"),
+        ("item,title\n4.00638E+12,Tea", "line 2: item is '4.00638E.12', which a spreadsheet"),
         ("item,expires\na,\nb,01/02/2030", "line 3: the date '01/02/2030' is ambiguous"),
         ("item,available\na,true\nb,maybe", "line 3: available is 'maybe'"),
-        ("item,title\na,Tea, green", "line 2: more cells"),
-        ('item,title\na,"open\nb,x', "line 2: unexpected end"),
+        ("item,title\na,Tea, green", "line 2: the row has more than 2 cells"),
+        ('item,title\na,"open\nb,x', "line 2: the quotes .* do not pair up"),
         ("item,title,in_stock\na,Tea", "line 2: the row ends before"),
         ("id,sku\n1,b", "two columns could be item"),
         ("sku,product_id\na,b", "two columns could be item"),

@@ -103,4 +103,4 @@ def test_what_a_csv_writer_wrote_comes_back_stably_sorted(read, rows, separator)
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows([("user", "item", "time"), *rows])
     expected = [(user, item, 1000 * time) for user, item, time in sorted(rows, key=lambda r: r[2])]
-    assert read(text.getvalue()).events.rows() == expected
+    assert read(text.getvalue(), as_is=True).events.rows() == expected

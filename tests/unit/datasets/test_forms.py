@@ -54,9 +54,21 @@ def test_a_bad_json_line_is_named_or_skipped(read, refusal, line, complaint):
     assert read(text, skip_bad_rows=True).events.rows() == [("a", "x", 1000)] * 2
 
 
-@pytest.mark.parametrize("text", [f"[{GOOD}]", f"[\n  {GOOD}]", '{\n  "user": "a"\n}'])
-def test_other_json_is_told_how_to_become_lines(refusal, text):
-    assert "jq -c" in refusal(text)
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"[{GOOD}]",
+        f"[\n  {GOOD}]",
+        f'{{"events": [{GOOD}]}}',
+        GOOD.replace(", ", ",\n ").replace("{", "{\n "),
+    ],
+)
+def test_one_json_value_is_read_too(read, text):
+    assert read(text).events.rows() == [("a", "x", 1000)]
+
+
+def test_a_broken_json_array_is_located(refusal):
+    assert refusal(f"[\n{GOOD}{GOOD}]").startswith("sample, line 3: this is not JSON")
 
 
 def parquet(**columns):
@@ -86,7 +98,7 @@ def test_parquet_times_of_any_type(read, time):
 def test_parquet_faults_are_named(refusal):
     assert "row 2: the user 1.5 is not" in refusal(parquet(user=[1.0, 1.5], item=[1, 2], ts=[1, 2]))
     assert "row 1: the item is missing" in refusal(parquet(user=[1], item=[None], ts=[1]))
-    assert "'item' holds List" in refusal(parquet(user=[1], item=[[1]], ts=[1]))
+    assert "'user[]' holds List" in refusal(parquet(user=[[1]], item=[1], ts=[1]), user="user")
     assert "cannot be read" in refusal(parquet(user=[1], item=[1], ts=[1])[:-20])
 
 

@@ -28,7 +28,7 @@ def test_they_reach_the_batch_as_keys(tmp_path):
     assert events["value"].to_list() == [1.5, None, 3.0]
     assert batch.orders.tolist() == [hash_text("7"), hash_text("7"), 0]
     assert batch.context.tolist() == [
-        [context_key("region", "25"), context_key("device", "phone")],
+        [context_key("device", "phone"), context_key("region", "25")],
         [0, 0],
-        [context_key("region", "4"), context_key("device", "tv")],
+        [context_key("device", "tv"), context_key("region", "4")],
     ]

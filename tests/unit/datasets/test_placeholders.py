@@ -5,7 +5,9 @@ import io
 import polars as pl
 import pytest
 
+from streamrec.config.events import FieldNames
 from streamrec.datasets import read_events
+from streamrec.service.replay import sendable
 
 ZERO_UUID = "00000000-0000-0000-0000-000000000000"
 PLACEHOLDERS = ["undefined", "null", "NA", ZERO_UUID]
@@ -33,7 +35,7 @@ def test_a_row_without_a_user_goes_by_its_next_id(read, name):
         "session_id,anonymous_id,user_id,item,time\n"
         f"s1,a1,ann,x,1\ns2,a2,{name},x,2\ns3,{name},{name},x,3\n"
     )
-    assert dataset.events.columns == ["user", "item", "timestamp"]
+    assert dataset.events["guest"].to_list() == ["a1", None, None]
     assert dataset.events["user"].to_list() == ["ann", "a2", "s3"]
     assert dataset.description.endswith("2 rows without a user went by anonymous_id or session_id")
 
@@ -68,9 +70,9 @@ def test_a_placeholder_can_be_erased(read):
     assert dataset.events.rows() == [("undefined", "", 1000, "erase")]
 
 
-def test_an_erasure_reaches_what_its_user_did_as_a_guest(tmp_path):
+def test_a_replayed_erasure_reaches_what_its_user_did_as_a_guest(tmp_path):
     clicks, erasures = tmp_path / "clicks.csv", tmp_path / "erasures.csv"
     clicks.write_text("user,session,item,time\nNA,s1,x,1\nann,s1,y,2\nann,s2,z,3\nNA,s3,x,4\n")
     erasures.write_text("user,item,time,type\nann,,5,erase\n")
-    erased = read_events([clicks, erasures]).events.filter(type="erase")
+    erased = sendable(read_events([clicks, erasures]).events, FieldNames()).filter(type="erase")
     assert erased.select("user", "timestamp").rows() == [("ann", 5000), ("s1", 5000)]

@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 from structlog.testing import capture_logs
 
-from streamrec.cli.files import dataset_options
+from streamrec.cli.files import catalog_option, dataset_options
 from streamrec.cli.flags import with_settings
 from streamrec.datasets import Columns, read_events
 from streamrec.errors import InputError
@@ -46,9 +46,8 @@ def test_the_limit_takes_the_earliest(read):
         ("user,item,time\n", "There are no rows in sample"),
         ("hello\n", "line 1: 'hello' has no columns"),
         ("user,item,time\na,café,1\n".encode("latin-1"), "line 2: byte 0xe9 is not UTF-8"),
-        ("user,item,time\n".encode("utf-16"), "Save the file as UTF-8"),
         (gzip.compress(b"user,item,time\n", mtime=0)[:-6], "damaged gzip"),
-        (b"PK\x03\x04", "save it as CSV"),
+        (b"PK\x03\x04", "damaged zip"),
     ],
 )
 def test_what_is_no_dataset_is_explained(refusal, content, complaint):
@@ -64,8 +63,9 @@ def test_a_wrong_path_is_explained(tmp_path):
 
 @click.command()
 @with_settings("top")
+@catalog_option
 @dataset_options
-def show(settings, read_dataset):
+def show(settings, read_catalog, read_dataset):
     click.echo((settings.top, read_dataset().events.rows()))
 
 
@@ -81,6 +81,27 @@ def test_a_command_reads_standard_input_as_its_flags_say():
 def test_every_field_has_its_flag_with_the_same_default():
     given = show.make_context("show", ["file"]).params
     assert Columns(**{field.name: given[field.name] for field in fields(Columns)}) == Columns()
+
+
+def test_the_date_flags_are_for_the_catalog_too(tmp_path):
+    @click.command()
+    @with_settings()
+    @catalog_option
+    @dataset_options
+    def published(settings, read_catalog, read_dataset):
+        click.echo(read_catalog()["x"].published)
+
+    (tmp_path / "items").write_text("ref,published\nx,02/01/2024\n")
+    flags = [
+        "-",
+        "--catalog",
+        str(tmp_path / "items"),
+        "--field",
+        "item=ref",
+        "--date-order",
+        "dmy",
+    ]
+    assert CliRunner().invoke(published, flags).stdout.endswith("1704153600000\n")
 
 
 def test_declaring_the_flags_does_not_load_polars():

@@ -158,6 +158,8 @@ def test_a_pattern_reads_anything_else(read, refusal):
 
 
 @pytest.mark.parametrize("time", ['""', "null"])
-def test_an_empty_time_is_a_missing_one(refusal, time):
+def test_a_record_without_a_time_follows_the_previous_one(read, time):
     lines = f'{{"user": "a", "item": "x", "ts": 1}}\n{{"user": "b", "item": "x", "ts": {time}}}'
-    assert "line 2: the time is missing, and the user is 'b'" in refusal(lines)
+    dataset = read(lines)
+    assert dataset.events.rows() == [("a", "x", 1000), ("b", "x", 1000)]
+    assert dataset.description.endswith("1 row without a time took the previous row's")

@@ -132,9 +132,9 @@ def test_the_report_shows_its_plots_in_a_browser_and_keeps_text_as_text(
 def test_a_user_id_with_an_implausible_share_is_named(command, file, events, tmp_path):
     flags = ("--model", "popular", "--limit", 5000)
     assert json.loads(command("evaluate", file, *flags, "--json"))["warnings"] == []
-    guests = pl.when(pl.int_range(pl.len()) % 10 < 3).then(pl.lit("guest")).otherwise("user")
+    guests = pl.when(pl.int_range(pl.len()) % 10 < 3).then(pl.lit("robot")).otherwise("user")
     events.with_columns(user=guests).write_csv(file)
-    named = "the user 'guest' has an implausible 30% of the events"
+    named = "the user 'robot' has an implausible 30% of the events"
     assert named in json.loads(command("evaluate", file, *flags, "--json"))["warnings"][0]
     assert named in command("evaluate", file, *flags)
     arguments = ["train", file, *flags, "--state-dir", tmp_path / "state"]

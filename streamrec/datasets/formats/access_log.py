@@ -5,9 +5,11 @@ import re
 import polars as pl
 
 from streamrec.datasets.dataset import Columns
+from streamrec.datasets.formats.frames import FrameTable
+from streamrec.datasets.formats.source import Source
 from streamrec.datasets.names import snake_case
-from streamrec.datasets.source import Source
 from streamrec.datasets.table import ROW_ERROR, ROW_NUMBER, Table
+from streamrec.datasets.traffic import describe_skipped, skip_reason
 from streamrec.urls import UrlOptions, site_of
 
 _QUOTED = r'(?:[^"\\]|\\.)*'
@@ -27,58 +29,50 @@ _FIRST_ADDRESS = r'^"?(?:unknown ?, *)*([^\s,"]+)'
 _WITH_PORT = r"^(?:([0-9.]+):[0-9]+|\[(.+)\](?::[0-9]+)?)$"
 _HOST = r"(?i)^([a-z0-9.-]+\.[a-z]{2,})(?::[0-9]+)?$"
 _REFERRER = r"(?i)^https?://(?:www\.)?(?P<site>[^/?#]+)(?P<path>[^?#]*)(?P<query>[^#]*)"
-_ASSET = (
-    r"(?i)\.(css|m?js|map|json|xml|xsl|rss|atom|txt|webmanifest|wasm"
-    r"|png|jpe?g|gif|ico|svg|webp|avif|bmp|tiff?|woff2?|ttf|otf|eot"
-    r"|mp[34]|m4[asv]|m3u8|webm|ogg|wav|mov|avi|swf"
-    r"|pdf|zip|t?gz|bz2|xz|tar|jar|exe|dmg|deb|rpm|gem|iso|apk)$"
-)
-_BOT = (
-    r"(?i)bot|crawl|spider|slurp|scrap|archiver|feed|rss|fetch|preview|monitor|validator"
-    r"|headless|lighthouse|externalhit|https?://|\w@\w"  # A contact address declares a robot.
-    r"|^(curl|wget|python|java|ruby|php|perl|libwww|go-http|apache-http|axios|chef|kube-probe)"
-)
-_PHONE_NAMED_LIKE_A_BOT = "(?i)cubot"
 
 
 def is_access_log(source: Source) -> bool:
-    return any(re.match(_LINE, line[:10_000]) for line in source.head(5))
+    return any(re.match(_LINE, line[:10_000]) for line in source.head[:5])
 
 
 def read_access_log(source: Source, columns: Columns, urls: UrlOptions) -> Table:
-    line, agent, url = pl.col("line"), pl.col("agent"), pl.col("url")
-    unreadable = "'" + line.str.head(80) + "' is not in common or combined log format"
-    requests = (
-        pl.scan_lines(source.data, row_index_name=ROW_NUMBER, row_index_offset=1)
-        .filter(line.str.contains(r"\S"))
-        .with_columns(line.str.extract_groups(_LINE).struct.unnest())
-        .with_columns(url=pl.col("request").str.extract(r"^GET (\S+)"), address=_client())
-        .select(
-            pl.col("address").alias("client"),
-            url.str.replace(r"[?#].*", "").alias("page"),
-            "time",
-            pl.concat_str("address", agent, separator=" ", ignore_nulls=True).alias("browser"),
-            pl.col("login").replace("-", None),
-            url.alias("page_and_query"),
-            "referrer",
-            pl.col("host").str.extract(_HOST).str.to_lowercase(),
-            ROW_NUMBER,
-            pl.when(pl.col("status").is_null()).then(unreadable).alias(ROW_ERROR),
-            _skip_reason().alias("reason"),
-        )
-        .collect(engine="streaming")
-    )
-    reasons = requests["reason"].drop_nulls().value_counts().sort("reason")
-    left_out = ", ".join(f"{reason} {count:,}" for reason, count in reasons.iter_rows())
+    requests = pl.concat(_requests(*block) for block in source.blocks())
     pages = requests.filter(pl.col("reason").is_null()).drop("reason")
-    notes = [f"left out: {left_out}"] if left_out else []
     with_query = urls.enabled or snake_case(columns.item or "") == "page_and_query"
     pages = _with_own_referrers(pages, urls.site, with_query)
     if urls.enabled:  # Cleaning decides about queries, and each virtual host is a site.
         origin = ("https://" + pl.col("host")).fill_null("")
         pages = pages.with_columns(page=origin + pl.col("page_and_query"))
     unused = ["host"] if pages["referrer"].count() or columns.referrer else ["host", "referrer"]
-    return Table(source.name, "web server log", pages.drop(unused).lazy(), notes=notes)
+    table = FrameTable(source.name, "web server log", pages.drop(unused).lazy())
+    table.unit, table.notes = "line", describe_skipped(requests["reason"])
+    return table
+
+
+def _requests(number: int, block: str) -> pl.DataFrame:
+    line, request, url = pl.col("line"), pl.col("request"), pl.col("url")
+    unreadable = "'" + line.str.head(80) + "' is not in common or combined log format"
+    return (
+        pl.scan_lines(block.encode(), row_index_name=ROW_NUMBER, row_index_offset=number)
+        .filter(line.str.contains(r"\S"))
+        .with_columns(line.str.extract_groups(_LINE).struct.unnest())
+        .with_columns(url=request.str.extract(r"^GET (\S+)"), address=_client())
+        .with_columns(method=pl.when(url.is_null() & request.is_not_null()).then(pl.lit("other")))
+        .select(
+            pl.col("address").alias("client"),
+            url.str.replace(r"[?#].*", "").alias("page"),
+            "time",
+            pl.concat_str("address", "agent", separator=" ", ignore_nulls=True).alias("browser"),
+            pl.col("login").replace("-", None),
+            url.alias("page_and_query"),
+            "referrer",
+            pl.col("host").str.extract(_HOST).str.to_lowercase(),
+            ROW_NUMBER,
+            pl.when(pl.col("status").is_null()).then(unreadable).alias(ROW_ERROR),
+            skip_reason(url, ["status", "method", "agent"]).alias("reason"),
+        )
+        .collect()
+    )
 
 
 def _client() -> pl.Expr:
@@ -101,20 +95,3 @@ def _with_own_referrers(pages: pl.DataFrame, home: str | None, with_query: bool)
     own = pages["host"].str.strip_prefix("www.").fill_null(site_of(home or "") or likeliest or "")
     referrers = paths + parts["query"] if with_query else paths
     return pages.with_columns(referrer=pl.when(logged & (sites == own)).then(referrers))
-
-
-def _skip_reason() -> pl.Expr:
-    status, url = pl.col("status"), pl.col("url")
-    agent = pl.col("agent").str.replace_all(_PHONE_NAMED_LIKE_A_BOT, "")
-    return (
-        pl.when(status.is_null())
-        .then(None)
-        .when(~status.str.contains("^(2..|304)$"))  # 304 is a page shown from the browser's cache.
-        .then(pl.lit("errors and redirects"))
-        .when(url.is_null())
-        .then(pl.lit("methods other than GET"))
-        .when(url.str.replace(r"[?#].*", "").str.contains(_ASSET))
-        .then(pl.lit("assets"))
-        .when(agent.str.contains(_BOT))
-        .then(pl.lit("bots"))
-    )

@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 
 from streamrec import clock
 from streamrec.content.html_limits import check_tags
-from streamrec.datasets.source import load
+from streamrec.datasets.formats.source import open_source
 from streamrec.errors import InputError, Rejected
 from streamrec.preprocessing.times import FIRST_MILLISECONDS, from_datetime
 
@@ -36,7 +36,8 @@ def read_folder(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
             raise InputError(
                 f"{file} has over {_MAX_PAGE_BYTES:,} bytes. Move it out of the folder."
             )
-        html = markup.decode(load(file).data)
+        with open_source(file) as source:
+            html = markup.decode(source.read(_MAX_PAGE_BYTES))
         try:
             check_tags(html)
         except Rejected as reason:

@@ -1,0 +1,66 @@
+"""The one reader of files, for events and catalogs: tells a format by content, as a `Table`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+from streamrec.datasets.dataset import Columns
+from streamrec.datasets.formats.access_log import is_access_log, read_access_log
+from streamrec.datasets.formats.delimited import DelimitedTable
+from streamrec.datasets.formats.frames import is_parquet, read_parquet
+from streamrec.datasets.formats.json_records import is_json, read_json
+from streamrec.datasets.formats.layout import HeaderScore, find_layout
+from streamrec.datasets.formats.source import Source, open_source
+from streamrec.datasets.formats.workbook import is_workbook, read_workbook
+from streamrec.datasets.formats.xml_feed import XmlFeed, is_xml
+from streamrec.datasets.table import Table
+from streamrec.errors import InputError
+from streamrec.urls import UrlOptions
+
+__all__ = ["HeaderScore", "is_text", "open_table", "table_of"]
+
+
+@contextmanager
+def open_table(
+    path: Path, columns: Columns, score: HeaderScore, urls: UrlOptions | None = None
+) -> Iterator[Table]:
+    """`-` is standard input. `score` finds a header that is not on the first line."""
+    with (
+        open_source(path, columns.encoding) as source,
+        table_of(source, columns, score, urls) as it,
+    ):
+        yield it
+
+
+@contextmanager
+def table_of(
+    source: Source, columns: Columns, score: HeaderScore, urls: UrlOptions | None = None
+) -> Iterator[Table]:
+    """Polars reads lazily, so its errors are caught for as long as the table is in use."""
+    try:
+        yield _table(source, columns, score, urls or UrlOptions())
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{source.name} cannot be read ({cause}). Export it again.") from None
+
+
+def is_text(source: Source) -> bool:
+    return not (is_parquet(source) or is_workbook(source))
+
+
+def _table(source: Source, columns: Columns, score: HeaderScore, urls: UrlOptions) -> Table:
+    if is_parquet(source):
+        return read_parquet(source)
+    if is_workbook(source):
+        return read_workbook(source, columns, score)
+    if is_xml(source):
+        return XmlFeed(source)
+    if not any(map(str.strip, source.text())):
+        raise InputError(f"{source.name} is empty. Check the export that made it.")
+    if is_json(source):
+        return read_json(source, columns)
+    if is_access_log(source):
+        return read_access_log(source, columns, urls)
+    return DelimitedTable(source, find_layout(source, columns, score))

@@ -1,0 +1,56 @@
+"""`Rows`: a table's chosen columns while they are validated, and the reporting of bad ones."""
+
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from streamrec.datasets.table import ROW_NUMBER, Table, counted, quote
+from streamrec.errors import InputError
+
+GUEST = "guest"
+"""The role of an id that stands in where a row has no user."""
+
+
+@dataclass
+class Rows:
+    """Columns named by their roles, with ROW_NUMBER."""
+
+    table: Table
+    frame: pl.DataFrame
+    skip_bad: bool
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.frame.columns
+
+    def set(self, **columns: pl.Expr | pl.Series) -> None:
+        self.frame = self.frame.with_columns(**columns)
+
+    def reject(self, bad: pl.Expr, column: str, problem: str, advice: str = "Mend the row") -> None:
+        """Stop at the first bad row, or leave all out if asked to.
+
+        In `problem`, `{value}` stands for that row's `column`, and `{quoted}` for it in quotes.
+        """
+        mask = self._mask(bad)
+        if not (count := int(mask.sum())):
+            return
+        number, value = self.frame.select(ROW_NUMBER, column).row(mask.arg_true()[0])
+        problem = f"{self.table.where(number)}: {problem.format(value=value, quoted=quote(value))}"
+        if not self.skip_bad:
+            others = f" ({counted(count, 'row')} like it in all)" if count > 1 else ""
+            raise InputError(
+                f"{problem}{others}. {advice}, or leave such rows out with --skip-bad-rows."
+            )
+        self.notes.append(f"skipped {counted(count, 'bad row')} ({problem})")
+        self.frame = self.frame.filter(~mask)
+
+    def leave_out(self, unwanted: pl.Expr, what: str) -> None:
+        """Drop rows that are valid but no events. `what` ends the phrase "left out 3 rows"."""
+        mask = self._mask(unwanted)
+        if count := int(mask.sum()):
+            self.notes.append(f"left out {counted(count, 'row')} {what}")
+            self.frame = self.frame.filter(~mask)
+
+    def _mask(self, condition: pl.Expr) -> pl.Series:
+        return self.frame.select(condition.fill_null(False)).to_series()

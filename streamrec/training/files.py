@@ -1,0 +1,97 @@
+"""`read_dataset`: reads files under the service's settings, to learn from them what `run` would."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from streamrec.config.events import FieldNames
+from streamrec.config.settings import Settings
+from streamrec.datasets import Columns, Dataset
+from streamrec.datasets.dataset import CONTEXT
+from streamrec.datasets.formats import is_text, table_of
+from streamrec.datasets.formats.source import open_source
+from streamrec.datasets.names import best_matches
+from streamrec.datasets.reading import FileEvents, events_of, merged
+from streamrec.datasets.roles import header_score
+from streamrec.datasets.table import Table
+from streamrec.training.records import Lines, holds_only_erasures, map_records
+from streamrec.training.selection import select_events
+from streamrec.urls import Urls
+
+# The option of `Columns` for each key of `[fields]`.
+_ROLES = {"user": "user", "item": "item", "timestamp": "time", "type": "type"}
+_ROLES |= {name: name for name in ("event_id", "referrer", "order")}
+
+
+def read_dataset(
+    paths: Sequence[Path], columns: Columns, settings: Settings, limit: int | None = None
+) -> Dataset:
+    """A file whose records fit the settings is decoded as a topic is. Others go by columns."""
+    urls = Urls(settings.urls)
+    files = [_read_file(Path(path), columns, settings, urls) for path in paths]
+    return select_events(merged(files, urls, limit), settings)
+
+
+def _read_file(path: Path, columns: Columns, settings: Settings, urls: Urls) -> FileEvents:
+    # A flag that only the reader of columns knows asks for that reader.
+    own = [getattr(columns, role) for role in (*_ROLES.values(), "split_by", "value", "min_rating")]
+    may_map = not any([*own, columns.time_format, columns.date_order])
+    mapping, skip_bad = _with_context(settings, columns.context), columns.skip_bad_rows
+    with open_source(path, columns.encoding) as source:
+        decodes = may_map and settings.decoder and is_text(source)
+        if decodes and (found := map_records(Lines(source), mapping, skip_bad)):
+            return found
+        score = header_score(columns, also=_own_paths(settings.fields))
+        with table_of(source, columns, score, settings.urls) as table:
+            maps = may_map and _needs_mapping(table, settings)
+            if maps and (found := map_records(table, mapping, skip_bad)):
+                return found
+            found = events_of(table, _with_paths(columns, table, settings.fields), urls)
+    if settings.only:
+        found.warnings.append(f"[only] is not applied to {found.name}, which is read by columns.")
+    return found
+
+
+def _needs_mapping(table: Table, settings: Settings) -> bool:
+    """Whether the settings say more about a table than which column has which role.
+
+    If not, the reader of columns gives the same events, and also reads a spreadsheet's dates.
+    """
+    fields = settings.fields
+    if not (settings.only or _own_paths(fields)):
+        return False
+    present = {key: [p for p in getattr(fields, key) if p in table.sample] for key in _ROLES}
+    if not present["type"] and best_matches("type", table.sample):
+        return holds_only_erasures(table)
+    is_filtered = any(path in table.sample for path in settings.only)
+    return not table.is_text or is_filtered or any(len(paths) > 1 for paths in present.values())
+
+
+def _own_paths(fields: FieldNames) -> list[str]:
+    """The paths that are not the defaults."""
+    defaults = FieldNames().all_paths
+    return [path for path in fields.all_paths if path not in defaults]
+
+
+def _with_paths(columns: Columns, table: Table, fields: FieldNames) -> Columns:
+    """Let `[fields]` name the columns that the file has and no flag does."""
+    own = set(_own_paths(fields)) & table.sample.keys()
+    named: dict[str, Any] = {}
+    for key, role in _ROLES.items():
+        present = [path for path in getattr(fields, key) if path in table.sample]
+        if own.intersection(present) and getattr(columns, role) is None:
+            named[role] = ",".join(present) if role == "user" else present[0]
+    context = [(name, own.intersection(paths)) for name, paths in fields.context_values.items()]
+    named["context"] = columns.context or [f"{name}={min(its)}" for name, its in context if its]
+    return replace(columns, **named)
+
+
+def _with_context(settings: Settings, flags: Sequence[str]) -> Settings:
+    """--context beats `fields.context`."""
+    if not flags:
+        return settings
+    pairs = (flag.rpartition("=") for flag in flags)
+    context = {name or path.removeprefix(CONTEXT): (path,) for name, _, path in pairs}
+    fields = settings.fields.model_copy(update={"context": context})
+    return settings.model_copy(update={"fields": fields})

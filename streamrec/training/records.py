@@ -1,0 +1,130 @@
+"""Reads a file of a site's records as the service reads a topic: by `[fields]` or `decoder`."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from streamrec.config.settings import Settings
+from streamrec.datasets.cells import number_repeated_ids
+from streamrec.datasets.dataset import CONTEXT_KEY, ORDER_KEY
+from streamrec.datasets.formats.json_records import JsonLines
+from streamrec.datasets.formats.source import Source
+from streamrec.datasets.reading import FileEvents
+from streamrec.datasets.rows import Rows
+from streamrec.datasets.table import ROW_ERROR, ROW_NUMBER, Record, Table, counted
+from streamrec.pipeline.columns import lengths_of, strings_of
+from streamrec.pipeline.decoding import Decoder
+from streamrec.pipeline.events import REJECTED, EventBatch
+from streamrec.pipeline.mapping import is_erase
+from streamrec.preprocessing.types import NO_TYPE, Action
+from streamrec.preprocessing.values import UNDATED
+from streamrec.state.vocabulary import StringColumn
+
+_CHUNK_RECORDS = 4096
+_TIME, _IS_ERASURE = pl.col("timestamp"), pl.col("type").eq_missing("erase")
+
+Element = TypeVar("Element")
+Chunk = tuple[Sequence[int], EventBatch]  # the rows' numbers, and their events
+
+
+class Lines(Table):
+    """Text with a record on each line, in a format that only the `decoder` knows."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source.name, "lines")
+        self.source = source
+
+    def records(self) -> Iterator[Record]:
+        return (Record(number, {"line": line}) for number, line in self.source.lines())
+
+
+def map_records(table: Table, settings: Settings, skip_bad: bool) -> FileEvents | None:
+    """A table's events by the service's decoder, or None if its first records do not fit."""
+    chunks = _decode(table, settings)
+    first = next(chunks, None)
+    if first is None or not _fits(first[1], needs_times=not isinstance(table, Lines)):
+        return None
+    frames = (_frame(*chunk) for chunk in chain([first], chunks))
+    rows = Rows(table, table.joined(frames), skip_bad)
+    untrusted = pl.col(ROW_ERROR).str.starts_with("untrusted erase")
+    rows.reject(untrusted, ROW_ERROR, "{value}", "Put your own erasures in a file of their own")
+    rows.reject(pl.col(ROW_ERROR).is_not_null(), ROW_ERROR, "{value}")
+    # A record has the time of its arrival unless it has its own. An erasure follows all before it.
+    arrival = _TIME.forward_fill().backward_fill()
+    if undated := rows.frame.filter(_TIME.is_null() & (pl.col("item") != "")).height:
+        rows.notes.append(f"{counted(undated, 'event')} without a time took the previous one's")
+    rows.set(timestamp=pl.when(_IS_ERASURE).then(arrival.cum_max()).otherwise(arrival))
+    if "event_id" in rows:
+        number_repeated_ids(rows)
+    events = rows.frame.drop(ROW_NUMBER, ROW_ERROR)
+    how = f"by the decoder {settings.decoder}" if isinstance(table, Lines) else "by [fields]"
+    notes = table.notes + rows.notes
+    return FileEvents(table.name, events, f"{table.file_format}; {how}", notes, [], is_mapped=True)
+
+
+def holds_only_erasures(table: Table) -> bool:
+    """Whether a file is like a topic in `erase_from`, and not like the site's own."""
+    types = table.sample.get("type", [])
+    if not (types and all(map(is_erase, types))):
+        return False
+    return all(is_erase(record.fields.get("type")) for record in table.records())
+
+
+def _decode(table: Table, settings: Settings) -> Iterator[Chunk]:
+    topic = settings.topic("interactions")
+    if not isinstance(table, Lines):
+        settings = settings.model_copy(update={"decoder": None})
+        if holds_only_erasures(table):
+            settings = settings.model_copy(update={"erase_from": (topic,)})
+    decoder = Decoder(settings, topic)
+    if isinstance(table, Lines | JsonLines):
+        lines = (found for found in table.source.lines() if not found[1].isspace())
+        for some in _chunks(lines):
+            yield [at for at, _ in some], decoder([line.rstrip("\n").encode() for _, line in some])
+    else:
+        for records in _chunks(table.records()):
+            parsed: list[Any] = [record.error or record.fields for record in records]
+            yield [record.number for record in records], decoder.map_fields(parsed)
+
+
+def _chunks(elements: Iterator[Element]) -> Iterator[list[Element]]:
+    return iter(lambda: list(islice(elements, _CHUNK_RECORDS)), [])
+
+
+def _fits(events: EventBatch, needs_times: bool) -> bool:
+    """Whether most records are valid, and some are events that the file itself dates."""
+    erases, has_item = events.actions == Action.ERASE.value, lengths_of(events.items) > 0
+    is_dated = (events.times != UNDATED) | (not needs_times)
+    is_mostly_valid = 2 * np.count_nonzero(events.actions == REJECTED) <= len(erases)
+    return bool(erases.all() or (is_mostly_valid and (has_item & is_dated).any()))
+
+
+def _frame(numbers: Sequence[int], events: EventBatch) -> pl.DataFrame:
+    """The columns of a dataset. An optional one is there only if it has values."""
+    rejected = np.flatnonzero(events.actions == REJECTED)
+    errors = pl.repeat(None, len(events.times), dtype=pl.String, eager=True)
+    if len(rejected):
+        errors.scatter(rejected, events.details[rejected].tolist())
+    columns = {
+        ROW_NUMBER: pl.Series(np.array(numbers)[events.records]),
+        ROW_ERROR: errors,
+        "user": _texts(events.users),
+        "item": _texts(events.items),
+        "timestamp": pl.Series(events.times).replace(UNDATED, None),
+        "type": pl.Series(events.types.tolist(), dtype=pl.String).replace(NO_TYPE, None),
+    }
+    for name, ids in {"referrer": events.referrers, "guest": events.guests}.items():
+        if lengths_of(ids).any():
+            columns[name] = _texts(ids).replace("", None)
+    if events.event_ids.any():
+        columns["event_id"] = pl.Series(events.event_ids).replace(0, None).cast(pl.String)
+    keys = {ORDER_KEY: events.orders}
+    keys |= {f"{CONTEXT_KEY}{place}": column for place, column in enumerate(events.context.T)}
+    return pl.DataFrame(columns | {name: its.copy() for name, its in keys.items() if its.any()})
+
+
+def _texts(column: StringColumn) -> pl.Series:
+    return pl.Series(strings_of(column), dtype=pl.Binary).cast(pl.String)
