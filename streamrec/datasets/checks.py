@@ -8,6 +8,7 @@ from streamrec.datasets.table import quote
 from streamrec.datasets.traffic import PAGE_PARTS, describe_skipped, ends_in, skip_reason
 
 FILTER_ROLES = ("status", "method", "agent", "quantity", "clicked")
+_REQUEST_LINE = r"^([A-Z]+) (/\S*) HTTP/"
 # Fewer events than this show no pattern.
 _MIN_EVENTS = 100
 _NOTABLE_TIES, _IMPLAUSIBLE_ITEM_SHARE, _MIN_ITEMS = 0.1, 0.5, 20
@@ -16,6 +17,9 @@ _NOTABLE_TIES, _IMPLAUSIBLE_ITEM_SHARE, _MIN_ITEMS = 0.1, 0.5, 20
 def leave_out_non_events(rows: Rows) -> None:
     """Leave out a server's other traffic, returns, and what was shown but not clicked."""
     item = pl.col("item").cast(pl.String)
+    if rows.frame.select(item.head(1).str.contains(_REQUEST_LINE).any()).item():
+        rows.set(method=item.str.extract(_REQUEST_LINE, 1).fill_null("other"))
+        rows.set(item=item.str.extract(_REQUEST_LINE, 2))
     if "status" in rows or "method" in rows:
         reasons = rows.frame.select(reason=skip_reason(item, rows.frame.columns))["reason"]
         rows.notes += describe_skipped(reasons)

@@ -15,7 +15,7 @@ from streamrec.preprocessing.placeholders import PLACEHOLDER_USERS
 
 _EMPTY = ["", *PLACEHOLDER_USERS]
 # A field of any object may have these roles, as `properties.sku` does.
-_NESTED_ROLES = ("item", "order")
+_NESTED_ROLES = ("user", "item", "order")
 
 
 class ColumnFinder:

@@ -21,7 +21,7 @@ _PATTERNS = {
         rf"{_ITEM}(_?id)?|iid|sku(_id)?|asin|isbn|stock_?code",
         rf"\w+_{_ITEM}_?id|{_ITEM}_?(key|no|number|code|sku|uuid)|parent_asin|line_?item_sku",
         rf"{_ITEM}_?(name|title)|page(_?(id|url|path))?|url|path",
-        rf"{_RARER_ITEM}_?id|aid|page_location|(request_)?uri|cs_uri_stem",
+        rf"{_RARER_ITEM}_?id|aid|page_location|request|(request_)?uri|cs_uri_stem",
     ],
     "time": [
         rf"(event_)?(time_?stamp|date_?time|ts){_UNIT}|event_time|derived_tstamp",

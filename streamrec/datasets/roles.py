@@ -18,8 +18,9 @@ from streamrec.preprocessing.paths import EACH
 _CLOCK = r"(?i)\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?"
 _RATING = r"-?\d{1,3}([.,]\d+)?"
 _AMOUNT = r"\D{0,4}\d[\d.,' \xa0]*([eE][-+]?\d+)?\D{0,4}"
-_URL = r"/.*|https?://.*"
+_URL = r"([A-Z]+ )?(/|https?://).*"
 _DURATION = re.compile(r"(\w+_)?(watch|play|dwell|load|response|read|stay|engagement|run)\w*_time")
+_OTHER_DATE = re.compile(r"birth|dob|sign_?up|regist|joined|version")
 _ID_NAME = re.compile(r"(\w+_)?(id|key|code|no|number|phone|sku|isbn)")
 # Amazon's rating files have the item first in some editions, and the user in others.
 _ASIN, _AMAZON_USER = r"B0[0-9A-Z]{8}|\d{9}[\dX]", r"A[0-9A-Z]{9,}"
@@ -167,17 +168,17 @@ def _time(
 
 def _time_candidates(finder: ColumnFinder, taken: list[str | None]) -> list[str]:
     """By name and values, else by dates, else by name alone, else by numbers of the right size."""
-    groups = list(map(finder.not_empty, finder.candidates("time")))
+    others = [name for name in finder.usable() if not _OTHER_DATE.search(snake_case(name))]
+    others = [name for name in others if name not in taken]
+    groups = [finder.not_empty(n for n in one if n in others) for one in finder.candidates("time")]
     for group in groups:
         if found := [name for name in group if finder.holds(name, looks_like_time)]:
             return found
-    others = [name for name in finder.usable() if name not in taken]
     by_name = [
         [name for name in one if not _DURATION.fullmatch(snake_case(name))] for one in groups
     ]
     by_name = [[name for name in one if not finder.holds(name, _CLOCK)] for one in by_name]
     dates = [name for name in others if finder.holds(name, looks_like_date)]
-    dates = [name for name in dates if not re.search("birth|dob|version", snake_case(name))]
     numbers = [name for name in others if finder.holds(name, looks_like_time)]
     numbers = [name for name in numbers if not _ID_NAME.fullmatch(snake_case(name))]
     position = [] if finder.table.has_header else _by_position(finder, "time")

@@ -25,6 +25,7 @@ _STAND_INS = {
     "prod_name headline track_name",
     "url": "link product_url page_url permalink",
     "image": "image_link image_url img_url im_url image_src thumbnail",
+    "html": "body_html",
     "text": "description abstract overview summary detail_desc",
     "categories": "genres genre product_type class google_product_category category_name "
     "product_type_name main_category category_code category_id",
@@ -156,7 +157,7 @@ def _fits(entries: Entries, name: str, column: str) -> bool:
         return name != "categories"
     if name in ("published", "expires"):
         return 2 * sum(looks_like_time(str(value)) for value in values[:100]) >= len(values[:100])
-    kinds = (str, list) if name in ("categories", "text") else (str, int)
+    kinds = {"categories": (str, list), "text": (str, list), "html": (str,)}.get(name, (str, int))
     return all(isinstance(value, kinds) for value in values)
 
 

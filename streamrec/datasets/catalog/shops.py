@@ -60,6 +60,8 @@ class _Export:
 
 def read_shop_export(entries: Entries, given: dict[str, str]) -> bool:
     """Turn the rows into entries with our own fields, if they are such an export."""
+    if not entries.table.is_text:
+        return False
     export, rows = _Export(entries), entries.rows
     shopify = "variant_sku variant_price option1_name body_html published_on_online_store"
     if export.column(_HANDLE) and export.column(shopify):

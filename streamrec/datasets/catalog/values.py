@@ -29,6 +29,7 @@ _AVAILABLE = "true yes y 1 instock preorder presale backorder onbackorder availa
 _AVAILABLE += " limitedavailability available onlineonly"
 _UNAVAILABLE = "false no n 0 outofstock soldout discontinued unavailable"
 _PRICE = re.compile(r"((sale|regular|variant|unit|list|original|compare_at)_)?price")
+_PRICE_RANGE = r"(?i)^from | [-–] .*"  # all but its lowest price
 # Fields whose digits are a name, and no amount.
 _CODE = re.compile(
     r"(\w+_)?(id|ids|sku|gtin|ean|upc|isbn|mpn|asin|barcode|code|no|number|zip|phone|parent|name"
@@ -55,14 +56,15 @@ def convert_prices(entries: Entries, columns: Columns, given: dict[str, str]) ->
     spellings |= {column: name for name, column in given.items()}
     for name in (name for name, spelling in spellings.items() if _PRICE.fullmatch(spelling)):
         texts = pl.Series(entries.texts(name), dtype=pl.String)
-        prices = dict(zip(texts, parse_numbers(texts, columns.decimal_mark, True), strict=True))
+        lowest = texts.str.replace(_PRICE_RANGE, "")
+        prices = dict(zip(texts, parse_numbers(lowest, columns.decimal_mark, True), strict=True))
         unread = [text for text, price in prices.items() if price is None and text not in _ABSENT]
         if doubtful := [text for text in unread if re.search(r"\d", text)]:
             advice = "Mend it, say what 1,234 means with --decimal-mark, or keep text with --as-is"
             raise entries.error(name, doubtful[0], f"which is no clear number. {advice}")
         if unread:
             entries.notes.append(f"{name} is cleared where it is no number, as {quote(unread[0])}")
-        signs = currencies(texts)
+        signs = currencies(lowest)
         if spellings[name] == "price" and signs.count() and "currency" not in spellings.values():
             by_text = dict(zip(texts, signs, strict=True))
             for fields in entries.rows.values():

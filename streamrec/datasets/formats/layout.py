@@ -42,6 +42,11 @@ class Layout:
 
 def find_layout(source: Source, columns: Columns, score: HeaderScore) -> Layout:
     lines = {number: line for number, line in enumerate(source.head) if line.strip()}
+    if "\0" in "".join(source.head[:1])[:4]:
+        raise InputError(
+            f"{source.name} has zero bytes, which UTF-8 text does not. If it is text, name its "
+            "encoding, as in --encoding utf-16-le."
+        )
     layout = None if columns.header is False else _by_names(lines, score)
     layout = layout or _by_shape(source.name, lines, columns)
     if layout.width > MAX_COLUMNS:

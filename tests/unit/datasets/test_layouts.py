@@ -58,6 +58,10 @@ WITHOUT_FLAGS = {
     ),
     "GA4, flattened": "event_timestamp,event_name,user_id,user_pseudo_id,item_id\n"
     f"{T}000,page_view,,7,(not set)\n{T}000,view_item,,7,11\n{T + 1000}000,view_item,,8,12\n",
+    "Mixpanel": lines(
+        *({"properties": {"time": t, "distinct_id": u, "product_id": i}} for u, i, t in EVENTS)
+    ),
+    "a date about the user": f"user,item,signup_date,t\n7,11,2020-01-01,{T}\n8,12,,{T + 1000}\n",
     "floats for ids": "CustomerID,StockCode,ts\n7.0,11.0,1700000000\n8.0,12.0,1700000001\n",
     "an empty twin": "user_id,customer_id,item,sku,when\n,7,,11,1700000000\n,8,,12,1700000001\n",
     "an unnamed time": "user,item,watch_time,t\n7,11,35,1700000000\n8,12,4,1700000001\n",
@@ -184,6 +188,13 @@ def test_a_log_that_is_a_table_is_filtered_like_a_log(read):
     assert len(read(text, user="host", as_is=True).events) == 5
 
 
+def test_a_log_in_json_may_have_whole_request_lines(read):
+    record = {"time_local": "14/Nov/2023:22:13:20 +0000", "remote_addr": "192.0.2.1", "status": 200}
+    requests = ["GET /a HTTP/1.1", "GET /a.png HTTP/1.1", "POST /b HTTP/2.0", "-"]
+    dataset = read(lines(*(record | {"request": one} for one in requests)))
+    assert dataset.events.rows() == [("192.0.2.1", "/a", T)]
+
+
 def test_the_logs_of_iis_name_their_columns_in_a_comment(read):
     head = "#Version: 1.0\n#Fields: date time cs-method cs-uri-stem c-ip sc-status\n"
     row = "2023-11-14 22:13:20 GET /{} 192.0.2.1 200\n"
@@ -240,6 +251,7 @@ def test_another_encoding_is_named_by_a_flag(read, refusal):
     assert "--encoding" in refusal(text)
     assert read(text, encoding="latin-1").events["item"][1] == "£5 card"
     assert "--encoding base64 is not known" in refusal(text, encoding="base64")
+    assert "--encoding utf-16-le" in refusal("user,item,time\n".encode("utf-16-le"))
     marked = "user,item,time\nann,é,1\n".encode("utf-8-sig")
     assert read(marked, encoding="latin-1").events["item"][0] == "é"
 
