@@ -9,7 +9,9 @@ from uuid import UUID
 
 from streamrec import clock
 from streamrec.api.inputs import Data, Entries, UrlSettings, catalog_of, config_of, dataset_of
+from streamrec.api.rows import RowReader, train_on_few
 from streamrec.datasets import Columns
+from streamrec.datasets.table import counted
 from streamrec.engine import Engine, Query, Recommendations
 from streamrec.errors import InputError
 from streamrec.models.registry import DEFAULT_MODEL, ModelSpec
@@ -46,6 +48,7 @@ class Recommender:
             model, top=top, batch=batch, seed=seed, limits=limits, urls=urls, repeats=repeats
         )
         self._urls = Urls(config.urls)
+        self._row_reader = RowReader(self._urls, config.types)
         self.last_read = ""
         """What the latest `learn` took, and what it left out."""
         self._engine = Engine(config, checkpoint=_resumed)
@@ -58,6 +61,10 @@ class Recommender:
 
     def learn(self, data: Data, *, columns: Columns | None = None) -> Self:
         """Learn events in time order, after all that were learned before."""
+        if columns is None and (batch := self._row_reader.read(data)):
+            train_on_few(self._engine, batch)
+            self.last_read = f"{counted(len(batch.times), 'event')} from the data (in memory)"
+            return self
         dataset = dataset_of(data, columns, self._urls.options)
         train(self._engine, dataset.events)
         self.last_read = dataset.description

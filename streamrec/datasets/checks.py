@@ -10,7 +10,7 @@ from streamrec.datasets.traffic import PAGE_PARTS, describe_skipped, ends_in, sk
 FILTER_ROLES = ("status", "method", "agent", "quantity", "clicked")
 _REQUEST_LINE = r"^([A-Z]+) (/\S*) HTTP/"
 # Fewer events than this show no pattern.
-_MIN_EVENTS = 100
+MIN_EVENTS = 100
 _NOTABLE_TIES, _IMPLAUSIBLE_ITEM_SHARE, _MIN_ITEMS = 0.1, 0.5, 20
 
 
@@ -24,7 +24,7 @@ def leave_out_non_events(rows: Rows) -> None:
         reasons = rows.frame.select(reason=skip_reason(item, rows.frame.columns))["reason"]
         rows.notes += describe_skipped(reasons)
         rows.frame = rows.frame.filter(reasons.is_null())
-    elif rows.frame.select(item.head(_MIN_EVENTS).str.contains("^(/|https?://)").any()).item():
+    elif rows.frame.select(item.head(MIN_EVENTS).str.contains("^(/|https?://)").any()).item():
         is_asset = ends_in(item, PAGE_PARTS)
         if not rows.frame.select(is_asset.all()).item():  # Else the items are pictures.
             rows.leave_out(is_asset, "of assets, such as images and scripts")
@@ -40,14 +40,14 @@ def leave_out_non_events(rows: Rows) -> None:
 def put_oldest_first(rows: Rows) -> None:
     """Reverse an export that begins with the newest, or events of one time would run backwards."""
     times = rows.frame["timestamp"]
-    if len(times) >= _MIN_EVENTS and times[0] > times[-1] and times.is_sorted(descending=True):
+    if len(times) >= MIN_EVENTS and times[0] > times[-1] and times.is_sorted(descending=True):
         rows.frame = rows.frame.reverse()
         rows.notes.append("the newest rows came first, so ties were reversed too")
 
 
 def describe_ties(events: pl.DataFrame) -> list[str]:
     """A phrase, if the order of many events rests only on that of their rows."""
-    if len(events) < _MIN_EVENTS:
+    if len(events) < MIN_EVENTS:
         return []
     moments = events["user"].hash() ^ events["timestamp"].hash(1)
     share = 1 - moments.n_unique() / len(events)
@@ -59,7 +59,7 @@ def describe_ties(events: pl.DataFrame) -> list[str]:
 
 def warnings_about(events: pl.DataFrame) -> list[str]:
     """What suggests that a wrong column was taken for the time or the item."""
-    if len(events) < _MIN_EVENTS:
+    if len(events) < MIN_EVENTS:
         return []
     warnings = []
     if events["timestamp"][0] == events["timestamp"][-1]:

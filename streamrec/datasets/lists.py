@@ -10,6 +10,7 @@ from streamrec.datasets.table import ROW_NUMBER, SAMPLE_ROWS, counted, quote
 from streamrec.errors import InputError
 from streamrec.preprocessing.types import RESERVED, type_name
 
+SEPARATORS = ",|; "
 _ITEM = pl.col("item")
 _BRACKETED = re.compile(r"""\[(\d+|'[^']*'|"[^"]*")(, ?(\d+|'[^']*'|"[^"]*"))*\]""")
 _CODE = re.compile(r"([A-Za-z_]*)-?\d[\d-]*")
@@ -52,7 +53,7 @@ def _keep_clicked(rows: Rows) -> None:
 def _refuse_unsplit(rows: Rows) -> None:
     sample = rows.frame.head(SAMPLE_ROWS).filter(_ITEM != "")
     cells = sample["item"].to_list()
-    for separator in ",|; ":
+    for separator in SEPARATORS:
         if _are_lists(cells, separator):
             row = next(at for at, cell in enumerate(cells) if separator in cell)
             raise InputError(

@@ -18,7 +18,7 @@ from streamrec.preprocessing.shares import ADVICE
 from streamrec.urls import UrlOptions, Urls
 
 _OPTIONAL_COLUMNS = ("type", "referrer", "order", "value", "event_id", GUEST)
-_UNTIMED_START = 946_684_800_000
+UNTIMED_START = 946_684_800_000
 """Rows without times are set a second apart from 2000-01-01 on."""
 
 
@@ -112,10 +112,10 @@ def merged(files: Sequence[FileEvents], urls: Urls, limit: int | None = None) ->
     if not any(file.has_guests for file in files):
         events = events.drop(GUEST, strict=False)
     if "timestamp" not in events.columns:
-        times = _UNTIMED_START + 1000 * pl.int_range(pl.len(), dtype=pl.Int64)
+        times = UNTIMED_START + 1000 * pl.int_range(pl.len(), dtype=pl.Int64)
         events = events.insert_column(2, times.alias("timestamp"))
     elif events["timestamp"].has_nulls():  # A file of erasures needs no times, and comes last.
-        last = pl.col("timestamp").max().fill_null(_UNTIMED_START)
+        last = pl.col("timestamp").max().fill_null(UNTIMED_START)
         events = events.with_columns(pl.col("timestamp").fill_null(last + 1))
     if not events["timestamp"].is_sorted():
         events = events.sort("timestamp", maintain_order=True)

@@ -19,7 +19,7 @@ from streamrec.state.arrays import I64, Bytes, Mask
 _ALL = LEARN | EVALUATE | RECOMMEND
 
 
-def _flags_for(action: Action, wanted: int) -> int:
+def flags_for(action: Action, wanted: int) -> int:
     """The flags of an event, given which of LEARN, EVALUATE and RECOMMEND its record is due."""
     learns, recommends = wanted & LEARN, wanted & RECOMMEND
     return {
@@ -33,7 +33,7 @@ def _flags_for(action: Action, wanted: int) -> int:
 # By an action's value and the flags that are wanted. A rejected record's row is all 0.
 _FLAGS = np.zeros((max(action.value for action in Action) + 1, _ALL + 1), np.uint8)
 for _action in Action:
-    _FLAGS[_action.value] = [_flags_for(_action, wanted) for wanted in range(_ALL + 1)]
+    _FLAGS[_action.value] = [flags_for(_action, wanted) for wanted in range(_ALL + 1)]
 
 
 class Preprocessed(NamedTuple):

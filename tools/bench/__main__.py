@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from tools.bench import (
+    calls,
     catalog,
     content,
     files,
@@ -32,6 +33,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "http": web.http_latency,
     "files": files.reading,
     "catalog": catalog.changes,
+    "calls": calls.against_recommend,
     "scale": growth.scale,
     "checkpoint": growth.checkpoint,
     "endless": growth.endless,

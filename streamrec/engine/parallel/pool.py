@@ -62,6 +62,8 @@ class WorkerPool:
 
     def run(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
         """Call a method on as many workers as there are argument tuples, all at once."""
+        if len(arguments) == 1:
+            return [getattr(self._local, method)(*arguments[0])]
         self.send(method, arguments[1:])
         return [getattr(self._local, method)(*arguments[0]), *self.wait()]
 
