@@ -1,13 +1,17 @@
 """`Recommender`, the Python API's class for training and querying one model."""
 
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self, TypeGuard
 from uuid import UUID
 
+import polars as pl
+
 from streamrec import clock
+from streamrec.api.export import ListTable
 from streamrec.api.inputs import Data, Entries, UrlSettings, catalog_of, config_of, dataset_of
 from streamrec.api.rows import RowReader, train_on_few
 from streamrec.datasets import Columns
@@ -23,29 +27,34 @@ from streamrec.training.trainer import train
 from streamrec.urls import Urls
 
 Id = str | int
+# The tables `[scenarios.NAME]` and `[types]` of a config file, as dicts.
+Table = Mapping[str, Any]
 
 
 class Recommender:
     """One model that learns events and recommends items, in this process. It is not thread-safe.
 
-    `model` is written as for `--model`, such as `igsi:sources=2`.
+    `model` is written as for `--model`, such as `igsi:sources=2`. Of several, scenarios choose.
     """
 
     def __init__(
         self,
-        model: str = DEFAULT_MODEL,
+        model: str | Iterable[str] = DEFAULT_MODEL,
         *,
         top: int = 20,
         batch: int = 256,
         seed: int = 0,
         urls: UrlSettings = False,
         repeats: bool = False,
+        types: Table | None = None,
+        scenarios: Table | None = None,
         _resumed: Checkpoint | None = None,
     ) -> None:
         # A model that was allowed more than the usual limits must not be cut down by loading it.
         limits = _resumed.header.room if _resumed else {}
+        tables = {"limits": limits, "types": types or {}, "scenarios": scenarios or {}}
         config = config_of(
-            model, top=top, batch=batch, seed=seed, limits=limits, urls=urls, repeats=repeats
+            model, top=top, batch=batch, seed=seed, urls=urls, repeats=repeats, **tables
         )
         self._urls = Urls(config.urls)
         self._row_reader = RowReader(self._urls, config.types)
@@ -82,40 +91,88 @@ class Recommender:
         return self
 
     def recommend(
-        self, user: Id | None = None, *, items: Iterable[Id] | None = None, n: int | None = None
+        self,
+        user: Id | None = None,
+        *,
+        items: Iterable[Id] | None = None,
+        n: int | None = None,
+        scenario: str | None = None,
+        filter: str | None = None,
+        exclude: Iterable[Id] | None = None,
+        context: Mapping[str, Id] | None = None,
     ) -> list[tuple[str, float]]:
-        """(item, score), best first, for a user or for a guest who saw `items`, oldest first."""
-        result = self._query(user, items, n, explain=False)
+        """(item, score), best first. `items` are a guest's, oldest first, or a page or a cart."""
+        result = self._answer(self._query(user, items, n, scenario, filter, exclude, context))
         return list(zip(result.items, result.scores, strict=True))
 
-    def explain(
-        self, user: Id | None = None, *, items: Iterable[Id] | None = None, n: int | None = None
-    ) -> dict[str, dict[str, Any]]:
-        """The same list's items, each with its reason as HTTP gives it."""
-        result = self._query(user, items, n, explain=True)
+    def explain(self, user: Id | None = None, **arguments: Any) -> dict[str, dict[str, Any]]:
+        """The items of the list that `recommend` gives, each with its reason as HTTP gives it."""
+        result = self._answer(replace(self._query(user, **arguments), explain=True))
         return {item: why.to_dict() for item, why in zip(result.items, result.reasons, strict=True)}
 
+    def rank(
+        self,
+        candidates: Iterable[Id],
+        user: Id | None = None,
+        items: Iterable[Id] | None = None,
+        *,
+        scenario: str | None = None,
+        context: Mapping[str, Id] | None = None,
+    ) -> list[tuple[str, float]]:
+        """Every one of up to 1,000 candidates with its score, best first, spelled as given."""
+        given = [*dict.fromkeys(_ids(candidates, "candidates"))]
+        spellings: dict[str, list[str]] = {}
+        for one in given:
+            spellings.setdefault(next(iter(self._urls.pages([one])), one), []).append(one)
+        query = self._query(user, items, scenario=scenario, context=context)
+        result = self._answer(replace(query, candidates=[*spellings]))
+        ranked = zip(result.items, result.scores, strict=True)
+        return [(one, score) for page, score in ranked for one in spellings[page]]
+
+    def recommend_all(self, users: Iterable[Id] | None = None, **arguments: Any) -> pl.DataFrame:
+        """The list of each of these users, or of all, as rows of user, rank, item and score.
+
+        It takes the keywords of `recommend`, except `items`.
+        """
+        if "items" in arguments:
+            raise InputError("recommend_all takes no items: each list is about its user's own")
+        chosen = None if users is None else _ids(users, "users")
+        query = self._query(None, **arguments)
+        self._engine.advance_clock(query.now)
+        return ListTable(self._engine, self._query_engine, query, chosen).collect()
+
     def _query(
-        self, user: Id | None, items: Iterable[Id] | None, n: int | None, explain: bool
-    ) -> Recommendations:
-        if user is not None and items is not None:
-            raise InputError("give a user or a guest's items, not both")
-        if n is not None and n < 1:
-            raise InputError(f"n is {n}; ask for 1 or more")
+        self,
+        user: Id | None,
+        items: Iterable[Id] | None = None,
+        n: int | None = None,
+        scenario: str | None = None,
+        filter: str | None = None,
+        exclude: Iterable[Id] | None = None,
+        context: Mapping[str, Id] | None = None,
+    ) -> Query:
+        if n is not None and not (isinstance(n, Integral) and n >= 1):
+            raise InputError(f"n is {n!r}; ask for 1 or more")
         if user is not None and not _is_id(user):
             raise InputError(f"user takes one id, not a {type(user).__name__}. Ask for each user.")
-        history = [] if items is None else [items] if _is_id(items) else list(items)
-        if not all(map(_is_id, history)):
-            raise InputError("items takes ids, each of them text or an integer")
-        self._engine.advance_clock(clock.now_ms())
-        query = Query(
-            # No list is longer than the catalog.
-            size=min(n or self._engine.config.top, self._engine.item_ids.count),
-            now=0,  # Before any event, so that the user counts as still in their visit.
+        if not (isinstance(scenario, str | None) and isinstance(filter, str | None)):
+            raise InputError("scenario takes a name, and filter an SQL condition, as text")
+        # A page that is refused is as unknown as any other, and still an item that was given.
+        history = _ids(items, "items")
+        return Query(
+            size=n and int(n),
+            now=clock.now_ms(),
             user=None if user is None else str(user),
-            history=self._urls.pages(map(str, history)),
-            explain=explain,
+            history=self._urls.pages(history) or [""] * len(history),
+            context={name: str(value) for name, value in context.items()} if context else {},
+            exclude=self._urls.pages(_ids(exclude, "exclude")),
+            scenario=scenario,
+            filter=filter,
+            in_visit=True,
         )
+
+    def _answer(self, query: Query) -> Recommendations:
+        self._engine.advance_clock(query.now)
         return self._query_engine.answer(query)
 
     def save(self, directory: str | Path) -> Path:
@@ -132,17 +189,34 @@ class Recommender:
 
     @classmethod
     def load(
-        cls, path: str | Path, *, batch: int = 256, seed: int = 0, repeats: bool = False
+        cls,
+        path: str | Path,
+        *,
+        batch: int = 256,
+        seed: int = 0,
+        repeats: bool = False,
+        types: Table | None = None,
+        scenarios: Table | None = None,
     ) -> Self:
         """The first model in a checkpoint, or in the newest one of a state directory.
 
-        A model that was named by import path opens only once its module has been imported.
+        Others that `scenarios` name are loaded too. A model that was named by import path opens
+        only once its module has been imported.
         """
         stored = _open_checkpoint(Path(path))
-        label = ModelSpec.from_checkpoint(stored.header.models[0].label).label
-        top, urls = stored.header.top, stored.header.urls or False
+        parsed = config_of(DEFAULT_MODEL, types=types or {}, scenarios=scenarios or {}).scenarios
+        named, (first, *others) = {one.model for one in parsed.values()}, stored.header.models
+        models = [first, *(model for model in others if named & {model.label, model.name})]
         return cls(
-            label, top=top, batch=batch, seed=seed, urls=urls, repeats=repeats, _resumed=stored
+            [ModelSpec.from_checkpoint(model.label).label for model in models],
+            top=stored.header.top,
+            batch=batch,
+            seed=seed,
+            urls=stored.header.urls or False,
+            repeats=repeats,
+            types=types,
+            scenarios=scenarios,
+            _resumed=stored,
         )
 
     @property
@@ -157,6 +231,16 @@ class Recommender:
 
 def _is_id(value: object) -> TypeGuard[Id]:
     return isinstance(value, str | Integral | UUID)
+
+
+def _ids(given: Iterable[Id] | None, name: str) -> list[str]:
+    """One id or several, as text."""
+    if given is None:
+        return []
+    ids = [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(map(_is_id, ids)):
+        raise InputError(f"{name} takes ids, each of them text or an integer")
+    return [*map(str, ids)]
 
 
 def _open_checkpoint(path: Path) -> Checkpoint:

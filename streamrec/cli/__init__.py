@@ -24,6 +24,7 @@ _COMMANDS = (
     "train",
     "run",
     "tail",
+    "export",
     "inspect",
     "models",
 )

@@ -3,18 +3,22 @@
 import sys
 from collections import Counter
 from contextlib import redirect_stdout
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import click
 
+from streamrec.cli.catalog_topic import read_catalog_topic
 from streamrec.cli.display import format_time
 from streamrec.cli.flags import KAFKA, with_settings
 from streamrec.cli.terminal import print_json, printable
 from streamrec.config.settings import Settings
+from streamrec.engine import Engine, EngineConfig
 from streamrec.errors import InputError, ServiceError
 from streamrec.kafka.admin import Admin
 from streamrec.kafka.permissions import on_topic
+from streamrec.models.registry import ModelSpec
 from streamrec.pipeline.decoding import Decoder
 from streamrec.preprocessing.shares import ADVICE
 from streamrec.service import preflight
@@ -33,12 +37,16 @@ from streamrec.service import preflight
 def check(settings: Settings, sample: int, as_json: bool) -> None:
     """Test access to Kafka, and show how the latest records would be read. It writes nothing.
 
-    It fails if access is lacking, and not for records that would be skipped or rejected.
+    It fails if access is lacking or a scenario does not fit the catalog, and not for records that
+    would be skipped or rejected.
     """
-    settings.engine_config()
+    config = settings.engine_config()
+    config.check_models()
     decoders = {topic: Decoder(settings, topic) for topic in settings.inputs}
     admin = Admin(settings)
     checks = list(preflight.try_access(admin, settings))
+    if not any(one.error for one in checks):
+        checks += _check_scenarios(admin, config)
     problems = {one.what: one.error for one in checks if one.error is not None}
     warnings = [] if problems else list(filter(None, [preflight.state_topic_warning(admin)]))
     if not settings.topics_that_may_erase:
@@ -67,6 +75,24 @@ def check(settings: Settings, sample: int, as_json: bool) -> None:
     for error in problems.values():
         kind = ServiceError if isinstance(error, ServiceError) else InputError
         raise kind(f"{len(problems)} of {len(checks)} checks failed: {error}")
+
+
+def _check_scenarios(admin: Admin, config: EngineConfig) -> list[preflight.CheckResult]:
+    """Test the fields that each configured scenario names against the catalog topic."""
+    problems: dict[str, str] = {}
+    if any(one.reads_catalog or one.promote for one in config.scenarios.values()):
+        # No model has to be compiled, and nothing indexed, to learn the fields' types.
+        bare = replace(config, models=(ModelSpec.parse("popular"),), scenarios={})
+        with Engine(bare.for_evaluation()) as engine:
+            read_catalog_topic(admin, engine)
+            problems = engine.query_engine().scenario_problems(config.scenarios)
+    return [
+        preflight.CheckResult(
+            f"scenario {name} ({scenario.kind})",
+            InputError(problems[name]) if name in problems else None,
+        )
+        for name, scenario in config.scenarios.items()
+    ]
 
 
 def _format_event(event: dict[str, Any]) -> str:

@@ -2,6 +2,7 @@
 
 import csv
 import sys
+from collections import Counter
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,12 @@ import numpy as np
 
 from streamrec.cli.display import format_time
 from streamrec.cli.terminal import print_json, printable
+from streamrec.csv_text import as_cell
 from streamrec.errors import InputError
 from streamrec.state.array_group import under
 from streamrec.state.checkpoint import Checkpoint, format_of
 from streamrec.state.directory import StateDirectory
 from streamrec.state.header import Header
-
-# A spreadsheet would run a cell that starts with one of these.
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @click.command()
@@ -39,6 +38,7 @@ def inspect(directory: Path, as_json: bool, edges: bool) -> None:
         _print_edges(checkpoint)
         return
     summary = _summary(path, checkpoint.header)
+    summary["scenario_state"] = _scenario_state(checkpoint)
     if as_json:
         print_json(summary)
         return
@@ -51,6 +51,13 @@ def inspect(directory: Path, as_json: bool, edges: bool) -> None:
         **{name: f"{summary[name]:,}" for name in ("events", "users", "items", "edges")},
     }
     rows = list(lines.items())
+    if learned := summary["scenario_state"]:
+        rows.append(
+            (
+                "learned",
+                "; ".join(f"{name} ({size / 1e6:.1f} MB)" for name, size in learned.items()),
+            )
+        )
     for one in (summary, *summary["others"]):
         offsets = ", ".join(f"{partition}: {at:,}" for partition, at in one["offsets"].items())
         rows += [
@@ -83,11 +90,21 @@ def _summary(path: Path, header: Header) -> dict[str, Any]:
     }
 
 
+def _scenario_state(checkpoint: Checkpoint) -> dict[str, int]:
+    """The bytes of all that scenarios have learned, by name: a kind with its days and types."""
+    sizes: Counter[str] = Counter()
+    for name, array in under("aggregates", checkpoint.arrays).items():
+        sizes[name.partition("/")[0]] += array.nbytes
+    return dict(sizes)
+
+
 def _print_edges(checkpoint: Checkpoint) -> None:
     """Print the first model's first ragged array, which holds its direct transitions."""
     ids, model = under("item_ids", checkpoint.arrays), under("models/0", checkpoint.arrays)
     text, bounds = ids["text"].tobytes(), [0, *np.cumsum(ids["lengths"]).tolist()]
-    names = np.array([_cell(text[start:stop].decode()) for start, stop in pairwise(bounds)], object)
+    names = np.array(
+        [as_cell(text[start:stop].decode()) for start, stop in pairwise(bounds)], object
+    )
     sizes = next((name for name in model if name.endswith("/sizes")), None)
     if sizes is None:
         raise InputError(f"{checkpoint.header.models[0].name} keeps no edges in a checkpoint")
@@ -99,8 +116,3 @@ def _print_edges(checkpoint: Checkpoint) -> None:
     weights = rows["values"] if rows["values"].ndim == 1 else rows["values"][:, 0]
     edges = zip(sources, names[rows["keys"]], weights, strict=True)
     writer.writerows(edge for edge in edges if edge[2] > 0)
-
-
-def _cell(text: str) -> str:
-    is_number = text.removeprefix("-").isdecimal()
-    return f"'{text}" if text.startswith(_FORMULA_STARTS) and not is_number else text

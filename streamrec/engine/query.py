@@ -9,7 +9,12 @@ import numpy as np
 
 from streamrec.engine.batch import MAX_CONTEXT
 from streamrec.engine.config import EngineConfig, Limits
-from streamrec.engine.ranking.field_check import find_problem, required_by, uses_of
+from streamrec.engine.ranking.field_check import (
+    find_problem,
+    required_by,
+    scenario_problems,
+    uses_of,
+)
 from streamrec.engine.ranking.lookup import Lookup
 from streamrec.engine.ranking.pipeline import Pipeline
 from streamrec.engine.ranking.request import Explanation, Request
@@ -24,11 +29,11 @@ from streamrec.jit.hashing import utf8
 from streamrec.models.conditions import ANY_SITE, ANY_TIME
 from streamrec.models.contract import MAX_CANDIDATES, Queries, RankedLists, context_key
 from streamrec.state.arena import Arena
-from streamrec.state.arrays import NULL_NUMBER, U32
+from streamrec.state.arrays import I64, NULL_NUMBER, U32, Mask
 from streamrec.state.rows import SIZE, START
 
 _USERS_AT_ONCE = 4096
-_FIRST, _NO_ITEMS = np.zeros(1, np.uint32), np.zeros(0, np.uint32)
+_FIRST = np.zeros(1, np.uint32)
 _context_key = lru_cache(maxsize=4096)(context_key)
 
 
@@ -37,7 +42,7 @@ class Query:
     """A request for one list. Times are epoch milliseconds."""
 
     size: int | None  # None for the scenario's own
-    now: int  # 0 takes the user to be still in their last visit, and goes by the stream's time
+    now: int
     user: str | None = None
     history: Sequence[str] = ()  # the given items, oldest first: a guest's visit, a page, a cart
     context: Mapping[str, str] = field(default_factory=dict)  # such as a region, for the model
@@ -51,6 +56,7 @@ class Query:
     public: bool = False  # whether anybody may see the list
     scenario: str | None = None
     filter: str | None = None  # an SQL condition, beside the scenario's
+    in_visit: bool = False  # take no time to have passed since the user's last event
 
     def __post_init__(self) -> None:
         if self.candidates is not None and len(self.candidates) > MAX_CANDIDATES:
@@ -87,7 +93,9 @@ class QueryEngine:
         self._state, self._context, self._lookup = state, RankingContext(state), Lookup(state)
         self._served: dict[tuple[str | None, bool], _Served] = {}
         # The scenarios whose fields have yet to be seen in a catalog.
-        self._unchecked = {name for name, one in state.config.scenarios.items() if required_by(one)}
+        self._unchecked = {
+            name for name, one in state.config.scenarios.items() if one.reads_catalog
+        }
         # A field's column lasts, so a filter that was valid stays so.
         self._valid_terms = lru_cache(maxsize=1024)(self._check_filter)
 
@@ -99,13 +107,26 @@ class QueryEngine:
     def stats(self) -> EngineStats:
         return self._state.stats()
 
+    def people(self) -> Mask:
+        """By number: whether it is a user, and not free or a guest who has logged in since."""
+        in_use = self._state.user_ids.in_use()
+        owner = self._state.store.identities.owner[: len(in_use)]
+        is_own: Mask = (owner == NULL_NUMBER) | (owner == np.arange(len(owner)))
+        return in_use & is_own
+
+    def scenario_problems(self, scenarios: Mapping[str, Scenario]) -> dict[str, str]:
+        """By name, why each of these scenarios does not fit the catalog, if it does not."""
+        with self._state.lock.shared:
+            return scenario_problems(self._state, scenarios)
+
     def warm_up(self) -> None:
         """Compile or load all that `answer` needs, without holding the lock meanwhile."""
         terms_of("true")
+        self._context.filters.selections.warm_up()
         _context_key("", "")
         site_key(utf8(""))
         self._state.item_ids.numbers([])
-        self._lookup.read([""], 0, ANY_SITE, False, 0)
+        self._lookup.read([""], 0, ANY_SITE, False, 0, False)
         self._lookup.listed(RankedLists.empty(1, 1))
         for name in self._state.config.scenario_names:
             self._serve(name, reranks=False).pipeline.warm_up()
@@ -122,7 +143,7 @@ class QueryEngine:
         given, site = len(query.history), self._site_of(query)
         with state.lock.shared:
             ids = [*named, *query.exclude] if query.exclude else named
-            numbers, known = lookup.read(ids, given, site, query.public, query.now)
+            numbers, known = lookup.read(ids, given, site, query.public, query.now, query.in_visit)
             request = self._request(
                 query, lookup.queries, _FIRST, lookup.spans, known, site, numbers[len(named) :]
             )
@@ -154,7 +175,7 @@ class QueryEngine:
     def answer_all(self, query: Query, users: U32) -> Iterator[RankedLists]:
         """The lists of many users, for some at a time. Each is good until the next is taken.
 
-        It is `answer` for each user's number, with `now` as 0, and takes the lock for each batch.
+        It is `answer` for each user's number, as if `in_visit`, and takes the lock for each batch.
         """
         state, (pipeline, size, _) = self._state, self._serve(query.scenario, reranks=False)
         size, histories = min(query.size or size, state.item_ids.count), state.store.histories
@@ -173,13 +194,10 @@ class QueryEngine:
                     user=some,
                     context=np.zeros((count, 0), np.uint64),
                 )
-                which, excluded = (
-                    np.arange(count, dtype=np.uint32),
-                    state.item_ids.numbers(query.exclude),
-                )
-                pipeline.rank(
-                    self._request(query, queries, which, spans, 0, ANY_SITE, excluded), size, lists
-                )
+                which = np.arange(count, dtype=np.uint32)
+                excluded = state.item_ids.numbers(query.exclude)
+                request = self._request(query, queries, which, spans, 0, ANY_SITE, excluded)
+                pipeline.rank(request, size, lists)
             yield lists
 
     def _serve(self, name: str | None, reranks: bool) -> _Served:
@@ -204,7 +222,7 @@ class QueryEngine:
         query: Query,
         queries: Queries,
         which: U32,
-        spans: Any,
+        spans: I64,
         known: int,
         site: int,
         excluded: U32,

@@ -150,6 +150,11 @@ class Scenario(Options):
         return self.kind in ("similar", "together")
 
     @property
+    def reads_catalog(self) -> bool:
+        """Whether its lists would be wrong or empty without the catalog's fields."""
+        return bool(self.filter or self.same or self.one_per)
+
+    @property
     def hidden_types(self) -> tuple[str, ...]:
         return self.hide if isinstance(self.hide, tuple) else ()
 

@@ -22,7 +22,7 @@ from streamrec.filtering.terms import (
     Term,
 )
 from streamrec.filtering.value_index import ValueIndexes
-from streamrec.state.arrays import F64, Mask
+from streamrec.state.arrays import F64, U32, Mask
 from streamrec.state.field_table import FieldTable, Items, numbers_in
 from streamrec.state.vocabulary import Vocabulary
 
@@ -62,7 +62,10 @@ class Matcher:
         self._indexes = ValueIndexes(fields)
 
     def matches(self, term: Term, items: Items, truth: bool = True) -> Mask:
-        """For which items the term is `truth`. Where a value is missing it is neither."""
+        """For which items the term is `truth`. Where a value is missing it is neither.
+
+        A slice must cover all items.
+        """
         match term:
             case Not(inner):
                 return self.matches(inner, items, not truth)
@@ -81,6 +84,16 @@ class Matcher:
             case MatchText():
                 found = self._has_matching_text(term, items)
         return found if truth else ~found & self._exists(term.field, items)
+
+    def find(self, term: Term, count: int) -> U32 | None:
+        """Those of all `count` items for which a term is true, if an index can tell."""
+        if (
+            isinstance(term, OneOf)
+            and term.field != ID_FIELD
+            and term.field not in self.own_numbers
+        ):
+            return self._indexes.find(term, count)
+        return None
 
     def _number(self, number: Number, items: Items) -> F64 | float:
         match number:
@@ -106,7 +119,11 @@ class Matcher:
             return np.isin(numbers_in(items), named) & self.fields.has_entry(items)
         if term.field in self.own_numbers:
             return np.isin(self.own_numbers[term.field](items), [*term.numbers])
-        return self._indexes.matches(term, items)
+        if not isinstance(items, slice):
+            return self._indexes.matches(term, items)
+        found = np.zeros(items.stop, np.bool_)
+        found[self._indexes.find(term, items.stop)] = True
+        return found
 
     def _has_matching_text(self, term: MatchText, items: Items) -> Mask:
         test, numbers = _text_test(term), numbers_in(items)

@@ -11,8 +11,9 @@ import numpy as np
 from cachetools import LRUCache
 
 from streamrec.filtering.matching import Matcher
-from streamrec.filtering.terms import Term
-from streamrec.state.arrays import U32, U64
+from streamrec.filtering.terms import OneOf, Term
+from streamrec.jit import kernel
+from streamrec.state.arrays import U32, U64, Mask
 
 _CACHE_BYTES = 64 << 20
 # What a term itself is taken to cost.
@@ -46,6 +47,11 @@ class Selections:
             words = words & self._words(term, revision, size)
         return words
 
+    def warm_up(self) -> None:
+        """Compile or load the kernels."""
+        none = np.zeros(0, np.uint32)
+        _assign_bits(np.zeros(0, np.uint64), none, self._matcher.matches(OneOf(""), none))
+
     def _words(self, term: Term, revision: int, size: int) -> U64:
         selection = self._cache.get(term)
         if selection is not None and 64 * len(selection.words) == size:
@@ -53,19 +59,21 @@ class Selections:
                 return selection.words
             changed = self._fields.changed_since(selection.revision, _MAX_CHANGES)
             if changed is not None:
-                self._update(selection.words, term, changed)
+                _assign_bits(selection.words, changed, self._matcher.matches(term, changed))
                 selection.revision = revision
                 return selection.words
-        found = self._matcher.matches(term, slice(0, min(size, self._item_ids.capacity)))
-        packed, words = np.packbits(found, bitorder="little"), np.zeros(size // 64, np.uint64)
-        words.view(np.uint8)[: len(packed)] = packed
+        words, count = np.zeros(size // 64, np.uint64), min(size, self._item_ids.capacity)
+        if (items := self._matcher.find(term, count)) is not None:
+            _assign_bits(words, items, np.ones(len(items), np.bool_))
+        else:
+            packed = np.packbits(self._matcher.matches(term, slice(0, count)), bitorder="little")
+            words.view(np.uint8)[: len(packed)] = packed
         self._cache[term] = _Selection(revision, words)
         return words
 
-    def _update(self, words: U64, term: Term, items: U32) -> None:
-        found, at, bits = self._matcher.matches(term, items), items >> 6, _BITS[items & 63]
-        np.bitwise_and.at(words, at, ~bits)
-        np.bitwise_or.at(words, at, bits * found)
 
-
-_BITS = np.uint64(1) << np.arange(64, dtype=np.uint64)
+@kernel
+def _assign_bits(words: U64, items: U32, values: Mask) -> None:
+    for at, item in enumerate(items):
+        bit = np.uint64(1) << np.uint64(item & 63)
+        words[item >> 6] = words[item >> 6] | bit if values[at] else words[item >> 6] & ~bit

@@ -1,7 +1,7 @@
 """Indexes from a field's values to its items, so that a test for equality reads few entries.
 
 Each process builds its own when a field is first tested, at 8 to 12 bytes a value. An index is
-never updated: the entries that have changed since are read, until they are too many.
+never updated: the entries that have changed since are read too, until they are too many.
 """
 
 from typing import NamedTuple
@@ -9,16 +9,27 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.filtering.terms import OneOf
-from streamrec.state.arrays import I64, U32, Array, Mask
-from streamrec.state.field_table import FieldTable, Items
+from streamrec.jit import jitable, kernel
+from streamrec.state.arrays import F64, U32, Array, Mask
+from streamrec.state.field_table import FieldColumns, FieldTable, code_at, code_count, number_at
 
 _MAX_CHANGES = 2048
+_NO_CODES, _NO_NUMBERS = np.zeros(0, np.uint32), np.zeros(0)
 
 
 class _Index(NamedTuple):
     revision: int  # of the fields that it was built from
     values: Array  # sorted
     items: U32
+
+
+class _Wanted(NamedTuple):
+    """A term's values, sorted, and the columns that may hold them."""
+
+    text_column: int
+    codes: U32
+    number_column: int
+    numbers: F64
 
 
 class ValueIndexes:
@@ -28,46 +39,73 @@ class ValueIndexes:
         self._fields = fields
         self._indexes: dict[tuple[str, bool], _Index] = {}
 
-    def matches(self, term: OneOf, items: Items) -> Mask:
-        """Which of the items have one. A slice must cover all items that have an entry."""
-        found = np.zeros(items.stop if isinstance(items, slice) else len(items), np.bool_)
-        if term.texts and self._fields.text_column(term.field):
-            self._mark(found, (term.field, True), self._fields.codes(term.texts), items)
-        if term.numbers and self._fields.number_column(term.field):
-            self._mark(found, (term.field, False), np.array([*term.numbers]), items)
+    def matches(self, term: OneOf, items: U32) -> Mask:
+        """Which of the items have one."""
+        return self._test(self._wanted(term), items)
+
+    def find(self, term: OneOf, count: int) -> U32:
+        """Those of all `count` items that have one, some of them more than once."""
+        wanted, candidates = self._wanted(term), [_NO_CODES]
+        for is_text, values in ((True, wanted.codes), (False, wanted.numbers)):
+            if len(values):
+                index, changed = self._index(term.field, is_text, count)
+                starts, stops = (
+                    index.values.searchsorted(values),
+                    index.values.searchsorted(values, "right"),
+                )
+                spans = zip(starts.tolist(), stops.tolist(), strict=True)
+                candidates += [changed, *(index.items[start:stop] for start, stop in spans)]
+        items = np.concatenate(candidates)
+        return items[self._test(wanted, items)]
+
+    def _wanted(self, term: OneOf) -> _Wanted:
+        fields = self._fields
+        text_column = fields.text_column(term.field) if term.texts else 0
+        number_column = fields.number_column(term.field) if term.numbers else 0
+        codes = fields.codes(term.texts) if text_column else _NO_CODES
+        codes.sort()
+        numbers = np.array(sorted(term.numbers)) if number_column else _NO_NUMBERS
+        return _Wanted(text_column, codes, number_column, numbers)
+
+    def _test(self, wanted: _Wanted, items: U32) -> Mask:
+        found = np.empty(len(items), np.bool_)
+        _test_each(self._fields.columns, wanted, items, found)
         return found
 
-    def _mark(self, found: Mask, column: tuple[str, bool], wanted: Array, items: Items) -> None:
-        if not isinstance(items, slice):
-            found[self._positions(column, wanted, items)] = True
-            return
-        index = self._indexes.get(column)
-        changed = self._fields.changed_since(index.revision, _MAX_CHANGES) if index else None
-        if index is None or changed is None:
-            positions, values = self._values(column, items)
-            order = np.argsort(values)
-            index = _Index(self._fields.revision, values[order], positions[order].astype(np.uint32))
-            self._indexes[column], changed = index, index.items[:0]
-        starts, stops = (
-            index.values.searchsorted(wanted),
-            index.values.searchsorted(wanted, "right"),
-        )
-        marked_before = found[changed]
-        for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
-            found[index.items[start:stop]] = True
-        if len(changed):
-            found[changed] = marked_before
-            found[changed[self._positions(column, wanted, changed)]] = True
-
-    def _positions(self, column: tuple[str, bool], wanted: Array, items: U32) -> I64:
-        positions, values = self._values(column, items)
-        return positions[values == wanted[0] if len(wanted) == 1 else np.isin(values, wanted)]
-
-    def _values(self, column: tuple[str, bool], items: Items) -> tuple[I64, Array]:
-        """Each value that the items have, after the position of its item among them."""
-        name, is_text = column
+    def _index(self, name: str, is_text: bool, count: int) -> tuple[_Index, U32]:
+        """A column's index, and the items that have changed since it was built."""
+        fields, index = self._fields, self._indexes.get((name, is_text))
+        if index and (changed := fields.changed_since(index.revision, _MAX_CHANGES)) is not None:
+            return index, changed
+        values: Array
         if is_text:
-            return self._fields.all_codes(name, items)
-        numbers = self._fields.numbers(name, items)
-        positions = np.flatnonzero(~np.isnan(numbers))
-        return positions, numbers[positions]
+            items, values = fields.all_codes(name, slice(0, count))
+        else:
+            numbers = fields.numbers(name, slice(0, count))
+            items = np.flatnonzero(~np.isnan(numbers))
+            values = numbers[items]
+        order = np.argsort(values)
+        index = _Index(fields.revision, values[order], items[order].astype(np.uint32))
+        self._indexes[name, is_text] = index
+        return index, _NO_CODES
+
+
+@kernel
+def _test_each(columns: FieldColumns, wanted: _Wanted, items: U32, found: Mask) -> None:
+    for at, item in enumerate(items):
+        found[at] = False
+        if wanted.number_column:
+            found[at] = _contains(wanted.numbers, number_at(columns, wanted.number_column, item))
+        for index in range(
+            code_count(columns, wanted.text_column, item) if wanted.text_column else 0
+        ):
+            found[at] |= _contains(wanted.codes, code_at(columns, wanted.text_column, item, index))
+
+
+@jitable
+def _contains(ordered: Array, value: float) -> bool:
+    low, high = 0, len(ordered)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if ordered[middle] <= value else (low, middle)
+    return bool(low < high and ordered[low] == value)

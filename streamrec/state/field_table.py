@@ -127,9 +127,12 @@ class FieldTable:
 
     def changed_since(self, revision: int, most: int) -> U32 | None:
         """The item of each change since a revision, or None if there are more than `most`."""
-        if self.revision - revision > min(most, _CHANGES):
+        count, start = self.revision - revision, revision % _CHANGES
+        if count > min(most, _CHANGES):
             return None
-        return self._changed.take(np.arange(revision, self.revision) % _CHANGES)
+        if start + count <= _CHANGES:
+            return self._changed[start : start + count]
+        return np.concatenate([self._changed[start:], self._changed[: start + count - _CHANGES]])
 
     def names(self) -> list[str]:
         """The fields that have a column."""

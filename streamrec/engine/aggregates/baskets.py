@@ -31,7 +31,7 @@ MAX_POSTINGS = 256
 # An order's lines find its basket unless about this many other orders began in between.
 _OPEN_ORDERS = 8192
 # Indexes into `counters`: how many baskets were begun and retired, and the lines of the others.
-BEGUN, _RETIRED, _LINES = range(3)
+_BEGUN, _RETIRED, _LINES = range(3)
 _FIRST_ITEM, _SLOT = range(2)
 
 
@@ -74,7 +74,7 @@ class Baskets(Aggregate):
 
     @property
     def _slots(self) -> int:
-        return min(int(self.store.counters[BEGUN]) + 1, SLOTS)
+        return min(int(self.store.counters[_BEGUN]) + 1, SLOTS)
 
     def ingest(self, batch: Batch, events: Events) -> None:
         self._incoming[: len(batch.orders)] = batch.orders
@@ -197,13 +197,13 @@ def _learn(
 def _begin(store: BasketStore, user: int, order: np.uint64) -> int:
     """Take the next slot, after retiring the oldest baskets to make space."""
     counters = store.counters
-    while counters[BEGUN] - counters[_RETIRED] >= SLOTS - 1 or (
-        counters[_LINES] > store.max_lines and counters[_RETIRED] < counters[BEGUN]
+    while counters[_BEGUN] - counters[_RETIRED] >= SLOTS - 1 or (
+        counters[_LINES] > store.max_lines and counters[_RETIRED] < counters[_BEGUN]
     ):
         _release(store, counters[_RETIRED] % (SLOTS - 1) + 1, True)
         counters[_RETIRED] += 1
-    slot = counters[BEGUN] % (SLOTS - 1) + 1
-    counters[BEGUN] += 1
+    slot = counters[_BEGUN] % (SLOTS - 1) + 1
+    counters[_BEGUN] += 1
     store.owner[slot], store.order[slot] = user, order
     return int(slot)
 

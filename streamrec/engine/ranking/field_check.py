@@ -1,6 +1,6 @@
 """Checks that the fields which a filter or a rule names are in the catalog, with the right type."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import structlog
 
@@ -31,20 +31,29 @@ def required_by(scenario: Scenario) -> Uses:
 
 
 def check_scenarios(state: SharedState) -> None:
-    """Raise `InputError` for a scenario that the catalog does not bear out.
+    """Raise `InputError` for the first configured scenario that has a problem."""
+    for problem in scenario_problems(state, state.config.scenarios).values():
+        raise InputError(problem)
+
+
+def scenario_problems(state: SharedState, scenarios: Mapping[str, Scenario]) -> dict[str, str]:
+    """By name, what is wrong with each scenario that the catalog does not bear out.
 
     An empty catalog can tell nothing, and a promotion's field may be missing until its campaign
     begins, so those only get a warning.
     """
     has_entries = state.item_table.counters[ENTRIES] > 0
-    for name, scenario in state.config.scenarios.items():
+    problems: dict[str, str] = {}
+    for name, scenario in scenarios.items():
+        required = required_by(scenario)
         promoted = uses_of(term for one in scenario.promote for term in terms_of(one.filter))
-        for use in (*required_by(scenario), *promoted):
+        for use in (*required, *promoted):
             if problem := find_problem(state, (use,)):
-                may_come = use not in required_by(scenario) and use[0] not in state.fields.names()
-                if has_entries and not may_come:
-                    raise InputError(f"scenario {name}: {problem}")
-                log.warning("no catalog entry has this field yet", scenario=name, field=use[0])
+                if has_entries and (use in required or use[0] in state.fields.names()):
+                    problems.setdefault(name, f"scenario {name}: {problem}")
+                else:
+                    log.warning("no catalog entry has this field yet", scenario=name, field=use[0])
+    return problems
 
 
 def find_problem(state: SharedState, uses: Uses) -> str | None:

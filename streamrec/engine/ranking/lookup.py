@@ -60,7 +60,7 @@ class Lookup:
         self._counters, self._generation = state.item_ids.table.counters.data, 0
 
     def read(
-        self, ids: Sequence[str], given: int, site: int, public: bool, now: int
+        self, ids: Sequence[str], given: int, site: int, public: bool, now: int, in_visit: bool
     ) -> tuple[U32, int]:
         """Look up a user, or empty text, and then items. Set `queries` and `spans` for that user.
 
@@ -68,7 +68,7 @@ class Lookup:
         Returns all the numbers, and how many items continue it.
         """
         numbers, texts = np.empty(len(ids), np.uint32), StringColumn.of([*map(str.encode, ids)])
-        caller = given, np.uint64(site), public, now
+        caller = given, np.uint64(site), public, now, in_visit
         return numbers, _read(
             self._tables, self._logs, texts, *caller, numbers, self.queries, self.spans
         )
@@ -96,6 +96,7 @@ def _read(
     site: np.uint64,
     public: bool,
     now: int,
+    in_visit: bool,
     numbers: U32,
     queries: Queries,
     spans: I64,
@@ -115,8 +116,8 @@ def _read(
     for at in range(size):
         queries.items[at] = tables.history_items[start + at]
         queries.gaps[at] = tables.history_gaps[start + at]
-    has_user = texts.bounds[1] > texts.bounds[0]
-    idle, stop = min(max(now - tables.user_time[user], 0) / 1000, NO_GAP) * has_user, size
+    was_away = texts.bounds[1] > texts.bounds[0] and not in_visit
+    idle, stop = min(max(now - tables.user_time[user], 0) / 1000, NO_GAP) * was_away, size
     for item in numbers[1 + max(given - MAX_GIVEN, 0) : 1 + given]:
         if item != NULL_NUMBER and (site == ANY_SITE or tables.site_of[item] == site):
             # An item that the user's own last event named is not repeated.

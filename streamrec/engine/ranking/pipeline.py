@@ -4,6 +4,7 @@ A scenario chooses the stages' settings. Every list goes through `Pipeline.rank`
 for a batch.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from streamrec.engine.rules.grouping import Grouping, cut
 from streamrec.engine.rules.placement import EXPLORED, PROMOTED, RANKED, copy_members, place
 from streamrec.engine.scenario import Scenario, terms_of
 from streamrec.engine.store.item_table import BOOSTED, ENTRIES
+from streamrec.filtering.terms import AnyOf, Compare, Exists, Not, Term
 from streamrec.models.conditions import ANY_TIME
 from streamrec.models.contract import (
     MAX_CANDIDATES,
@@ -87,6 +89,8 @@ class Pipeline:
         request = Request(queries, np.zeros(0, np.uint32), spans)
         item_filter = self._context.filters.narrow(request, self._user_rules, self._repeats)
         self._context.filters.warm_up()
+        if self.scenario.reads_catalog or self._promotions or self._max_age is not None:
+            self._context.filters.selections.warm_up()
         self._source.rank(request, item_filter, lists)
         self._boost(request, item_filter, lists, 1)
         any_short(lists.size, request.which, 1)
@@ -182,14 +186,13 @@ class Pipeline:
 
     def _under_rules(self, request: Request) -> Request:
         """The request, with the scenario's own filter and age beside the caller's."""
-        if self._terms:
-            request = request._replace(terms=self._terms + request.terms)
+        if self._max_age is None and request.born_after == ANY_TIME:
+            return request._replace(terms=self._terms + request.terms) if self._terms else request
+        now, born_after = request.now or self._state.aggregates.clock.now, request.born_after
         if self._max_age is not None:
-            born_after = (request.now or self._state.aggregates.clock.now) - int(
-                self._max_age * 1000
-            )
-            request = request._replace(born_after=max(request.born_after, born_after))
-        return request
+            born_after = max(born_after, now - int(self._max_age * 1000))
+        terms = (*self._terms, *request.terms, _maybe_born_after(born_after, now))
+        return request._replace(terms=terms, born_after=born_after)
 
     def _draft(
         self, request: Request, item_filter: ItemFilter, size: int, depth: int
@@ -243,7 +246,7 @@ class Pipeline:
             return
         extend = self._context.backfill.extend
         # A model has tried all the items that it knows, unless the filter is selective.
-        is_selective = request.terms or request.born_after != ANY_TIME or self.scenario.one_per
+        is_selective = request.terms or self.scenario.one_per
         if (is_selective or not self._is_next) and not extend(
             self._popular, request, item_filter, grouping, size, lists
         ):
@@ -278,3 +281,13 @@ class Pipeline:
                 self.scenario.explore, request, item_filter, lists, proposals, slots
             )
             place(proposals, slots, EXPLORED, which, grouping, size, lists, placed_by)
+
+
+def _maybe_born_after(time: int, now: int) -> Term:
+    """A term that rules out most items that are too old. Its time is rounded, so it is cached."""
+    return _published_since(time - time % (1 << max((now - time).bit_length() - 3, 16)))
+
+
+@lru_cache(maxsize=256)
+def _published_since(time: int) -> Term:
+    return AnyOf((Compare(">=", "published", float(time)), Not(Exists("published"))))

@@ -1,7 +1,8 @@
 """The kind `together`: what the baskets most like the given items also hold.
 
 It is a nearest-neighbour search over baskets, as in Session-kNN (Jannach and Ludewig 2017). So an
-item ranks highest when it shares baskets with many of the given items at once.
+item ranks highest when it shares baskets with many of the given items at once. In a long basket,
+lines that were added one after the other belong together more than the rest.
 """
 
 from collections import Counter
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrec.engine.aggregates.baskets import BEGUN, SLOTS, BasketStore
+from streamrec.engine.aggregates.baskets import SLOTS, BasketStore
 from streamrec.engine.ranking.request import Explanation, Request
 from streamrec.engine.ranking.source import RankingContext, Source
 from streamrec.engine.scenario import Scenario
@@ -19,21 +20,22 @@ from streamrec.models.selection import Board, add, select
 from streamrec.state.arrays import F32, U32
 from streamrec.state.rows import SIZE, read
 
-_NEIGHBOURS = 100
+_NEIGHBOURS = 512
 # The most postings that one query reads. A long cart reads only each item's latest.
-_POSTINGS = 4096
-# Each item's term in a basket's overlap is a whole number, so that their order cannot matter.
-_RESOLUTION = 1024
-P = np.array([2.0, 0.5, 0.25, 0.25, 0.0, 0.5])
+_POSTINGS = 6000
+# All terms of a sum are whole numbers up to this, so that their order cannot change the result.
+_RESOLUTION = 1023
+# Added to each frequency, so that one basket does not make an item look special.
+_PRIOR = 5
+# What a line gains from being next to a given item, as a share of that item's rarity.
+_ADJACENT = 0.2
 
 
-class _Neighbours(NamedTuple):
-    """Space in which baskets are ranked, as if they were items."""
-
-    board: Board
-    any_basket: ItemFilter
-    best: RankedLists
-    p: Any
+class _Workspace(NamedTuple):
+    rarity: F32  # by item: not zero for those of the cart
+    baskets: Board  # by slot: the rarity of the cart's items in it
+    weights: F32  # beside `baskets.touched`
+    items: Board
 
 
 class TogetherSource(Source):
@@ -42,13 +44,19 @@ class TogetherSource(Source):
     def __init__(self, context: RankingContext, scenario: Scenario, model: Model[Any]) -> None:
         super().__init__(context, scenario, model)
         self._store = context.state.aggregates.baskets(scenario).store
-        any_basket = ItemFilter(np.zeros(SLOTS, np.bool_), repeats=True)
-        best = RankedLists.empty(1, _NEIGHBOURS)
-        self._neighbours = _Neighbours(Board.of(SLOTS), any_basket, best, P)
+        rarity = np.zeros(context.state.item_ids.capacity, np.float32)
+        self._work = _Workspace(rarity, Board.of(SLOTS), np.zeros(SLOTS, np.float32), context.board)
 
     def rank(self, request: Request, item_filter: ItemFilter, lists: RankedLists) -> None:
-        carts, board = (request.queries, request.given), self.context.board
-        _rank(self._store, self._neighbours, board, *carts, request.which, item_filter, lists)
+        _rank(
+            self._store,
+            self._work,
+            request.queries,
+            request.given,
+            request.which,
+            item_filter,
+            lists,
+        )
 
     def explain(
         self, request: Request, item_filter: ItemFilter, listed: U32
@@ -72,49 +80,84 @@ class TogetherSource(Source):
 @kernel
 def _rank(
     store: BasketStore,
-    neighbours: _Neighbours,
-    board: Board,
+    work: _Workspace,
     queries: Queries,
     given: int,
     which: U32,
     item_filter: ItemFilter,
     lists: RankedLists,
 ) -> None:
-    best = neighbours.best
+    board = work.items
     for query in which:
         history = history_of(queries, query)[0]
-        _find_neighbours(store, history[max(len(history) - given, 0) :], board.score, neighbours)
-        count, total = 0, np.float32(0)
-        for rank in range(best.size[0]):
-            weight = best.scores[0, rank]
-            total += weight
-            for item in read(store.lines, best.items[0, rank])[0]:
-                count = add(board, count, item, weight)
-        # Items that are in any basket would otherwise lead every list.
+        cart = history[max(len(history) - given, 0) :]
+        weights = work.weights[: _add_overlaps(store, cart, work)]
+        scale = _weigh(store, work.baskets, weights)
+        least, count, total = _least_of_neighbours(weights), 0, np.float32(0)
+        for at in range(len(weights)):
+            if weights[at] >= least:
+                lines = read(store.lines, work.baskets.touched[at])[0]
+                count = _add_lines(work, count, lines, weights[at], scale)
+                total += weights[at]
+        for item in cart:
+            work.rarity[item] = 0
+        # Items that are in any basket would otherwise lead every list. A cosine has the power 1/2.
         for item in board.touched[:count]:
-            board.score[item] /= total * (store.frequency[item] + 1) ** neighbours.p[2]
+            frequency = store.frequency[item] + np.float32(_PRIOR)
+            board.score[item] /= total * np.sqrt(np.sqrt(frequency * np.sqrt(frequency)))
         select(board, count, history[:0], item_filter, lists, query)
 
 
 @jitable
-def _find_neighbours(
-    store: BasketStore, cart: U32, is_unread: F32, neighbours: _Neighbours
-) -> None:
-    """Rank the baskets by their similarity to the cart. `is_unread` is zeros between uses."""
-    board, count, distinct = neighbours.board, 0, 0
-    p = neighbours.p
+def _add_overlaps(store: BasketStore, cart: U32, work: _Workspace) -> int:
+    """Score baskets by the cart's items in them, rare ones for more. Returns how many have any."""
+    count, distinct, rarity = 0, 0, work.rarity
     for item in cart:
-        distinct += is_unread[item] == 0
-        is_unread[item] = 1
+        distinct += rarity[item] == 0
+        rarity[item] = -1
     for item in cart:
-        if is_unread[item]:
-            is_unread[item], slots = 0, read(store.postings, item)[1]
-            rarity = np.float32(int(_RESOLUTION / (store.frequency[item] + 1) ** p[3]) + 1)
+        if rarity[item] < 0:
+            rarity[item] = np.ceil(_RESOLUTION / np.sqrt(store.frequency[item] + _PRIOR))
+            slots = read(store.postings, item)[1]
             for slot in slots[max(len(slots) - _POSTINGS // distinct - 1, 0) :]:
-                count = add(board, count, int(slot), rarity)
-    newest = (store.counters[BEGUN] - 1) % (SLOTS - 1) + 1
-    for slot in board.touched[:count]:
-        overlap, size = board.score[slot] / _RESOLUTION, store.lines.heads[slot, SIZE]
-        age = (newest - np.int64(slot)) % (SLOTS - 1)
-        board.score[slot] = overlap ** p[0] / np.float64(size) ** p[1] / (age + 1000.0) ** p[4]
-    select(board, count, cart[:0], neighbours.any_basket, neighbours.best, 0)
+                count = add(work.baskets, count, int(slot), rarity[item])
+    return count
+
+
+@jitable
+def _weigh(store: BasketStore, baskets: Board, weights: F32) -> float:
+    """Weigh the baskets, small ones more, and clear the board. Returns the scale of weights."""
+    greatest = np.float32(0)
+    for at in range(len(weights)):
+        slot = baskets.touched[at]
+        size = np.float32(store.lines.heads[slot, SIZE])
+        weights[at], baskets.score[slot] = baskets.score[slot] / np.sqrt(size * np.sqrt(size)), 0
+        greatest = max(greatest, weights[at])
+    for at in range(len(weights)):
+        weights[at] = np.ceil(weights[at] / greatest * _RESOLUTION)
+    return float(_RESOLUTION / greatest)
+
+
+@jitable
+def _least_of_neighbours(weights: F32) -> int:
+    """The greatest weight that enough baskets reach, by bisection."""
+    low, high = 1, _RESOLUTION
+    while low < high and len(weights) > _NEIGHBOURS:
+        middle, enough = (low + high + 1) // 2, 0
+        for at in range(len(weights)):
+            enough += weights[at] >= np.float32(middle)
+        low, high = (middle, high) if enough >= _NEIGHBOURS else (low, middle - 1)
+    return low
+
+
+@jitable
+def _add_lines(work: _Workspace, count: int, lines: U32, weight: np.float32, scale: float) -> int:
+    """Add a neighbour's items to the board. Returns how many are now touched."""
+    adjacent = _ADJACENT * scale * (1 - 3 / len(lines))  # In a short one it tells little.
+    for at, item in enumerate(lines):
+        count = add(work.items, count, item, weight)
+        if work.rarity[item] and adjacent > 0:
+            gain = np.float32(np.ceil(adjacent * work.rarity[item]))
+            for other in lines[max(at - 1, 0) : at + 2]:
+                count = add(work.items, count, other, gain)
+    return count
