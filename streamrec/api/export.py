@@ -88,7 +88,7 @@ class ListTable:
             owners = np.arange(done, done + count, dtype=np.uint32).repeat(lists.size)
             scores = lists.scores[is_listed].astype(np.float64).round(6)
             columns = users.gather(owners), ranks[is_listed], items.gather(lists.items[is_listed])
-            yield pl.DataFrame([*columns, scores], schema=SCHEMA, orient="col")
+            yield pl.DataFrame(dict(zip(SCHEMA, (*columns, scores), strict=True)))
             done, self.rows = done + count, self.rows + len(owners)
             advance(count)
 

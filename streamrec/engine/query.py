@@ -169,7 +169,7 @@ class QueryEngine:
     def knows(self, item: str, now: int, public: bool) -> bool:
         """Whether `answer` would leave the item out of `unknown`."""
         with self._state.lock.shared:
-            numbers, _ = self._lookup.read(["", item], 0, ANY_SITE, public, now)
+            numbers, _ = self._lookup.read(["", item], 0, ANY_SITE, public, now, False)
         return bool(numbers[1] != NULL_NUMBER)
 
     def answer_all(self, query: Query, users: U32) -> Iterator[RankedLists]:

@@ -31,6 +31,8 @@ UNIT = 2**32
 _MEMORY = 200_000
 # A pick that is this many lifetimes old no longer matters.
 _LIFETIMES = 8
+# How many lifetimes a pick may be ahead of the stream's clock, which follows a few users behind.
+_LEAD = 0.5
 
 
 class _DecayedCounts(Aggregate):
@@ -91,7 +93,9 @@ class TrendingCounts(_DecayedCounts):
 
     def _positions(self, picks: Picks) -> F64:
         elapsed, offset = self._clock.latest[[ELAPSED, OFFSET]]
-        positions: F64 = np.clip(picks.times + offset, 0, elapsed) / self._lifetime
+        positions: F64 = np.clip(
+            (picks.times + offset) / self._lifetime, 0, elapsed / self._lifetime + _LEAD
+        )
         return positions
 
 
@@ -121,9 +125,9 @@ def _count_by_time(
     for event in which:
         item = events.item[event]
         if owns_block(share, item // BLOCK) and is_counted(counted, events.kind[event]):
-            # A time from the future counts as now, and once for a user.
+            # A time from the future gains little, and counts once for a user.
             time = events.time[event] + reading[OFFSET]
-            now = min(max(time, 0), reading[ELAPSED])
+            now = min(max(time, 0), reading[ELAPSED] + int(_LEAD * lifetime))
             since = time_since_pick(counted, events, before, event, int(_LIFETIMES * lifetime))
             if since == NEVER:
                 gain = 0.0 if events.repeat[event] and time > now + DAY else 1.0

@@ -50,7 +50,8 @@ class Worker:
         self._read(nothing, nothing, nothing, nothing)
         for slot, pipeline in zip(state.slots, self._pipelines, strict=True):
             slot.model.rank(state.queries_after, nothing, state.item_filter, slot.served_lists)
-            pipeline.warm_up()
+            if state.config.answers_requests:  # An evaluation compiles only what it comes to need.
+                pipeline.warm_up()
         self._encode(nothing)
         self.write(0, 1)
         self._seconds[:] = 0

@@ -7,18 +7,18 @@ import numpy as np
 
 from streamrec.engine.aggregates.user_logs import Logs, set_spans
 from streamrec.engine.shared_state import SharedState
+from streamrec.ids import MAX_ID_BYTES
 from streamrec.jit import kernel
 from streamrec.models.conditions import ANY_SITE
 from streamrec.models.contract import NO_GAP, Queries, RankedLists
-from streamrec.state.arrays import F32, F64, I64, NULL_NUMBER, U32, U64, Mask
-from streamrec.state.id_table import GENERATION, IdTable, StringColumn, number_of
+from streamrec.state.arrays import F32, F64, I64, NULL_NUMBER, U32, U64, Bytes, Mask
+from streamrec.state.id_table import IdTable, StringColumn, number_of
 from streamrec.state.rows import SIZE, START
 
 # The most given items that count, the latest.
 MAX_GIVEN = 10_000
 # Given items have no times, so they are taken for a visit with this many seconds between them.
 _GIVEN_GAP = 30.0
-_MAX_NAMES = 200_000
 
 
 class _Tables(NamedTuple):
@@ -56,8 +56,7 @@ class Lookup:
         self.queries = Queries.single(np.zeros(longest, np.uint32), np.zeros(longest, np.float32))
         self.spans = np.zeros((1, 4), np.int64)
         self._scores = np.zeros(state.item_ids.capacity)
-        self._names: dict[int, str] = {}
-        self._counters, self._generation = state.item_ids.table.counters.data, 0
+        self._text = np.zeros(state.item_ids.capacity * (MAX_ID_BYTES + 1), np.uint8)
 
     def read(
         self, ids: Sequence[str], given: int, site: int, public: bool, now: int, in_visit: bool
@@ -75,16 +74,14 @@ class Lookup:
 
     def listed(self, lists: RankedLists) -> tuple[list[str], list[float]]:
         """The first list's ids, and its scores to six decimals."""
-        size, names = _round_scores(lists, self._scores), self._names
-        if self._generation != self._counters[GENERATION] or len(names) > _MAX_NAMES:
-            self._generation = self._counters[GENERATION]
-            names.clear()
-        items = lists.items[0, :size].tolist()
-        try:
-            return [*map(names.__getitem__, items)], self._scores[:size].tolist()
-        except KeyError:
-            names |= {item: self._item_ids.name(item) for item in items if item not in names}
-            return [*map(names.__getitem__, items)], self._scores[:size].tolist()
+        size, length = (
+            lists.size.item(0),
+            _spell(self._item_ids.table, lists, self._text, self._scores),
+        )
+        items = str(self._text.data[:length], "utf-8").split("\0")[:-1]
+        if len(items) != size:  # An id holds the separator.
+            items = [*map(self._item_ids.name, lists.items[0, :size].tolist())]
+        return items, self._scores[:size].tolist()
 
 
 @kernel
@@ -133,7 +130,13 @@ def _read(
 
 
 @kernel
-def _round_scores(lists: RankedLists, rounded: F64) -> int:
+def _spell(ids: IdTable, lists: RankedLists, text: Bytes, scores: F64) -> int:
+    """Write the first list's ids, each ended by a zero byte, and its scores. Returns the length."""
+    length = 0
     for rank in range(lists.size[0]):
-        rounded[rank] = np.rint(np.float64(lists.scores[0, rank]) * 1e6) / 1e6
-    return int(lists.size[0])
+        start, size = divmod(np.int64(ids.spans[lists.items[0, rank]]), 1 << 16)
+        for at in range(size):
+            text[length + at] = ids.text[start + at]
+        text[length + size], length = 0, length + int(size) + 1
+        scores[rank] = np.rint(np.float64(lists.scores[0, rank]) * 1e6) / 1e6
+    return length

@@ -68,6 +68,9 @@ class Pipeline:
         self._promotions = [
             (terms_of(one.filter), np.array(one.slots) - 1) for one in scenario.promote
         ]
+        # A proposal is passed over only for an item that is listed above it, or placed.
+        slots = [slot for one in scenario.promote for slot in one.slots]
+        self._most_proposals = max(slots, default=0) + len(slots)
 
         self._no_grouping = Grouping.by(state.fields, None)
         self._groups = np.zeros(state.item_ids.capacity + 1, np.int64)
@@ -266,17 +269,20 @@ class Pipeline:
         """Give the promoted slots to their best matches, and then others to exploration."""
         context, which, shape = self._context, request.which, (len(lists.size), size)
         placed_by = self._placed_by = np.zeros(shape, np.uint8)
-        proposals = context.lists("proposals", *shape)
+        extend, depth = context.backfill.extend, min(self._most_proposals, size)
         for terms, positions in self._promotions:
-            slots = np.zeros(shape, np.bool_)
+            proposals, slots = (
+                context.lists("proposals", shape[0], depth),
+                np.zeros(shape, np.bool_),
+            )
             slots[:, positions[positions < size]] = True
             matching = context.filters.within(item_filter, request.terms + terms)
             copy_members(draft, which, matching.conditions.members, proposals)
-            if context.backfill.extend(self._popular, request, matching, grouping, size, proposals):
-                context.backfill.extend(self._newest, request, matching, grouping, size, proposals)
+            if extend(self._popular, request, matching, grouping, depth, proposals):
+                extend(self._newest, request, matching, grouping, depth, proposals)
             place(proposals, slots, PROMOTED, which, grouping, size, lists, placed_by)
         if self._explorer:
-            slots = np.zeros(shape, np.bool_)
+            proposals, slots = context.lists("proposals", *shape), np.zeros(shape, np.bool_)
             self._explorer.propose(
                 self.scenario.explore, request, item_filter, lists, proposals, slots
             )

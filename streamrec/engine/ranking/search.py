@@ -12,6 +12,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from streamrec.engine.rules.grouping import Grouping, find_group, group_of
 from streamrec.jit import jitable, kernel
+from streamrec.jit.intrinsics import prefetch
 from streamrec.models.conditions import ANY_TIME
 from streamrec.models.contract import ItemFilter, allows
 from streamrec.state.arrays import I64, U32, Mask
@@ -22,7 +23,7 @@ ALL_QUERIES = -1
 # The value of items that are listed already, which nothing displaces.
 FIXED = 2**63 - 1
 _CHUNK = 32
-_MOST_BEST_FIRST = 64
+_MOST_BEST_FIRST, _FEW_BLOCKS = 64, 200
 # A list may be unable to fill, as there are too few groups. After this many items of groups that
 # are listed already, only a sample of each remaining chunk is read.
 _PATIENCE, _SAMPLE = 4096, 4
@@ -71,6 +72,8 @@ def search(
     chunk_bounds = work.chunk_bounds[: -(-len(bounds) // _CHUNK)]
     _write_bounds(column, item_filter, query, work, bounds, chunk_bounds)
     best_first, repeated = min(size - found + 4, _MOST_BEST_FIRST), 0
+    if len(members) and _prefetch_if_few(column, item_filter, work, bounds, chunk_bounds):
+        best_first = 1
     least, last = floor, count  # what an item must beat
     for turn in range(best_first + len(chunk_bounds)):
         chunk = _argmax(chunk_bounds) if turn < best_first else turn - best_first
@@ -124,6 +127,28 @@ def _write_bounds(
         bounds[block] = bounds[block] if latest >= born_after else 0
     for chunk in range(len(chunks)):
         chunks[chunk] = _max(bounds[chunk * _CHUNK : (chunk + 1) * _CHUNK])
+
+
+@jitable
+def _prefetch_if_few(
+    column: BlockMax, item_filter: ItemFilter, work: Workspace, bounds: I64, chunks: I64
+) -> bool:
+    """Few blocks are best read in turn, with their cache misses overlapping. Says if they are."""
+    blocks = 0
+    for block in range(len(bounds)):
+        blocks += bounds[block] > 0
+    for chunk in range(len(chunks) if blocks <= _FEW_BLOCKS else 0):
+        for block in range(
+            chunk * _CHUNK, min((chunk + 1) * _CHUNK, len(bounds)) if chunks[chunk] else 0
+        ):
+            if bounds[block]:
+                item = block * BLOCK + np.int64(
+                    trailing_zeros(item_filter.conditions.members[block])
+                )
+                prefetch(column.values, 2 * item)
+                prefetch(item_filter.hidden, item // 4)
+                prefetch(work.taken, item // 4)
+    return blocks <= _FEW_BLOCKS
 
 
 @jitable

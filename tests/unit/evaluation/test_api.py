@@ -104,7 +104,7 @@ def test_evaluate_gives_the_commands_figures(command, file):
         (lambda model: model.learn(7), "give a path, a data frame, or rows"),
         (lambda model: model.learn([("u", "a", 1, 2, 3)]), "give a path, a data frame, or rows"),
         (lambda model: model.learn([("u", "a"), ("u", None)]), "the data, row 2"),
-        (lambda model: model.recommend("u", items=["a"]), "not both"),
+        (lambda model: model.recommend("u", scenario="nxt"), "Did you mean 'next'"),
         (lambda model: model.recommend("u", n=0), "1 or more"),
     ],
 )

@@ -1,0 +1,108 @@
+"""`streamrec export`, and the same lists from Python."""
+
+import json
+
+import polars as pl
+import pytest
+from click.testing import CliRunner
+
+from streamrec import Recommender
+from streamrec.cli import streamrec
+from streamrec.errors import InputError
+from streamrec.state.directory import StateDirectory
+from tests.support.streams import clicks
+
+CATALOG = [{"item": f"i{n}", "price": n, "available": n != 3} for n in range(80)]
+CHEAP = {"cheap": {"filter": "price < 10", "n": 4}}
+ODD = '=HYPERLINK("x"),\né'
+
+
+@pytest.fixture(scope="module")
+def model():
+    events = [*clicks(1500), (ODD, ODD, 1_800_000_000_000)]
+    return Recommender("markov", scenarios=CHEAP).learn(events).stock(CATALOG)
+
+
+@pytest.fixture
+def export(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model.save(tmp_path / "state")
+    pl.DataFrame(CATALOG).write_csv("catalog.csv")
+    (tmp_path / "site.toml").write_text('[scenarios.cheap]\nfilter = "price < 10"\nn = 4')
+
+    def run(*flags):
+        arguments = ["export", "--state-dir", "state", "--config", "site.toml", *flags]
+        return CliRunner().invoke(streamrec, arguments, catch_exceptions=False)
+
+    return run
+
+
+@pytest.mark.parametrize("scenario", [None, "cheap", "together", "recent"])
+def test_all_users_have_the_lists_that_each_gets_alone(model, scenario):
+    table = model.recommend_all(scenario=scenario)
+    assert table["user"].n_unique() == 61
+    for (user,), rows in table.group_by("user"):
+        assert rows.select("item", "score").rows() == model.recommend(user, scenario=scenario)
+        assert rows["rank"].to_list() == [*range(1, len(rows) + 1)]
+
+
+@pytest.mark.parametrize(
+    ("name", "read"), [("a.jsonl", pl.read_ndjson), ("a.parquet", pl.read_parquet)]
+)
+def test_a_file_has_the_table_under_the_catalog_beside_a_service(
+    model, export, tmp_path, name, read
+):
+    with StateDirectory(tmp_path / "state").claimed():
+        done = export("--output", name, "--catalog", "catalog.csv", "--scenario", "cheap")
+    assert f"{len(read(name))} rows for 61 users" in done.output
+    assert read(name).rows() == model.recommend_all(scenario="cheap").rows()
+    assert set(read(name)["item"]) <= {f"i{n}" for n in range(10)} - {"i3"}
+
+
+@pytest.mark.parametrize(
+    "users", ["u2\r\nnobody\r\n\r\nu2\r\n", "\ufeffname;User\nAnn;u2\nBob;nobody"]
+)
+def test_named_users_get_lists_in_their_order(export, tmp_path, users):
+    (tmp_path / "users").write_text(users)
+    done = export("--output", "-", "--users", "users", "-n", "2")
+    rows = pl.read_csv(done.stdout_bytes).select("user", "rank").rows()
+    assert rows == [("u2", 1), ("u2", 2), ("nobody", 1), ("nobody", 2)]
+    assert "1 of them are unknown" in done.stderr
+
+
+def test_no_cell_of_a_csv_file_is_a_formula(export):
+    export("--output", "a.csv", "--scenario", "recent", "-n", "1")
+    assert pl.read_csv("a.csv").row(-1) == (f"'{ODD}", 1, f"'{ODD}", 1.0)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--output a.xlsx", "End its name in .csv"),
+        ("--output a.csv --scenario chep", "Did you mean 'cheap'"),
+        ("--output a.csv --scenario cheap", "need a catalog"),
+        ("--output a.csv --catalog catalog.csv --filter prise<1", "Did you mean 'price'"),
+        ("--output nowhere/a.csv", "cannot write nowhere/a.csv"),
+        ("--output a.csv --users nobody.txt", "cannot read nobody.txt"),
+    ],
+)
+def test_a_failed_export_says_why_and_leaves_no_file(export, tmp_path, flags, cause):
+    with pytest.raises(InputError, match=cause):
+        export(*flags.split())
+    assert not [*tmp_path.glob("*a.csv*")]
+
+
+def test_python_filters_excludes_and_ranks(model, tmp_path):
+    listed = dict(model.recommend(items=["i1"], filter="price < 6", exclude=["i2"]))
+    assert listed.keys() == {"i0", "i4", "i5"}
+    assert [item for item, _ in model.rank(["i3", 404, "i40", "i2"], items="i1")] == [
+        *("i2", "i40", "404", "i3")
+    ]
+    loaded = Recommender.load(model.save(tmp_path), scenarios=CHEAP).stock(CATALOG)
+    assert loaded.recommend("u1", scenario="cheap") == model.recommend("u1", scenario="cheap")
+    assert loaded.recommend_all([]).columns == ["user", "rank", "item", "score"]
+
+
+def test_inspect_names_what_scenarios_have_learned(export):
+    summary = json.loads(CliRunner().invoke(streamrec, ["inspect", "state", "--json"]).stdout)
+    assert summary["scenario_state"].keys() >= {"popular,7", "trending,0.125", "baskets"}
