@@ -4,7 +4,10 @@ import json
 
 import numpy as np
 
+from streamrec.config.loader import load_settings
+from streamrec.datasets import Columns
 from streamrec.state.directory import StateDirectory
+from streamrec.training.files import read_dataset
 from tests.conftest import CHECKOUT
 from tests.support.configured_site import configure, counted, histories, put
 from tests.support.segment import segment_calls
@@ -15,13 +18,13 @@ def test_a_segment_stream_gives_the_same_model(bare_site):
     text = (CHECKOUT / "configs/segment.toml").read_text()
     for topic in ('"segment"', '"streamrec.erasures"'):
         text = text.replace(topic, '"PREFIX.interactions"')
+    text = text.replace("context = {}", 'context = { locale = "context.locale" }')
     # A service's steps end where its polls do, so only steps of one event are sure to be alike.
-    text = f"batch = 1\n{text}"
-    if "\norder =" not in text:
-        text += 'order = "properties.order_id"\n'
-    configure(site, text + 'context = { locale = "context.locale" }\n', partitions=1)
+    configure(site, f"batch = 1\n{text}", partitions=1)
     (path := site.directory / "calls.jsonl").write_text("\n".join(map(json.dumps, calls)))
 
+    events = read_dataset([path], Columns(), load_settings(site.settings["config"], {})).events
+    assert {"guest", "order_key", "context_key.0"} <= set(events.columns)
     site.output("train", path, "--model", "blend", "--state-dir", site.directory / "trained")
     put(site, *calls)
     site.run("--model", "blend")
