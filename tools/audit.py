@@ -3,7 +3,7 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
 import orjson
@@ -47,6 +47,21 @@ def audit(site: Deployment, *states: str) -> dict[str, int]:
     for state in states:
         _same(f"edges in {state}", learned_edges(site, state), transitions(events))
     return counted
+
+
+def audit_experiment(site: Deployment, orders: Mapping[str, list[float]]) -> dict[str, int]:
+    """Assert that each user had one arm, and that the result counts each of their `orders` once."""
+    arms: dict[str, str] = {}
+    for message in site.messages("recommendations"):
+        if arm := message.get("arm"):
+            assert arms.setdefault(message["user"], arm) == arm, f"a second arm in {message}"
+    found, expected = {}, {}
+    for arm in orjson.loads(site.output("experiment", "--json"))["arms"]:
+        its = [values for user, values in orders.items() if arms[user] == arm["arm"]]
+        expected[arm["arm"]] = len(its), sum(map(bool, its)), round(sum(map(sum, its)), 2)
+        found[arm["arm"]] = arm["users"], arm["conversions"], round(arm["value"] * arm["users"], 2)
+    _same("the experiment", found, expected)
+    return {"experiment_users": len(orders), "conversions": sum(map(bool, orders.values()))}
 
 
 def transitions(events: Iterable[tuple[str, ...]]) -> Edges:

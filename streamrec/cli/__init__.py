@@ -25,6 +25,7 @@ _COMMANDS = (
     "run",
     "tail",
     "export",
+    "experiment",
     "inspect",
     "models",
 )

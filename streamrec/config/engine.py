@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from streamrec.engine import MAX_BATCH, MAX_TOP, MAX_WORKERS, Limits, Scenarios
+from streamrec.engine import MAX_BATCH, MAX_TOP, MAX_WORKERS, Experiment, Limits, Scenarios
 from streamrec.models.registry import DEFAULT_MODEL
 from streamrec.options import Options, Strings
 
@@ -36,6 +36,7 @@ class EngineSettings(Options):
 
     limits: Limits = Field(default_factory=Limits)
     scenarios: Scenarios = Field(default_factory=dict)
+    experiment: Experiment | None = None
 
     @model_validator(mode="after")
     def _models_are_distinct(self) -> Self:

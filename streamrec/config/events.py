@@ -15,7 +15,7 @@ from streamrec.urls import UrlOptions
 
 Paths = Annotated[Strings, Field(min_length=1, max_length=8)]
 
-_OF_REQUESTS = ("scenario", "items", "request_id")
+_SELDOM_READ = ("value", "list_id", "scenario", "items", "request_id")
 
 
 class FieldNames(Options):
@@ -45,6 +45,12 @@ class FieldNames(Options):
     context: Paths | Annotated[dict[str, Paths], Field(max_length=MAX_CONTEXT)] = ("context",)
     """Where it has an object of context values, or a table with the path of each."""
 
+    value: Paths = ("value",)
+    """Where it has its worth, which an experiment adds up for its goal."""
+
+    list_id: Paths = ("list_id",)
+    """Where it has the id of the list on which its item was seen or picked."""
+
     scenario: Paths = ("scenario",)
     """Where a request has its scenario."""
 
@@ -64,8 +70,8 @@ class FieldNames(Options):
 
     @property
     def all_paths(self) -> list[str]:
-        """Those of an event that is no request."""
-        named = [paths for name, paths in self if name not in ("context", *_OF_REQUESTS)]
+        """All but those that only requests and experiments need."""
+        named = [paths for name, paths in self if name not in ("context", *_SELDOM_READ)]
         return [*chain(*named, self.context_object, *self.context_values.values())]
 
 

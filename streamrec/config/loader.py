@@ -84,7 +84,10 @@ def _is_setting(variable: str) -> bool:
     if not variable.startswith(_PREFIX):
         return False
     name = variable.removeprefix(_PREFIX)
-    valid = [*Settings.model_fields.keys() - {"only", "scenarios", *_OPEN_TABLES, *TABLES}, "urls"]
+    valid = [
+        *Settings.model_fields.keys() - {"only", "scenarios", "experiment", *_OPEN_TABLES, *TABLES},
+        "urls",
+    ]
     valid += [f"{table}_{key}" for table, options in TABLES.items() for key in options.model_fields]
     table, _, key = name.partition("_")
     if name in valid or (key and table in _OPEN_TABLES):

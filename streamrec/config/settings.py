@@ -11,10 +11,11 @@ from streamrec.config.events import EventSettings, FieldNames
 from streamrec.config.http import HttpSettings, WebOptions
 from streamrec.config.input import InputSettings
 from streamrec.config.output import OutputSettings
-from streamrec.engine import EngineConfig, Limits, missing_types
+from streamrec.engine import EngineConfig, Limits, Scenario, missing_types
 from streamrec.kafka.settings import TopicNames
 from streamrec.models.registry import ModelSpec
 from streamrec.options import Options
+from streamrec.preprocessing.types import RESERVED, Action
 from streamrec.urls import UrlOptions
 
 
@@ -29,11 +30,24 @@ class Settings(
 
     @model_validator(mode="after")
     def _with_the_types_of_scenarios(self) -> Self:
-        self.types.update(missing_types(self.scenarios, self.types))
+        self.types.update(missing_types(self._all_scenarios(), self.types))
+        if self.experiment:
+            goal = self.experiment.goal
+            self.types.setdefault(goal, 1.0)
+            resolved = self.event_types().resolve(goal)
+            if resolved.treatment.action is not Action.INTERACTION or goal in RESERVED:
+                raise ValueError(f"experiment: the goal {goal} must be a type that is learned")
         return self
+
+    def _all_scenarios(self) -> dict[str, Scenario]:
+        variants = self.experiment.variants(self.scenarios) if self.experiment else {}
+        return self.scenarios | variants
 
     def engine_config(self) -> EngineConfig:
         models = tuple(map(ModelSpec.parse, self.model))
+        for label in self.experiment.models if self.experiment else ():
+            if not any(label in (one.label, one.name) for one in models):
+                models += (ModelSpec.parse(label),)
         config = EngineConfig(
             models,
             self.top,
@@ -44,7 +58,8 @@ class Settings(
             self.limits,
             dict(self.types),
             urls=self.urls,
-            scenarios=self.scenarios,
+            scenarios=self._all_scenarios(),
+            experiment=self.experiment,
         )
         # The lists that are published are the default scenario's, so its model and size lead.
         default = config.scenario()

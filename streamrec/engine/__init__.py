@@ -10,6 +10,7 @@ from streamrec.engine.batch import (
     EVALUATE,
     HISTORY_ONLY,
     IMPRESSION,
+    IN_EXPERIMENT,
     LEARN,
     MAX_CONTEXT,
     RECOMMEND,
@@ -19,6 +20,7 @@ from streamrec.engine.batch import (
 )
 from streamrec.engine.config import MAX_BATCH, MAX_WORKERS, EngineConfig, Limits
 from streamrec.engine.engine import CatalogUpdate, Engine
+from streamrec.engine.experiment import NO_MODEL, RERANKING, Experiment
 from streamrec.engine.ipc.process import ChildProcess, Pipe
 from streamrec.engine.metrics.ranks import McNemar, RankMetrics
 from streamrec.engine.parallel.pool import WorkerPool
@@ -42,6 +44,7 @@ __all__ = [
     "EVALUATE",
     "HISTORY_ONLY",
     "IMPRESSION",
+    "IN_EXPERIMENT",
     "KINDS",
     "LEARN",
     "MAX_BATCH",
@@ -49,7 +52,9 @@ __all__ = [
     "MAX_TOP",
     "MAX_WORKERS",
     "NO_EXPIRY",
+    "NO_MODEL",
     "RECOMMEND",
+    "RERANKING",
     "UNSCORED",
     "Batch",
     "CatalogUpdate",
@@ -57,6 +62,7 @@ __all__ = [
     "Engine",
     "EngineConfig",
     "EngineStats",
+    "Experiment",
     "ItemAttributes",
     "Limits",
     "McNemar",

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamrec.models.contract import RankedLists
-from streamrec.state.arrays import F32, I64, U32, U64, Bytes
+from streamrec.state.arrays import F32, F64, I64, U32, U64, Bytes
 from streamrec.state.vocabulary import StringColumn, Vocabulary
 
 # What to do with an event, as bits.
@@ -17,8 +17,9 @@ DISLIKE = 8  # never list its item for its user
 IMPRESSION = 16  # count an impression of its item; goes with no other
 HISTORY_ONLY = 32  # add it to the history alone, since the models have it already
 # Skip it if its user's last event was on the same item in this visit, as with a reload or a page
-# ping. The step then clears all its other flags.
+# ping. The step then clears its flags above, and otherwise this one.
 COLLAPSE = 64
+IN_EXPERIMENT = 128  # it came after the experiment began, and counts towards its result
 
 UNSCORED = -1
 # The most context values that one event or request may have.
@@ -40,15 +41,18 @@ class Batch(NamedTuple):
     flags: Bytes
     orders: U64  # a hash of the order that it belongs to; 0 for none
     context: U64  # a row of at most MAX_CONTEXT `context_key`s, in which 0 is none
+    values: F64  # money, or any other worth
+    list_ids: StringColumn  # the list on which the item was seen or picked
 
     @classmethod
     def of_views(cls, users: StringColumn, items: StringColumn, times: I64, flags: Bytes) -> Self:
-        """A batch of plain views: weight 1, and no referrers, logins, orders or context."""
+        """A batch of plain views: weight 1, and nothing but their ids and times."""
         size = len(times)
         no_ids = StringColumn(np.zeros(0, np.uint8), np.zeros(size + 1, np.int64))
         kinds, weights = np.zeros(size, np.uint32), np.ones(size, np.float32)
         orders, context = np.zeros(size, np.uint64), np.zeros((size, 0), np.uint64)
-        return cls(users, items, no_ids, no_ids, times, kinds, weights, flags, orders, context)
+        columns = times, kinds, weights, flags, orders, context, np.zeros(size)
+        return cls(users, items, no_ids, no_ids, *columns, no_ids)
 
     def slice(self, start: int, stop: int) -> "Batch":
         return Batch(
@@ -62,6 +66,8 @@ class Batch(NamedTuple):
             self.flags[start:stop],
             self.orders[start:stop],
             self.context[start:stop],
+            self.values[start:stop],
+            self.list_ids.slice(start, stop),
         )
 
 
@@ -77,6 +83,6 @@ class StepResult(NamedTuple):
     messages: list[bytes]  # the encoded list of each event that is flagged RECOMMEND
 
 
-# Turns the first model's lists into a message for each of the given events, from a step's users
-# and provenance, and the items' ids. Every worker calls a pickled copy of it.
-Encoder = Callable[[U32, StringColumn, I64, RankedLists, Vocabulary], list[bytes]]
+# Turns lists into a message for each of the given events, from a step's users and provenance, the
+# items' ids and, in an experiment, the events' arm. Every worker calls a pickled copy of it.
+Encoder = Callable[[U32, StringColumn, I64, RankedLists, Vocabulary, int], list[bytes]]

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field
 
+from streamrec.engine.experiment import VARIANT_MARK, Experiment
 from streamrec.engine.scenario import DEFAULT_SCENARIO, KINDS, QueryError, Scenario
 from streamrec.errors import InputError
 from streamrec.models.registry import ModelSpec
@@ -66,16 +67,27 @@ class EngineConfig:
     types: dict[str, float | str] = field(default_factory=dict)  # see `EventTypes`
     urls: UrlOptions = field(default_factory=UrlOptions)
     scenarios: dict[str, Scenario] = field(default_factory=dict)  # beside those of each kind
+    experiment: Experiment | None = None  # its variants are among `scenarios`
     answers_requests: bool = True  # or else only what a step's own lists need is learned
 
     @property
     def scenario_names(self) -> list[str]:
+        return [name for name in self.all_scenario_names if VARIANT_MARK not in name]
+
+    @property
+    def all_scenario_names(self) -> list[str]:
+        """With the variants that an experiment's arms make of them."""
         return [*dict.fromkeys([*KINDS, *self.scenarios])]
+
+    def variant(self, name: str | None, arm: str, reranks: bool = False) -> str | None:
+        """The name of what an arm makes of a scenario."""
+        variant = f"{name or ('' if reranks else DEFAULT_SCENARIO)}{VARIANT_MARK}{arm}"
+        return variant if variant in self.scenarios else name
 
     def scenario(self, name: str | None = None) -> Scenario:
         """A scenario with its `n` set, by default the one for when none is named."""
         name = DEFAULT_SCENARIO if name is None else name
-        if name not in self.scenario_names:
+        if name not in self.all_scenario_names:
             raise QueryError("scenario", unknown("scenario", name[:100], self.scenario_names))
         scenario = self.scenarios.get(name) or Scenario.model_validate({"kind": name})
         return scenario.model_copy(update={"n": scenario.n or self.top})
@@ -111,4 +123,4 @@ class EngineConfig:
             for name, scenario in self.scenarios.items()
             if name == DEFAULT_SCENARIO
         }
-        return replace(self, scenarios=scenarios, answers_requests=False)
+        return replace(self, scenarios=scenarios, experiment=None, answers_requests=False)

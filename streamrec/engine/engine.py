@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamrec.engine import snapshot
+from streamrec.engine.aggregates.experiment_counts import ExperimentCounts
 from streamrec.engine.batch import Batch, Encoder, StepResult
 from streamrec.engine.config import EngineConfig, Limits
 from streamrec.engine.content_indexers import ContentIndexers
@@ -201,6 +202,11 @@ class Engine:
     def check_scenarios(self) -> None:
         """Raise `InputError` if a scenario's fields do not fit the catalog, once that is read."""
         check_scenarios(self.state)
+
+    @property
+    def experiment(self) -> ExperimentCounts | None:
+        """The running experiment's counts. Read them between steps."""
+        return self.state.aggregates.experiment
 
     def snapshot(self) -> Checkpoint:
         """A consistent copy of all learned state."""

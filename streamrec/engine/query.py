@@ -1,7 +1,7 @@
 """Lists on request, from any process that shares the engine's memory. Nothing is learned."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from streamrec.engine.batch import MAX_CONTEXT
 from streamrec.engine.config import EngineConfig, Limits
+from streamrec.engine.experiment import NO_MODEL
 from streamrec.engine.ranking.field_check import (
     find_problem,
     required_by,
@@ -76,6 +77,7 @@ class Recommendations(NamedTuple):
     unknown: list[str]  # the query's user, history and candidates that the engine does not know
     fields: list[dict[str, Any]]  # by item: its catalog entry; empty unless asked for
     model: str = ""  # the label of the scenario's model
+    arm: str | None = None  # the user's, in an experiment
 
 
 class _Served(NamedTuple):
@@ -128,14 +130,31 @@ class QueryEngine:
         self._state.item_ids.numbers([])
         self._lookup.read([""], 0, ANY_SITE, False, 0, False)
         self._lookup.listed(RankedLists.empty(1, 1))
-        for name in self._state.config.scenario_names:
+        if experiment := self._state.aggregates.experiment:
+            experiment.arm_of("")
+        for name in self._state.config.all_scenario_names:
             self._serve(name, reranks=False).pipeline.warm_up()
 
     def answer(self, query: Query) -> Recommendations:
         """The list for a query, as of one moment between the engine's writes.
 
-        Raises `QueryError`.
+        In an experiment, a user's is as their arm has it. Raises `QueryError`.
         """
+        config, counts = self._state.config, self._state.aggregates.experiment
+        if counts is None or config.experiment is None or query.user is None:
+            return self._answer(query)
+        with self._state.lock.shared:
+            name, arm = [*config.experiment.arms.items()][counts.arm_of(query.user)]
+        scenario = config.variant(query.scenario, name, reranks=query.candidates is not None)
+        result = self._answer(replace(query, scenario=scenario))._replace(arm=name)
+        if arm.model == NO_MODEL:
+            result = Recommendations([], [], [], result.unknown, [], NO_MODEL, name)
+            _append_unranked(
+                result._replace(unknown=[]), [*dict.fromkeys(query.candidates or ())], query
+            )
+        return result
+
+    def _answer(self, query: Query) -> Recommendations:
         state, lookup, candidates = self._state, self._lookup, query.candidates
         pipeline, size, model = self._serve(query.scenario, reranks=candidates is not None)
         _check_subject(pipeline.scenario, query)

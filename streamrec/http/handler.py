@@ -9,6 +9,7 @@ from typing import Any
 from streamrec import clock
 from streamrec.engine import (
     DEFAULT_SCENARIO,
+    RERANKING,
     EngineConfig,
     Query,
     QueryEngine,
@@ -81,7 +82,13 @@ class RecommendHandler:
         if offset:
             ranks = {item: rank for rank, item in enumerate(result.items)}
             result = _at(result, [ranks[item] for item in page])
-        return _reply(result, self._unknown(result, user, items), names, explain)
+        return _reply(
+            params.scenario or DEFAULT_SCENARIO,
+            result,
+            self._unknown(result, user, items),
+            names,
+            explain,
+        )
 
     def rank(self, params: RankRequest) -> Reply:
         """The candidates in the caller's own spellings, best first. Raises `QueryError`."""
@@ -106,7 +113,7 @@ class RecommendHandler:
             given = [spelling for page in result.items for spelling in spellings[page]]
             result = _at(result, ranks)._replace(items=given)
         unknown = self._unknown(result, params.user, params.items, candidates)
-        return _reply(result, unknown, names, params.explain)
+        return _reply(params.scenario or RERANKING, result, unknown, names, params.explain)
 
     def _scenario(self, name: str | None) -> Scenario:
         """Looked up here, since the config builds it anew each time. That refuses other names."""
@@ -182,14 +189,18 @@ def _at(result: Recommendations, ranks: list[int]) -> Recommendations:
     return result._replace(**columns)
 
 
-def _reply(result: Recommendations, unknown: list[str], names: list[str], explain: bool) -> Reply:
+def _reply(
+    scenario: str, result: Recommendations, unknown: list[str], names: list[str], explain: bool
+) -> Reply:
     reply: Reply = {
         "items": result.items,
         "scores": result.scores,
         "model": result.model,
-        "list_id": os.urandom(12).hex(),
+        "list_id": f"{scenario}:{os.urandom(12).hex()}",
         "unknown": unknown,
     }
+    if result.arm:
+        reply["arm"] = result.arm
     if names:
         reply["fields"] = {name: [entry.get(name) for entry in result.fields] for name in names}
     if explain:

@@ -112,5 +112,6 @@ class RecommendResponse(BaseModel):
     model: str
     list_id: str
     unknown: list[str]
+    arm: str | None = None
     fields: dict[str, list[Any]] | None = None
     explanations: list[Explanation] | None = None

@@ -15,9 +15,10 @@ from streamrec.pipeline.columns import lengths_of, only_where
 from streamrec.pipeline.context import context_of, is_context, keys_of, level_of
 from streamrec.pipeline.events import EventBatch
 from streamrec.pipeline.fingerprint import fingerprints
-from streamrec.pipeline.mapping import Mapper, as_text, is_erase
+from streamrec.pipeline.mapping import Mapper, as_text, is_erase, worth
 from streamrec.pipeline.projection import Columns
 from streamrec.preprocessing.keys import hash_column
+from streamrec.preprocessing.paths import Each
 from streamrec.preprocessing.placeholders import PLACEHOLDER_ITEMS, PLACEHOLDER_USERS
 from streamrec.preprocessing.types import Action
 from streamrec.preprocessing.values import UNDATED
@@ -40,6 +41,8 @@ class ColumnMapper:
     def __init__(self, settings: EventSettings, exact: Mapper) -> None:
         self._paths, self._only, self._exact = settings.fields, settings.only, exact
         self.paths = [*settings.fields.all_paths, *settings.only, "type", "user"]
+        if exact.reads_outcomes:
+            self.paths += [*settings.fields.value, *settings.fields.list_id]
 
     def events(self, columns: Columns) -> Mapped:
         paths, doubtful = self._paths, columns.unreadable.copy()
@@ -65,6 +68,13 @@ class ColumnMapper:
         if orders := ids(paths.order, PLACEHOLDER_USERS):
             events.orders[:] = hash_column(encode(orders, doubtful))
         self._read_context(columns, events.context)
+        if self._exact.reads_outcomes:
+            values = first_present([columns[path] for path in paths.value])
+            doubtful |= [type(value) is Each for value in values]
+            events.values[:] = [0 if value is None else worth(value) for value in values]
+            events = events._replace(
+                list_ids=encode(ids(paths.list_id, PLACEHOLDER_ITEMS), doubtful)
+            )
 
         skipped = events.actions == _IGNORE
         doubtful |= ~skipped & ((lengths_of(events.users) == 0) | (lengths_of(events.items) == 0))
@@ -155,10 +165,11 @@ def _as_skipped(events: EventBatch, skipped: Mask) -> EventBatch:
     is_blank = skipped & (lengths_of(events.guests) == 0)
     events.times[is_blank] = UNDATED
     events.weights[skipped] = 1
-    for column in (events.kinds, events.event_ids, events.orders, events.context):
+    for column in (events.kinds, events.event_ids, events.orders, events.context, events.values):
         column[skipped] = 0
     return events._replace(
         users=only_where(events.users, ~is_blank),
         items=only_where(events.items, ~skipped),
         referrers=only_where(events.referrers, ~skipped),
+        list_ids=only_where(events.list_ids, ~skipped),
     )

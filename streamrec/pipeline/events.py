@@ -12,7 +12,7 @@ from streamrec.pipeline.fingerprint import fingerprints
 from streamrec.preprocessing.keys import hash_column
 from streamrec.preprocessing.types import NO_TYPE, Action, Treatment
 from streamrec.preprocessing.values import UNDATED
-from streamrec.state.arrays import F32, I64, U32, U64, Array, Bytes
+from streamrec.state.arrays import F32, F64, I64, U32, U64, Array, Bytes
 from streamrec.state.vocabulary import StringColumn
 
 NO_INDEX = -1  # the index of a record's only event
@@ -45,6 +45,8 @@ class Event:
     order: bytes = b""
     context: tuple[int, ...] = ()  # its `context_key`s
     request: ListRequest | None = None
+    value: float = 0.0
+    list_id: bytes = b""
 
 
 class EventBatch(NamedTuple):
@@ -62,6 +64,8 @@ class EventBatch(NamedTuple):
     event_ids: I64  # the fingerprint by which a duplicate is known; 0 for none
     orders: U64
     context: U64
+    values: F64
+    list_ids: StringColumn
     details: Array  # as objects: a rejected record's reason, a `ListRequest`, or None
     records: I64  # which record it is from, counted from 0
     indexes: I64  # its place among that record's events, or NO_INDEX
@@ -83,6 +87,8 @@ class EventBatch(NamedTuple):
             event_ids=np.zeros(size, np.int64),
             orders=np.zeros(size, np.uint64),
             context=np.zeros((size, MAX_CONTEXT), np.uint64),
+            values=np.zeros(size),
+            list_ids=no_strings(size),
             details=np.empty(size, object),
             records=np.arange(size),
             indexes=np.full(size, NO_INDEX),
@@ -108,6 +114,8 @@ class EventBatch(NamedTuple):
                 [event.id and b"\0".join((event.user, event.item, event.id)) for event in events]
             ),
             orders=hash_column(StringColumn.of([event.order for event in events])),
+            values=np.array([event.value for event in events], np.float64),
+            list_ids=StringColumn.of([event.list_id for event in events]),
             records=np.array(records, np.int64),
             indexes=np.array(indexes, np.int64),
         )

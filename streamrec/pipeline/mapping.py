@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from decimal import Decimal
+from itertools import chain, repeat
 from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
@@ -18,6 +20,7 @@ from streamrec.preprocessing.values import read_id, read_time
 from streamrec.urls import Private, Refused, Urls
 
 MAX_EVENTS = 1000  # in one record
+_GREATEST_VALUE = 1e12
 _NO_EVENT_IDS = PLACEHOLDER_USERS | {""}
 
 
@@ -34,6 +37,10 @@ class Mapper:
         # Events that shared a placeholder would be each other's duplicates, or all one basket.
         self._event_id = getter(paths.event_id, PLACEHOLDER_USERS)
         self._order = getter(paths.order, PLACEHOLDER_USERS)
+        # Only an experiment needs these.
+        self.reads_outcomes = settings.experiment is not None
+        self._value = getter(paths.value if self.reads_outcomes else ())
+        self._list_id = getter(paths.list_id if self.reads_outcomes else (), PLACEHOLDER_ITEMS)
         self._context_object = getter(paths.context_object)
         self._context_values = {name: getter(its) for name, its in paths.context_values.items()}
         self._requests = RequestReader(settings)
@@ -75,11 +82,18 @@ class Mapper:
             return event
         event.order = _hint(self._order(fields), PLACEHOLDER_USERS)
         item, referrer = self._item(fields), self._referrer(fields)
+        event.list_id, value = _hint(self._list_id(fields), PLACEHOLDER_ITEMS), self._value(fields)
         if type(item) is not Each:
+            event.value = sum(map(worth, value)) if type(value) is Each else worth(value)
             return self._about(event, item, referrer, fields)
         if len(item) > MAX_EVENTS:
             raise Rejected(f"too many events: {len(item)}, and the limit is {MAX_EVENTS}")
-        return [self._about(replace(event), one, referrer, fields) for one in item]
+        # A value of the whole record counts once, with its first item.
+        values = chain(map(worth, value if type(value) is Each else [value]), repeat(0.0))
+        return [
+            self._about(replace(event, value=its_value), one, referrer, fields)
+            for one, its_value in zip(item, values, strict=False)
+        ]
 
     def context(self, fields: Fields) -> dict[str, str]:
         if not self._context_values:
@@ -152,6 +166,18 @@ def as_text(value: Any) -> str | None:
     if type(value) is bool:
         return str(value).lower()
     return "" if value is None else str(value) if type(value) in (str, int, UUID) else None
+
+
+def worth(value: Any) -> float:
+    """A `value` as a number, or 0 if it is none. An event is learned either way.
+
+    >>> [worth(value) for value in (12, "12.50", "12,50", "nan", True, None)]
+    [12.0, 12.5, 0.0, 0.0, 0.0, 0.0]
+    """
+    if type(value) in (int, float, str, Decimal):
+        with suppress(ValueError, OverflowError):
+            return float(value) if abs(float(value)) <= _GREATEST_VALUE else 0.0
+    return 0.0
 
 
 def _hint(value: Any, placeholders: frozenset[str]) -> bytes:

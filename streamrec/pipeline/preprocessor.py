@@ -82,5 +82,7 @@ class Preprocessor:
             flags=flags,
             orders=events.orders,
             context=events.context,
+            values=events.values,
+            list_ids=events.list_ids,
         )
         return Preprocessed(batch, duplicates)

@@ -30,7 +30,7 @@ from streamrec.service.processing.processor import EventProcessor
 from streamrec.service.processing.state import ServiceState
 from streamrec.service.service import Service
 from streamrec.service.sink.catalog_rejects import ReportedRejects
-from streamrec.service.sink.encoding import ListEncoder
+from streamrec.service.sink.encoding import ListEncoder, headings_of
 from streamrec.service.sink.publisher import Publisher
 from streamrec.service.source.catalog_consumer import CatalogConsumer
 from streamrec.service.source.commits import CarriedState
@@ -88,7 +88,8 @@ def build_service(
     settings_check = SettingsCheck(admin, settings, overrides.rolling_change)
     session_seconds = timeouts(settings)["session.timeout.ms"] / 1000
     retry(partial(settings_check.require_at_start, session_seconds + 1))
-    inputs = InputTopics(admin, overrides.adopt_topic, settings.answer_from_ms())
+    experiment = settings.experiment.key if settings.experiment else None
+    inputs = InputTopics(admin, overrides.adopt_topic, settings.answer_from_ms(), experiment)
     resources.callback(inputs.close)
     state_topic = inputs.progress.state_topic
     publisher = Publisher(admin, settings.output, settings.urls.enabled, state_topic.name)
@@ -97,7 +98,7 @@ def build_service(
     path, checkpoint = directory.newest() or (None, None)
     checkpoint = checkpoint and checkpoint.without_models(overrides.discard_models)
     valid_topics = inputs.restore(checkpoint.header.topics if checkpoint else [])
-    encoder = ListEncoder(config.models[0].label, settings.output, settings.inputs)
+    encoder = ListEncoder(headings_of(config), settings.output, settings.inputs)
     engine = resources.enter_context(Engine(config, settings.workers, checkpoint, encoder, arena))
     http.attach(engine.config, engine.capacity)
     for label in engine.set_aside_models:

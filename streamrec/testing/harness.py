@@ -152,7 +152,7 @@ def state_of(engine: Engine, leaving_out: str | tuple[str, ...] = ()) -> dict[st
 
 
 def _encode_exactly(
-    events: U32, _: StringColumn, __: I64, lists: RankedLists, ids: Vocabulary
+    events: U32, _: StringColumn, __: I64, lists: RankedLists, ids: Vocabulary, ___: int
 ) -> list[bytes]:
     """An `Encoder` that keeps the exact scores. For a broken list it gives the complaint."""
     messages = []

@@ -39,6 +39,8 @@ def as_batch(
         weights=weights,
         orders=_keys(events, "order") | _given_keys(events, ORDER_KEY),
         context=_context(events),
+        values=np.zeros(size),
+        list_ids=no_strings(size),
         **dict.fromkeys(["types", "event_ids", "details", "records", "indexes"], unused),
     )
     settings = EventSettings.model_construct(collapse_repeats=collapse_repeats)

@@ -1,6 +1,7 @@
 """The instances under test, and the supervisor that restarts them."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -13,6 +14,7 @@ TIMEOUT_SECONDS = 3
 SETTINGS = {
     "model": "igsi:forgetting=none,walks=100",
     "decoder": "tools.chaos.orders:decode",
+    "config": Path(__file__).with_name("experiment.toml"),
     "workers": 2,
     "checkpoint_every": 0.5,
     "kafka_session_timeout_ms": TIMEOUT_SECONDS * 1000,

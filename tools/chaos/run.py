@@ -14,7 +14,7 @@ from typing import Any
 import click
 import orjson
 
-from tools.audit import audit
+from tools.audit import audit, audit_experiment
 from tools.broker import Broker
 from tools.chaos.background import MAX_WAIT_SECONDS, Periodic, wait_until
 from tools.chaos.catalog import Catalog
@@ -66,7 +66,7 @@ def run_chaos(
                 FAULTS[name](fleet, state)
                 for flow in flows:
                     flow.check()
-        counts = _audit(fleet, catalog)
+        counts = _audit(fleet, catalog) | audit_experiment(site, traffic.orders)
     wait_until(lambda: not fleet.orphans(), "child processes to end")
     # Other programs' files come and go, but a leak would stay.
     wait_until(lambda: set(_SHARED_MEMORY.iterdir()) <= shared_before, "shared memory to be freed")

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 from streamrec.engine.aggregates.base import Aggregate, AggregateContext, Step
 from streamrec.engine.aggregates.baskets import Baskets
 from streamrec.engine.aggregates.decayed_counts import OverallPopularity, TrendingCounts
+from streamrec.engine.aggregates.experiment_counts import ExperimentCounts
 from streamrec.engine.aggregates.first_seen import FirstSeen
 from streamrec.engine.aggregates.former_fields import FormerFields
 from streamrec.engine.aggregates.picks import CountedTypes
@@ -39,7 +40,7 @@ class Aggregates:
         self.former_fields = self._declare("fields", FormerFields)
         self.overall = self._declare("overall", OverallPopularity, self.counted(()))
 
-        names = config.scenario_names if config.answers_requests else [DEFAULT_SCENARIO]
+        names = config.all_scenario_names if config.answers_requests else [DEFAULT_SCENARIO]
         for scenario in map(config.scenario, names):
             if scenario.kind == "trending":
                 self.trending(scenario)
@@ -47,6 +48,10 @@ class Aggregates:
                 self.popular(scenario)
             elif scenario.kind == "together":
                 self.baskets(scenario)
+        self.experiment = None
+        if config.experiment:
+            name = _name("experiment", config.experiment.key)
+            self.experiment = self._declare(name, ExperimentCounts, config.experiment)
         is_needed = config.answers_requests or DEFAULT_SCENARIO in config.scenarios
         self._active = [*self._by_name.values()] if is_needed else []
 

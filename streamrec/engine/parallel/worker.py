@@ -17,6 +17,7 @@ from streamrec.engine.metrics.hits import (
     score_and_store_served,
     score_fresh,
 )
+from streamrec.engine.parallel.publishing import Publishing
 from streamrec.engine.ranking.pipeline import Pipeline
 from streamrec.engine.ranking.request import Request
 from streamrec.engine.ranking.source import RankingContext
@@ -32,7 +33,7 @@ class Worker:
     """Ranks for the users that the scheduler gave it, and learns for its share of the rows."""
 
     def __init__(self, state: SharedState, index: int, encoder: Encoder | None = None) -> None:
-        self._state, self._index, self._encoder = state, index, encoder
+        self._state, self._index = state, index
         self._functions: dict[str, Callable[..., Any]] = {}
         self._hit_context = HitContext(
             state.events, state.queries_before, state.work_queues.flags, state.config.repeats
@@ -40,6 +41,7 @@ class Worker:
         context, scenario = RankingContext(state), state.config.scenario()
         self._filters, self._size = context.filters, min(scenario.n or 1, state.config.top)
         self._pipelines = [Pipeline(context, scenario, slot.model) for slot in state.slots]
+        self._publishing = Publishing(context, encoder) if encoder else None
         self._chosen, self._unranked = np.zeros((2, state.config.batch), np.uint32)
         self._queues = list(state.work_queues.queues[index])
         self._seconds = state.seconds[index]
@@ -52,7 +54,8 @@ class Worker:
             slot.model.rank(state.queries_after, nothing, state.item_filter, slot.served_lists)
             if state.config.answers_requests:  # An evaluation compiles only what it comes to need.
                 pipeline.warm_up()
-        self._encode(nothing)
+        if self._publishing:
+            self._publishing.warm_up()
         self.write(0, 1)
         self._seconds[:] = 0
 
@@ -62,7 +65,9 @@ class Worker:
         queues = zip(self._queues, work_queues.lengths[self._index].tolist(), strict=True)
         events, to_learn, to_evaluate, to_recommend = [queue[:length] for queue, length in queues]
         self._read(events, to_learn, to_evaluate, to_recommend)
-        return self._encode(to_recommend) if encodes and len(to_recommend) else []
+        if self._publishing and encodes and len(to_recommend):
+            return self._publishing.messages(to_recommend)
+        return []
 
     def write(self, count: int, share: int) -> None:
         """The write phase: have each model learn the step's events, for the rows in `share`."""
@@ -92,12 +97,6 @@ class Worker:
             return self._functions[name](*arguments)
         except (InputError, ServiceError) as error:
             return error
-
-    def _encode(self, events: U32) -> list[bytes]:
-        if self._encoder is None:
-            return []
-        state, lists = self._state, self._state.slots[0].served_lists
-        return self._encoder(events, *state.work_queues.labels, lists, state.item_ids)
 
     def _read(self, events: U32, to_learn: U32, to_evaluate: U32, to_recommend: U32) -> None:
         state, hit_context, filters = self._state, self._hit_context, self._filters

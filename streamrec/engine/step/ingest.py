@@ -6,7 +6,7 @@ history as it was before or after any event of the batch.
 
 import numpy as np
 
-from streamrec.engine.batch import COLLAPSE, DISLIKE, HISTORY_ONLY, LEARN, Batch
+from streamrec.engine.batch import COLLAPSE, DISLIKE, HISTORY_ONLY, IN_EXPERIMENT, LEARN, Batch
 from streamrec.engine.rules.sites import assign_site
 from streamrec.engine.store.identity import link
 from streamrec.engine.store.interactions import InteractionStore
@@ -43,7 +43,7 @@ def ingest_batch(
             _merge_guest(store, visitors, guest, user)
         if batch.flags[event] & COLLAPSE:
             is_repeat = _is_repeat(store, batch, event, user)
-            batch.flags[event] = COLLAPSE if is_repeat else batch.flags[event] ^ COLLAPSE
+            batch.flags[event] &= COLLAPSE | IN_EXPERIMENT if is_repeat else ~COLLAPSE
 
         learns, dislikes = batch.flags[event] & LEARN != 0, batch.flags[event] & DISLIKE != 0
         is_appended = batch.flags[event] & (LEARN | HISTORY_ONLY) != 0

@@ -130,6 +130,7 @@ class PartitionOwnership:
             last = progress.at_takeover(
                 partition, known, commits.get(partition), copies.get(partition)
             )
+            inputs.offsets.read_note(partition, last.note)
             inputs.offsets.acquire(partition, last.offset)
             takeover.epochs[partition] = last.epoch
             notes.append(last.note)

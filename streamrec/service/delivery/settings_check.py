@@ -28,6 +28,7 @@ _COMPARED = (
     "erase_from",
     "urls",
     "topics",
+    "experiment",
 )
 _TABLES = ("fields", "urls", "topics")  # compared setting by setting
 

@@ -74,7 +74,12 @@ class Transaction:
         note = {name: value for state in self._carried for name, value in state.note().items()}
         commits = {
             p: self._progress.new_commit(
-                p, Progress(takeover.epochs[p], offset, note if p == carrier else {})
+                p,
+                Progress(
+                    takeover.epochs[p],
+                    offset,
+                    self._offsets.note(p) | (note if p == carrier else {}),
+                ),
             )
             for p, offset in pending.items()
         }

@@ -23,6 +23,7 @@ class MetricsReporter:
         self._engine, self._instance, self._types = engine, instance, types
         self._models = tuple(spec.label for spec in engine.config.models)
         self._reported: Counter[str] = Counter()
+        self._reported_changes = 0  # of the experiment
         self.expired = 0  # offsets that retention removed before we read them
         self._diversity, self._diversity_until = served_diversity(engine), 0.0
         self.resume([])
@@ -40,7 +41,9 @@ class MetricsReporter:
         return max(WINDOW_EVENTS - self.window.counts["events"], 1)
 
     def has_unreported(self) -> bool:
-        return bool(self.window) or self._losses() != self._reported
+        experiment = self._engine.experiment
+        has_changed = experiment is not None and experiment.changes != self._reported_changes
+        return bool(self.window) or self._losses() != self._reported or has_changed
 
     def is_due(self) -> bool:
         overdue = time.monotonic() >= self._opened + WINDOW_SECONDS
@@ -75,6 +78,9 @@ class MetricsReporter:
                 tests = {measure: test.summary() for measure, (_, test) in scores.items()}
                 message["mcnemar"] = {"against": self._models[0], **tests}
             messages.append(message)
+        if experiment := self._engine.experiment:
+            messages[0]["experiment"] = experiment.report()
+            self._reported_changes = experiment.changes
         self._reported = losses
         self.resume([])
         return messages

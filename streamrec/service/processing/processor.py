@@ -6,7 +6,16 @@ import numpy as np
 
 from streamrec import clock
 from streamrec.config.settings import Settings
-from streamrec.engine import COLLAPSE, EVALUATE, HISTORY_ONLY, LEARN, RECOMMEND, Engine, QueryError
+from streamrec.engine import (
+    COLLAPSE,
+    EVALUATE,
+    HISTORY_ONLY,
+    IN_EXPERIMENT,
+    LEARN,
+    RECOMMEND,
+    Engine,
+    QueryError,
+)
 from streamrec.pipeline.events import REJECTED
 from streamrec.pipeline.preprocessor import Preprocessor
 from streamrec.preprocessing.shares import ShareMonitor
@@ -105,13 +114,15 @@ class EventProcessor:
 
     def _steps_of(self, poll: Poll, rows: I64) -> Iterator[Step]:
         batch, provenance, users = poll.select(rows)
+        if self._engine.experiment:
+            batch.flags[self._offsets.in_experiment(*provenance.T[[KEY, OFFSET]])] |= IN_EXPERIMENT
         self._shares.observe(users)
         if self._state.overlap:
             self._state.overlap.skip_learned(batch)
         for start, stop in step_ranges(self._engine, len(rows)):
             yield Step(batch.slice(start, stop), provenance[start:stop], users[start:stop])
         self._engine.flush()
-        collapsed = batch.flags == COLLAPSE
+        collapsed = batch.flags & COLLAPSE != 0
         poll.skipped[rows[collapsed]] = True
         for key, offset, index in provenance[collapsed, KEY:].tolist():
             self._state.decisions[key, offset, index] = []

@@ -35,7 +35,8 @@ class RequestHandler:
             "scenario": request.scenario,
             "request_id": request.request_id,
             "request_items": request.items,
-        }
+            "list_id": f"{request.scenario}:{source['partition']}-{source['offset']}",
+        } | ({"arm": found.arm} if found.arm else {})
 
     @cached_property
     def _query_engine(self) -> QueryEngine:

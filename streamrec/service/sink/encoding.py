@@ -5,12 +5,14 @@ took four times as long, and was the service's largest cost after the model.
 """
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import msgpack
 import numpy as np
 import orjson
 
+from streamrec.engine import DEFAULT_SCENARIO, NO_MODEL, EngineConfig
 from streamrec.ids import MAX_ID_BYTES
 from streamrec.jit import jitable, kernel
 from streamrec.models.contract import RankedLists
@@ -47,44 +49,72 @@ class OutputBuffer(NamedTuple):
 
 
 class ListEncoder:
-    """The engine's `Encoder` for lists. Messages name their topic if there are several `topics`."""
+    """The engine's `Encoder` for lists. Messages name their topic if there are several `topics`.
 
-    def __init__(self, model: str, output: str, topics: Sequence[str] = ("",)) -> None:
+    `headings` has the fields that all of one arm's messages share, or is just a model's label.
+    """
+
+    def __init__(
+        self, headings: str | Sequence[dict[str, str]], output: str, topics: Sequence[str] = ("",)
+    ) -> None:
         named = [name if len(topics) > 1 else "" for name in topics]
-        literals = (_json_literals if output == "json" else _packed_literals)(model, named)
+        literals_of = _json_literals if output == "json" else _packed_literals
         keys = np.array(list(map(topic_key, topics)), np.int64)
         text, ends = np.zeros(0, np.uint8), np.zeros(0, np.int64)
-        self._buffer = OutputBuffer(output == "json", StringColumn.of(literals), keys, text, ends)
+        self._buffers = [
+            OutputBuffer(
+                output == "json", StringColumn.of(literals_of(one, named)), keys, text, ends
+            )
+            for one in ([{"model": headings}] if isinstance(headings, str) else headings)
+        ]
 
     def __call__(
-        self, which: U32, users: StringColumn, provenance: I64, lists: RankedLists, ids: Vocabulary
+        self,
+        which: U32,
+        users: StringColumn,
+        provenance: I64,
+        lists: RankedLists,
+        ids: Vocabulary,
+        arm: int = 0,
     ) -> list[bytes]:
-        size, buffer = len(which), self._buffer
+        size, buffer = len(which), self._buffers[arm]
         if len(buffer.ends) <= size:
             # Room for the worst case, in which every byte is escaped. Untouched pages are free.
             most = (lists.items.shape[1] + 2) * (6 * MAX_ID_BYTES + 32) + len(buffer.literals.data)
             text, ends = np.empty(size * most, np.uint8), np.zeros(size + 1, np.int64)
-            buffer = self._buffer = buffer._replace(text=text, ends=ends)
+            buffer = self._buffers[arm] = buffer._replace(text=text, ends=ends)
         _write_all(buffer, which, users, provenance, lists, ids.table)
         return strings_of(StringColumn(buffer.text, buffer.ends[: size + 1]))
 
 
-def _json_literals(model: str, topics: list[str]) -> list[bytes]:
+def headings_of(config: EngineConfig) -> list[dict[str, str]]:
+    """For `ListEncoder`."""
+    if config.experiment is None:
+        return [{"model": config.models[0].label}]
+    headings = []
+    for name, arm in config.experiment.arms.items():
+        model = config.models[config.model_of(config.scenario(config.variant(None, name)))]
+        label = NO_MODEL if arm.model == NO_MODEL else model.label
+        headings.append({"model": label, "arm": name, "list_id": DEFAULT_SCENARIO})
+    return headings
+
+
+def _json_literals(heading: dict[str, str], topics: list[str]) -> list[bytes]:
     return [
         *(b'{"user":', b',"items":[', b'],"scores":['),
-        b'],"model":%b,"timestamp":' % orjson.dumps(model),
+        b'],%b,"timestamp":' % orjson.dumps(heading)[1:-1],
         *(b',"source":{', b'"partition":', b',"offset":', b',"index":'),
         *(b',"topic":"%b"}}' % topic.encode() if topic else b"}}" for topic in topics),
     ]
 
 
-def _packed_literals(model: str, topics: list[str]) -> list[bytes]:
+def _packed_literals(heading: dict[str, str], topics: list[str]) -> list[bytes]:
     def packed(*texts: str) -> bytes:
         return b"".join(map(msgpack.packb, texts))
 
     return [
-        msgpack.Packer().pack_map_header(6) + packed("user"),
-        *(packed("items"), packed("scores"), packed("model", model, "timestamp")),
+        msgpack.Packer().pack_map_header(5 + len(heading)) + packed("user"),
+        *(packed("items"), packed("scores"), packed(*chain(*heading.items()), "timestamp")),
         *map(packed, ("source", "partition", "offset", "index")),
         *(packed("topic", topic) if topic else b"" for topic in topics),
     ]

@@ -10,13 +10,14 @@ import sys
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from streamrec.engine import LEARN, RECOMMEND
 from streamrec.jit import jitable
 from streamrec.kafka.settings import TopicPartition
-from streamrec.state.arrays import I64, Bytes
+from streamrec.state.arrays import I64, Bytes, Mask
 
 _PARTITION_BITS = 24
 
@@ -30,6 +31,7 @@ class PartitionOffsets:
     committed: int  # by the group, as far as we know
     pending: int | None = None  # what our next commit will say; None unless the partition is ours
     epoch: int = 0  # of `committed`; see `commits`
+    experiment_from: int | None = None  # where the experiment began, once an owner has said
     key: int = field(init=False)  # the partition as one integer, for arrays
 
     def __post_init__(self) -> None:
@@ -65,9 +67,14 @@ class PartitionOffsets:
 
 
 class OffsetTable(Mapping[TopicPartition, PartitionOffsets]):
-    """The offsets of all partitions. Its methods are all the ways in which they can move."""
+    """The offsets of all partitions. Its methods are all the ways in which they can move.
 
-    def __init__(self) -> None:
+    `experiment` is the running one's key. It begins where an instance that has it first takes a
+    partition over. Each commit says where that was, so that all instances count the same events.
+    """
+
+    def __init__(self, experiment: str | None = None) -> None:
+        self._experiment = experiment
         self._offsets: dict[TopicPartition, PartitionOffsets] = {}
 
     def __getitem__(self, partition: TopicPartition) -> PartitionOffsets:
@@ -94,6 +101,25 @@ class OffsetTable(Mapping[TopicPartition, PartitionOffsets]):
         flags = (offsets >= learned[which]) * LEARN | (offsets >= publish_from[which]) * RECOMMEND
         return np.asarray(flags, np.uint8)
 
+    def in_experiment(self, keys: I64, offsets: I64) -> Mask:
+        """Which records came after the experiment began."""
+        known = sorted(
+            (one.key, one.committed if one.experiment_from is None else one.experiment_from)
+            for one in self.all()
+        )
+        its_keys, starts = np.array(known, np.int64).T
+        return np.asarray(offsets >= starts[its_keys.searchsorted(keys)])
+
+    def note(self, partition: TopicPartition) -> dict[str, Any]:
+        """What the commit of one of our partitions says beside its offset."""
+        start = self._offsets[partition].experiment_from
+        return {"experiment": [self._experiment, start]} if self._experiment else {}
+
+    def read_note(self, partition: TopicPartition, note: Mapping[str, Any]) -> None:
+        experiment, start = note.get("experiment", (None, None))
+        if experiment and experiment == self._experiment:
+            self._offsets[partition].experiment_from = start
+
     def add(self, partition: TopicPartition, learned: int, committed: int, epoch: int = 0) -> None:
         self._offsets[partition] = PartitionOffsets(partition, learned, committed, epoch=epoch)
 
@@ -108,6 +134,8 @@ class OffsetTable(Mapping[TopicPartition, PartitionOffsets]):
         """Take a partition over, from its last commit."""
         offsets = self._offsets[partition]
         offsets.committed = offsets.pending = committed
+        if offsets.experiment_from is None:
+            offsets.experiment_from = max(committed, offsets.learned)
 
     def release_all(self) -> None:
         """Give up our partitions, and with them all that was not committed."""

@@ -79,12 +79,13 @@ class InputTopic:
             if saved and number < len(saved.learned):
                 learned = saved.learned[number]
                 known = Progress(saved.epochs[number], saved.answered[number], {})
-            epoch, committed, _ = last_commit(partition, known)
+            epoch, committed, note = last_commit(partition, known)
             if max(learned, committed) > end and not self._adopt:
                 raise self._overrun(number, max(learned, committed), end)
             if committed > end:
                 past_the_end.append(partition)
             self._offsets.add(partition, min(learned, end), min(committed, end), epoch)
+            self._offsets.read_note(partition, note)
         return past_the_end
 
     def ends(self) -> dict[TopicPartition, int]:

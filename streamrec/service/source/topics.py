@@ -27,9 +27,11 @@ class InputTopics:
     A group that has no offsets yet publishes nothing for records before `answer_from`.
     """
 
-    def __init__(self, admin: Admin, adopt: bool, answer_from: int | None) -> None:
+    def __init__(
+        self, admin: Admin, adopt: bool, answer_from: int | None, experiment: str | None = None
+    ) -> None:
         self._admin, self._adopt = admin, adopt
-        self.offsets = OffsetTable()
+        self.offsets = OffsetTable(experiment)
         names = admin.settings.inputs
         self.by_name = {name: InputTopic(admin, name, self.offsets, adopt) for name in names}
         # At once, since "now" must not wait for a long restore.
@@ -111,6 +113,7 @@ class InputTopics:
                     if not known.is_owned:
                         latest = furthest(Progress(known.epoch, known.committed, {}), commit)
                         self.offsets.mark_committed(partition, latest.offset, latest.epoch)
+                        self.offsets.read_note(partition, latest.note)
                 return True
         return False
 

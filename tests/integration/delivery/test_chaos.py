@@ -12,5 +12,6 @@ def test_each_kind_of_fault_once(kafka_tools, tmp_path):
     assert report["faults"] == dict.fromkeys(KINDS, 1)
     assert report["events"] > 1000
     assert report["dead_letters"] > 10
+    assert report["conversions"] > 10
     assert report["available_entries"] > 2000
     assert report["http_requests"]["200"] > 50

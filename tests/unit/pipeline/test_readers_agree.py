@@ -17,6 +17,7 @@ from streamrec.pipeline.events import EventBatch
 from streamrec.pipeline.mapping import Mapper
 
 NOON = 1_767_182_400_000
+EXPERIMENT = {"name": "x", "goal": "buy", "arms": {arm: {"share": 0.5} for arm in "ab"}}
 CONFIGS = {
     "plain": {},
     "nested": {
@@ -30,7 +31,7 @@ CONFIGS = {
         "types": {"buy": 5, "ping": "ignore", "seen": "impression"},
         "only": {"region": ["", "1", "true"]},
     },
-    "urls": {"urls": True, "only_types": ["view", "buy", "request"]},
+    "urls": {"experiment": EXPERIMENT, "urls": True, "only_types": ["view", "buy", "request"]},
     "decoder": {"decoder": f"{__name__}:as_it_is", "fields": {"item": ["what.id", "item"]}},
 }
 
@@ -78,6 +79,8 @@ def fields_with(times):
             "type": kinds,
             "event_id": ids,
             "order": ids,
+            "list_id": ids,
+            "value": mostly(st.sampled_from([3, 2.5, "1e3"]), junk),
             "referrer": urls,
             "cookie": ids,
             "region": regions,

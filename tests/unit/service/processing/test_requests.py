@@ -50,6 +50,7 @@ def test_an_answer_has_its_own_key_sees_no_later_event_and_goes_with_its_user():
         "scenario": "recent",
         "request_id": 7,
         "request_items": [],
+        "list_id": "recent:0-7",
     }
     guests = answers[b"\0together"]
     assert (guests["user"], guests["items"][0], guests["request_items"]) == (None, "c", ["a"])

@@ -1,0 +1,74 @@
+"""`streamrec experiment`: prints the running experiment's result."""
+
+from contextlib import suppress
+from typing import Any
+
+import click
+import orjson
+
+from streamrec.cli.display import decode_message
+from streamrec.cli.flags import KAFKA, with_settings
+from streamrec.config.settings import Settings
+from streamrec.errors import InputError
+from streamrec.experiments.results import describe_lift, result_of
+from streamrec.kafka.admin import Admin
+from streamrec.kafka.tail import follow
+
+# Every active instance reports within this many offsets of the topic's end.
+_RECENT_OFFSETS = 2000
+
+
+@click.command()
+@with_settings(*KAFKA)
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+def experiment(settings: Settings, as_json: bool) -> None:
+    """Say which arm of the experiment is ahead, from the metrics topic.
+
+    The intervals are at 95%, and stay valid however often you look.
+    """
+    result = result_of(_latest_report(settings))
+    click.echo(orjson.dumps(result).decode() if as_json else "\n".join(_lines(result)))
+
+
+def _latest_report(settings: Settings) -> dict[str, Any]:
+    """Each instance reports all the sums, so the one that has counted most is the latest."""
+    admin, topic = Admin(settings), settings.topic("metrics")
+    for last in (_RECENT_OFFSETS, None):
+        reports = []
+        for records in follow(admin, topic, last=last, forever=False):
+            for record in records:
+                with suppress(ValueError, KeyError, TypeError):
+                    message = decode_message("metrics", record)
+                    reports.append((message["timestamp"], message["experiment"]))
+        if reports:
+            key = settings.experiment.key if settings.experiment else None
+            key = key or max(reports, key=lambda pair: pair[0])[1]["key"]
+            if ours := [report for _, report in reversed(reports) if report["key"] == key]:
+                latest: dict[str, Any] = max(ours, key=lambda report: report["changes"])
+                return latest
+    raise InputError(
+        f"{topic} has no results of {'this' if settings.experiment else 'an'} experiment. "
+        "They come within ten seconds of an event, once `run` has an [experiment] table."
+    )
+
+
+def _lines(result: dict[str, Any]) -> list[str]:
+    arms = [["arm", "users", "conversion", "lift", "value per user", "lift"]]
+    for arm in result["arms"]:
+        row = [arm["arm"], f"{arm['users']:,}"]
+        for measure, form in (("conversion", ".2%"), ("value", ",.2f")):
+            lift = describe_lift(arm[name]) if (name := f"{measure}_lift") in arm else ""
+            row += [format(arm[measure], form), lift]
+        arms.append(row)
+    lists = [["scenario", "arm", "impressions", "clicks", "value"]] + [
+        "{scenario} {arm} {impressions:,} {clicks:,} {value:,.2f}".format(**one).split()
+        for one in result["lists"]
+    ]
+    heading = f"Experiment {result['name']}, with the goal {result['goal']}"
+    by_list = ["", *_aligned(lists)] if result["lists"] else []
+    return [heading, "", *_aligned(arms), *by_list, "", result["verdict"]]
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

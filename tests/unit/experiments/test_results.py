@@ -1,0 +1,51 @@
+import pytest
+
+from streamrec.experiments.results import result_of
+from tools.bench.experiments import first_verdict
+
+
+def result(*arms, decide_by="conversion"):
+    """Each arm is its users and conversions, which are worth 10 each."""
+    sums = [
+        {"arm": name, "share": 1 / len(arms), "users": users, "conversions": conversions}
+        | {"value": 10.0 * conversions, "value_squares": 100.0 * conversions}
+        for name, (users, conversions) in zip("abc", arms, strict=False)
+    ]
+    return result_of(
+        {"name": "x", "goal": "buy", "decide_by": decide_by, "arms": sums, "lists": []}
+    )
+
+
+@pytest.mark.parametrize(
+    ("arms", "winner", "verdict"),
+    [
+        ([(0, 0), (0, 0)], None, "It is too early: 0 of 0 users have reached buy."),
+        ([(30, 0), (30, 9)], None, "It is too early: 9 of 60 users have reached buy."),
+        (
+            [(1000, 100), (1000, 110)],
+            None,
+            "It is too early to name a winner: conversion in b is +10",
+        ),
+        ([(1000, 100), (1000, 200)], "b", "b is ahead: conversion in b is +100.0% (+5"),
+        ([(1000, 200), (1000, 100)], "a", "a is ahead: conversion in b is -50.0% (-7"),
+        ([(1000, 0), (1000, 100)], "b", "b is ahead: conversion in b is +0.1 (+0.0"),
+        ([(1000, 200), (1000, 100), (1000, 195)], None, "It is too early to name a winner"),
+        ([(1000, 100), (1000, 200), (1000, 250)], "c", "c is ahead"),
+        ([(10_000, 100), (9000, 900)], None, "The split is off (a 10,000, b 9,000)"),
+    ],
+)
+def test_the_verdict(arms, winner, verdict):
+    found = result(*arms)
+    assert (found["winner"], found["verdict"][: len(verdict)]) == (winner, verdict)
+
+
+@pytest.mark.parametrize(("shares", "measure"), [((0.5, 0.5), "conversion"), ((0.9, 0.1), "value")])
+def test_equal_arms_seldom_give_a_winner_however_often_one_looks(shares, measure):
+    winners = [first_verdict(seed, 20_000, shares, 0, measure)[0] for seed in range(100)]
+    assert winners.count(None) >= 95
+
+
+def test_a_real_lift_is_found():
+    assert {
+        first_verdict(seed, 40_000, (0.5, 0.5), 0.4, "conversion")[0] for seed in range(10)
+    } == {"1"}
