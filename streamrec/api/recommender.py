@@ -81,7 +81,9 @@ class Recommender:
 
     def stock(self, catalog: Entries) -> Self:
         """Add or replace catalog entries. No checkpoint holds them: stock again after `load`."""
-        upsert_in_batches(self._engine, catalog_of(catalog, self._urls.options), clock.now_ms())
+        entries = catalog_of(catalog, self._urls.options)
+        for item, reason in upsert_in_batches(self._engine, entries, clock.now_ms()).items():
+            raise InputError(f"item {item}: {reason}.")
         return self
 
     def unstock(self, items: Iterable[Id]) -> Self:

@@ -7,12 +7,15 @@ import orjson
 
 from streamrec.catalog.aliases import UrlAliases
 from streamrec.catalog.content import CONTENT_FIELDS, read_page
+from streamrec.catalog.features import read_features
 from streamrec.engine import NO_EXPIRY, ItemAttributes
 from streamrec.errors import Rejected
 from streamrec.preprocessing.values import UNDATED, read_id, read_time
 
 MAX_ENTRY_BYTES = 900_000
 MAX_BOOST = 1e9
+# These are not kept for display.
+_BULKY_FIELDS = frozenset([*CONTENT_FIELDS, "embedding"])
 
 # Stands in for an entry that cannot be read, since that may have said "sold out".
 WITHHELD = ItemAttributes(available=False)
@@ -55,8 +58,7 @@ def read_entry(fields: dict[str, Any]) -> ItemAttributes:
     published = 0 if published == UNDATED else max(published, 1)
     site = read_id(fields["site"], "site").decode() if fields.get("site", "") != "" else None
     page = read_page(item, fields, site, published)
-    # Content is too bulky to keep for display.
-    displayed = {name: value for name, value in fields.items() if name not in CONTENT_FIELDS}
+    displayed = {name: value for name, value in fields.items() if name not in _BULKY_FIELDS}
     try:
         encoded = to_json(displayed)
     except orjson.JSONEncodeError:
@@ -64,7 +66,10 @@ def read_entry(fields: dict[str, Any]) -> ItemAttributes:
     for category in categories:
         read_id(category, "a category")
     expires = NO_EXPIRY if expires == UNDATED else expires
-    return ItemAttributes(available, boost, published, expires, page, fields=encoded)
+    features = read_features(fields, page)
+    return ItemAttributes(
+        available, boost, published, expires, page, fields=encoded, features=features
+    )
 
 
 def to_json(fields: dict[str, Any]) -> bytes:

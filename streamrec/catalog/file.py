@@ -9,6 +9,7 @@ import structlog
 
 from streamrec.catalog.aliases import UrlAliases
 from streamrec.catalog.entry import read_row
+from streamrec.catalog.features import EmbeddingLengths
 from streamrec.datasets import Columns
 from streamrec.datasets.catalog import Row, read_catalog
 from streamrec.engine import ItemAttributes
@@ -46,10 +47,12 @@ def attributes_of(rows: Iterable[Row], urls: UrlOptions) -> dict[str, ItemAttrib
 def check_rows(rows: Iterable[Row], urls: UrlOptions) -> Iterator[CheckedRow]:
     """Validate rows. Those whose URL is refused are left out, and counted in the log."""
     aliases, refused = UrlAliases(urls), Counter[str]()
+    embedding_lengths = EmbeddingLengths()
     for where, fields in rows:
         try:
             item = read_id(fields.get("item"), "item").decode()
             page, attributes = read_row(item, fields, aliases)
+            embedding_lengths.check(attributes.features, where)
             dated = [
                 name for name in ("published", "expires") if fields.get(name) not in (None, "")
             ]

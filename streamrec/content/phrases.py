@@ -11,12 +11,11 @@ from itertools import islice, pairwise
 import regex
 import stopwordsiso
 
-from streamrec.content.words import CHARACTER, SYLLABIC, WORD, folded, has_spaceless
+from streamrec.content.words import CHARACTER, SYLLABLE, WORD, folded, has_spaceless
 
 # Punctuation is a token too, so that no pair spans it.
 _TOKENS = regex.compile(rf"{WORD.pattern}|[^ \t\-]")
 _RUNS = regex.compile(rf"(?:{CHARACTER.pattern})+", regex.VERSION1)
-_SYLLABIC = regex.compile(f"[{SYLLABIC}]")
 # Japanese writes its grammar in hiragana.
 _GRAMMAR = regex.compile(r"\p{Hiragana}+")
 _LONGEST_WORD = 24
@@ -61,7 +60,7 @@ def _stop_words(tokens: list[str]) -> frozenset[str]:
 def _grams(run: str) -> list[str]:
     characters = CHARACTER.findall(run)
     # A letter says less than a syllable.
-    size = 2 if _SYLLABIC.match(run) else 3
+    size = 2 if SYLLABLE.match(run) else 3
     starts = range(max(len(characters) - size, 0) + 1)
     grams = ("".join(characters[at : at + size]) for at in starts)
     return [gram for gram in grams if len(gram) <= _LONGEST_WORD]

@@ -5,8 +5,9 @@ import unicodedata
 import regex
 
 # Scripts that put no spaces between words, and Korean, which joins particles to them.
-SYLLABIC = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}ー"
-_SPACELESS = rf"[[{SYLLABIC}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}]&&\w]"
+_SYLLABIC = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}ー"
+_SPACELESS = rf"[[{_SYLLABIC}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}]&&\w]"
+SYLLABLE = regex.compile(f"[{_SYLLABIC}]")
 CHARACTER = regex.compile(rf"{_SPACELESS}\p{{M}}*", regex.VERSION1)
 # With the signs that tell C++ and C# from C.
 WORD = regex.compile(r"\w++(?:(?:\+\+|#)(?!\w))?")

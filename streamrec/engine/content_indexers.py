@@ -1,4 +1,7 @@
-"""Content indexing for all models that read pages. It runs between steps."""
+"""Indexes the catalog's content: for `similar`, and for all models that read pages.
+
+Whatever is slow runs between steps.
+"""
 
 import math
 import time
@@ -7,21 +10,28 @@ from pathlib import Path
 
 from streamrec.content.cache import Cache
 from streamrec.content.extraction import EntityExtractor
+from streamrec.content.features import NO_FEATURES
 from streamrec.content.indexer import ContentIndexer
 from streamrec.engine.shared_state import SharedState
 from streamrec.engine.store.item_table import ItemAttributes
+from streamrec.similarity.term_indexer import TermIndexer
+from streamrec.similarity.vector_indexer import VectorIndexer
 from streamrec.state.arrays import U32
 
 # While a great many pages arrive, those extracted so far join the graph this often.
 _EXTRACTION_SECONDS = 20.0
 _SPARE_CACHE_ENTRIES = 1000
+_DONE = object()
+
+_Indexer = ContentIndexer | TermIndexer | VectorIndexer
+# By item number: why its embedding is not used.
+Misfits = dict[int, str]
 
 
 class ContentIndexers:
-    """Runs one content indexer for each such model.
+    """Runs the indexers of terms and embeddings, and one of pages for each such model.
 
-    They are created when the first entry with content arrives, so a catalog without any costs
-    nothing.
+    The latter are created when the first page arrives, so a catalog without any costs nothing.
     """
 
     def __init__(self, state: SharedState) -> None:
@@ -36,22 +46,40 @@ class ContentIndexers:
         ]
         self._cache_file: Path | None = None
         self._indexers: list[ContentIndexer] = []
-        self._round: Iterator[bool] | None = None
+        self._terms: TermIndexer | None = None
+        self._vectors: VectorIndexer | None = None
+        if index := state.aggregates.similarity:
+            self._terms = TermIndexer(index.terms, state.item_ids, self._lock)
+            self._vectors = VectorIndexer(
+                index.vectors, index.by_item, state.item_ids, state.item_table.expires, self._lock
+            )
+        # The rounds under way, by indexer. They take turns, so that none waits for another's.
+        self._rounds: dict[_Indexer, Iterator[None]] = {}
 
     def prepare(self, cache: Path) -> None:
         """Cache extracted entities in this file, which is made when the first page comes."""
         self._cache_file = cache
 
-    def put(self, numbers: U32, entries: Sequence[ItemAttributes | None], now: int) -> None:
-        """Queue the entries' pages for indexing. An entry without one removes its item's page."""
+    def put(self, numbers: U32, entries: Sequence[ItemAttributes | None], now: int) -> Misfits:
+        """Index the entries of distinct items, or queue them for it, with the lock held."""
         pages = [attributes.page if attributes else None for attributes in entries]
         for indexer in self._ensure_started() if any(pages) else self._indexers:
             for number, page in zip(numbers.tolist(), pages, strict=True):
                 indexer.put(number, page, now)
+        if self._terms is None or self._vectors is None:
+            return {}
+        features = [attributes.features if attributes else NO_FEATURES for attributes in entries]
+        self._terms.put(numbers, features)
+        embeddings = dict(zip(numbers.tolist(), [one.embedding for one in features], strict=True))
+        return {
+            number: f"wrong length: embedding has {length:,} numbers where the catalog's others "
+            f"have {self._vectors.length:,}, so the entry is used without it"
+            for number, length in self._vectors.put(embeddings, now).items()
+        }
 
     @property
     def is_busy(self) -> bool:
-        return self._round is not None or any(indexer.unread for indexer in self._indexers)
+        return bool(self._rounds or self._waiting())
 
     @property
     def unread_characters(self) -> int:
@@ -61,9 +89,13 @@ class ContentIndexers:
         """Index until all is done or the time is up, which one page may overrun."""
         deadline = time.monotonic() + seconds
         while self.is_busy:
-            self._round = self._round or self._rounds(max(seconds, _EXTRACTION_SECONDS))
-            if not next(self._round, False):
-                self._round = None
+            for indexer in self._waiting():
+                if indexer not in self._rounds:
+                    self._rounds[indexer] = _round_of(indexer, max(seconds, _EXTRACTION_SECONDS))
+            indexer = next(iter(self._rounds))
+            its_round = self._rounds.pop(indexer)
+            if next(its_round, _DONE) is not _DONE:
+                self._rounds[indexer] = its_round
             if time.monotonic() >= deadline:
                 break
 
@@ -93,6 +125,12 @@ class ContentIndexers:
             ]
         return self._indexers
 
-    def _rounds(self, extraction_seconds: float) -> Iterator[bool]:
-        for indexer in self._indexers:
-            yield from (True for _ in indexer.round(extraction_seconds))
+    def _waiting(self) -> list[_Indexer]:
+        waiting: list[_Indexer] = [one for one in self._indexers if one.unread]
+        return waiting + [one for one in (self._terms, self._vectors) if one and one.is_busy]
+
+
+def _round_of(indexer: _Indexer, extraction_seconds: float) -> Iterator[None]:
+    if isinstance(indexer, ContentIndexer):
+        return indexer.round(extraction_seconds)
+    return indexer.round()

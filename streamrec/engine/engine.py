@@ -55,6 +55,7 @@ class CatalogUpdate(NamedTuple):
     # Beside the changed items it has the expired ones that gave up their space.
     numbers: dict[str, int]
     refused: list[str]  # the new entries that did not fit
+    misfits: dict[str, str]  # by item: why its entry is used without its embedding
 
 
 class Engine:
@@ -179,10 +180,13 @@ class Engine:
                 entries[item] if ok else None for item, ok in zip(items, has_entry, strict=True)
             ]
             state.fields.put(numbers, [entry.fields if entry else None for entry in kept])
-            self.indexers.put(numbers, kept, now)
+            misfits = self.indexers.put(numbers, kept, now)
+            if state.aggregates.exposure:
+                state.aggregates.exposure.put(numbers, now)
             enforce_limits(state, self.evictions)
         numbered = dict(zip(items, np.where(has_entry, numbers, NULL_NUMBER).tolist(), strict=True))
-        return CatalogUpdate(numbered, list(compress(items, refused)))
+        reasons = {state.item_ids.name(number): reason for number, reason in misfits.items()}
+        return CatalogUpdate(numbered, list(compress(items, refused)), reasons)
 
     def advance_clock(self, now: int) -> None:
         """Publish or expire the catalog entries whose time has come."""

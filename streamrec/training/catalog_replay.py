@@ -55,14 +55,23 @@ class CatalogReplay:
 
 def upsert_in_batches(
     engine: Engine, entries: Mapping[str, ItemAttributes | None], now: int
-) -> None:
-    """Add, replace or (with None) remove any number of catalog entries."""
-    pairs = list(entries.items())
+) -> dict[str, str]:
+    """Add, replace or (with None) remove any number of catalog entries.
+
+    Returns, by item, why some are used without their embeddings.
+    """
+    pairs, misfits = list(entries.items()), dict[str, str]()
     for start in range(0, max(len(pairs), 1), MAX_BATCH):
-        if engine.upsert_items(dict(pairs[start : start + MAX_BATCH]), now).refused:
+        batch = dict(pairs[start : start + MAX_BATCH])
+        update = engine.upsert_items(batch, now)
+        # A later batch may make a new length of embedding the most common.
+        if any(entry and entry.features.embedding for entry in batch.values()):
+            misfits = update.misfits
+        if update.refused:
             raise InputError(
                 f"the catalog has over {engine.config.limits.entries:,} live entries. "
                 "Set limits.items to twice its size."
             )
     engine.indexers.work()
     engine.indexers.check()
+    return misfits

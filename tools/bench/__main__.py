@@ -14,6 +14,7 @@ from tools.bench import (
     offline,
     online,
     plot,
+    similar,
     web,
 )
 from tools.bench.common import Absent, Benchmark
@@ -41,6 +42,9 @@ BENCHMARKS: dict[str, Benchmark] = {
     "bot": growth.bot,
     "content": content.growth,
     "content-accuracy": content.accuracy,
+    "similar-accuracy": similar.accuracy,
+    "similar": similar.cost,
+    "embeddings": similar.embeddings,
 }
 
 

@@ -11,9 +11,11 @@ from streamrec.engine.aggregates.base import Aggregate, AggregateContext, Step
 from streamrec.engine.aggregates.baskets import Baskets
 from streamrec.engine.aggregates.decayed_counts import OverallPopularity, TrendingCounts
 from streamrec.engine.aggregates.experiment_counts import ExperimentCounts
+from streamrec.engine.aggregates.exposure import Exposure
 from streamrec.engine.aggregates.first_seen import FirstSeen
 from streamrec.engine.aggregates.former_fields import FormerFields
 from streamrec.engine.aggregates.picks import CountedTypes
+from streamrec.engine.aggregates.similarity_index import SimilarityIndex
 from streamrec.engine.aggregates.stream_clock import StreamClock
 from streamrec.engine.aggregates.user_logs import UserLogs
 from streamrec.engine.aggregates.window_counts import WindowCounts
@@ -41,7 +43,13 @@ class Aggregates:
         self.overall = self._declare("overall", OverallPopularity, self.counted(()))
 
         names = config.all_scenario_names if config.answers_requests else [DEFAULT_SCENARIO]
+        self.similarity: SimilarityIndex | None = None
+        self.exposure: Exposure | None = None
         for scenario in map(config.scenario, names):
+            if scenario.kind == "similar" or scenario.explore:
+                self.similarity = self._declare("similarity", SimilarityIndex)
+            if scenario.explore:
+                self.exposure = self._declare("exposure", Exposure, self.counted(()), self.clock)
             if scenario.kind == "trending":
                 self.trending(scenario)
             elif scenario.kind == "popular":

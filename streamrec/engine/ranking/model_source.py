@@ -17,8 +17,8 @@ class ModelSource(Source):
     """The model finds its candidates and scores them at once."""
 
     def rank(self, request: Request, item_filter: ItemFilter, lists: RankedLists) -> None:
-        queries = self._queries(request)
-        self.context.filters.rank_within(self.model, queries, request.which, item_filter, lists)
+        queries, which = request.queries, request.which
+        self.context.filters.rank_within(self.model, queries, which, item_filter, lists)
 
     def may_fill(self) -> bool:
         return not self.model.vets_catalog()
@@ -27,7 +27,7 @@ class ModelSource(Source):
         self, request: Request, item_filter: ItemFilter, listed: U32
     ) -> list[Explanation | None]:
         """Found by ranking after each of the history's last items alone."""
-        model, queries, item_ids = self.model, self._queries(request), self.context.state.item_ids
+        model, queries, item_ids = self.model, request.queries, self.context.state.item_ids
         content_index, related = model.content_index, {}
 
         def scores_after(source: int) -> dict[int, float]:
@@ -60,6 +60,3 @@ class ModelSource(Source):
             return Explanation("item", item_ids.name(source))
 
         return [explanation(item) if item in support else None for item in listed.tolist()]
-
-    def _queries(self, request: Request) -> Queries:
-        return request.given_items() if self.scenario.needs_items else request.queries

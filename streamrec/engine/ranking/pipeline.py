@@ -14,9 +14,10 @@ from streamrec.engine.aggregates.decayed_counts import UNIT
 from streamrec.engine.aggregates.user_logs import type_codes
 from streamrec.engine.ranking.backfill import Ordering, any_short
 from streamrec.engine.ranking.exclusions import UserRules
+from streamrec.engine.ranking.explorer import Explorer
 from streamrec.engine.ranking.request import Explanation, Request
 from streamrec.engine.ranking.same import split_by_same
-from streamrec.engine.ranking.source import Explorer, RankingContext
+from streamrec.engine.ranking.source import RankingContext
 from streamrec.engine.ranking.sources import SOURCES
 from streamrec.engine.rules.boosts import DEPTH, apply_boosts
 from streamrec.engine.rules.grouping import Grouping, cut
@@ -45,7 +46,7 @@ class Pipeline:
         self.scenario, self._context, self._model = scenario, context, model
         state = self._state = context.state
         self._source = SOURCES[scenario.kind](context, scenario, model)
-        self._explorer: Explorer | None = None
+        self._explorer = Explorer(context, model, scenario.explore) if scenario.explore else None
 
         # A model hides a history by itself, and for less than it costs to exclude each item.
         hides_history, self._is_next = (
@@ -105,9 +106,7 @@ class Pipeline:
             copy_members(lists, request.which, np.zeros(0, np.uint64), lists)
             place(lists, slots, PROMOTED, request.which, self._no_grouping, 1, lists, placed_by)
             if self._explorer:
-                self._explorer.propose(
-                    self.scenario.explore, request, item_filter, lists, lists, slots
-                )
+                self._explorer.propose(request, item_filter, lists, slots)
 
     def rank(self, request: Request, size: int, lists: RankedLists) -> None:
         """Write a list of at most `size` items for each query."""
@@ -283,9 +282,7 @@ class Pipeline:
             place(proposals, slots, PROMOTED, which, grouping, size, lists, placed_by)
         if self._explorer:
             proposals, slots = context.lists("proposals", *shape), np.zeros(shape, np.bool_)
-            self._explorer.propose(
-                self.scenario.explore, request, item_filter, lists, proposals, slots
-            )
+            self._explorer.propose(request, item_filter, proposals, slots)
             place(proposals, slots, EXPLORED, which, grouping, size, lists, placed_by)
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property, lru_cache
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 from streamrec.engine.ranking.backfill import Backfill
 from streamrec.engine.ranking.filters import Filters
@@ -11,7 +11,7 @@ from streamrec.engine.scenario import Scenario
 from streamrec.engine.shared_state import SharedState
 from streamrec.models.contract import ItemFilter, Model, RankedLists
 from streamrec.models.selection import Board
-from streamrec.state.arrays import U32, Mask
+from streamrec.state.arrays import U32
 
 
 class RankingContext:
@@ -51,21 +51,3 @@ class Source(ABC):
     def may_fill(self) -> bool:
         """Whether other items may fill its short lists."""
         return True
-
-
-class Explorer(Protocol):
-    """The rule `explore`: chooses items that have had too little exposure, and their slots."""
-
-    def propose(
-        self,
-        share: float,
-        request: Request,
-        item_filter: ItemFilter,
-        lists: RankedLists,
-        proposals: RankedLists,
-        slots: Mask,
-    ) -> None:
-        """Given the `lists` so far, write `proposals`, best first, and set `slots[query, rank]`.
-
-        `slots` is as wide as the lists are to be, and all false. It runs on no query to warm up.
-        """

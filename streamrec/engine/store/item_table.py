@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from streamrec.content.features import NO_FEATURES, Features
 from streamrec.content.pages import Page
 from streamrec.engine.rules.visibility import Visibility, update_masks
 from streamrec.jit import jitable, unchecked_kernel
@@ -49,6 +50,7 @@ class ItemAttributes(NamedTuple):
     page: Page | None = None
     embargo: bool = True  # whether it is hidden until it is published
     fields: bytes | None = None  # all the entry's fields, as a JSON object
+    features: Features = NO_FEATURES
 
 
 class ItemTable(NamedTuple):

@@ -45,8 +45,8 @@ class Sequence(Model[SequenceOptions]):
                 "streamrec[sequence]. In a clone, run: pip install '.[sequence]'"
             )
         super().__init__(options, section, context)
-        self._blend = Blend(options, section, context)
-        self.content_index = self._blend.content_index
+        self.blend = Blend(options, section, context)
+        self.content_index = self.blend.content_index
         self._blend_lists = RankedLists.empty(context.batch, context.top)
         self.mixer = Mixer.declare(section, context.batch)
         self.log, self._embeddings = (
@@ -66,7 +66,7 @@ class Sequence(Model[SequenceOptions]):
         self._needs_warm_up = False
 
     def start(self) -> None:
-        self._blend.start()
+        self.blend.start()
         self._trainer.start()
         self.mixer.start()
         # Only the engine's own process is started, and it is the one that trains.
@@ -77,13 +77,13 @@ class Sequence(Model[SequenceOptions]):
     ) -> None:
         # A call without queries is a warm-up, which must reach every kernel.
         if len(which) and not self.mixer.network_weight():
-            self._blend.rank(queries, which, item_filter, lists)
+            self.blend.rank(queries, which, item_filter, lists)
         else:
             wide = self._wide_lists(queries, which, item_filter, lists.items.shape[1])
             rerank(self._reranker, queries, which, wide, lists)
 
     def score(self, queries: Queries, query: int, candidates: U32) -> F32:
-        scores = self._blend.score(queries, query, candidates)
+        scores = self.blend.score(queries, query, candidates)
         order = np.lexsort((candidates, -scores))
         wide, lists = (RankedLists.empty(len(queries.start), len(order)) for _ in range(2))
         wide.items[query], wide.scores[query] = candidates[order], scores[order]
@@ -100,7 +100,7 @@ class Sequence(Model[SequenceOptions]):
         item_filter: ItemFilter,
         lists: RankedLists,
     ) -> None:
-        self._blend.observe(events, queries, which, item_filter, self._blend_lists)
+        self.blend.observe(events, queries, which, item_filter, self._blend_lists)
         samples = self._choose_samples(events, queries, which, item_filter.repeats)
         self.mixer.contexts[which] = NO_SAMPLE
         wide = self._wide_lists(queries, samples, item_filter)
@@ -113,10 +113,10 @@ class Sequence(Model[SequenceOptions]):
             self._trainer.train(seed=int(queries.key[which[0]]))
 
     def notice(self, shown: U32) -> None:
-        self._blend.notice(shown)
+        self.blend.notice(shown)
 
     def learn(self, events: Events, queries: Queries, which: U32, share: int) -> None:
-        self._blend.learn(events, queries, which, share)
+        self.blend.learn(events, queries, which, share)
         if leads(share):
             log_events(self.log, events, queries, which, self.context.repeats)
             count_events(self._embeddings, events, queries, which)
@@ -134,20 +134,20 @@ class Sequence(Model[SequenceOptions]):
         return self.options.effort * min(max(share, _MIN_EFFORT_SHARE), 1)
 
     def migrate(self, saved: Arrays, version: int) -> Arrays:
-        return self._blend.migrate(saved, version)
+        return self.blend.migrate(saved, version)
 
     def drop(self, gone: Mask) -> None:
-        self._blend.drop(gone)  # It clears the whole section, which the two share.
+        self.blend.drop(gone)  # It clears the whole section, which the two share.
 
     def refresh(self, items: int) -> None:
-        self._blend.refresh(items)
+        self.blend.refresh(items)
         rebuild_index(self.log)
 
     def _wide_lists(
         self, queries: Queries, which: U32, item_filter: ItemFilter, at_least: int = 0
     ) -> RankedLists:
         wide = RankedLists.empty(len(queries.start), max(CANDIDATES, at_least))
-        self._blend.rank(queries, which, item_filter, wide)
+        self.blend.rank(queries, which, item_filter, wide)
         return wide
 
     def _choose_samples(self, events: Events, queries: Queries, which: U32, repeats: bool) -> U32:
