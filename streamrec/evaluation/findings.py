@@ -82,7 +82,9 @@ def _ties_note(summary: Summary) -> str:
     if not has_ties(summary):
         return ""
     share = _tied_share(summary)
-    fact = f"{share:.1%} of them are tied: they have the timestamp of their user's previous event."
+    fact = (
+        f"{share:.1%} of the evaluated events are tied: they have their user's previous timestamp."
+    )
     if summary["options"]["ties"] == "shuffle":
         return f"{fact} Ties were shuffled."
     return (
