@@ -49,10 +49,8 @@ class Sequence(Model[SequenceOptions]):
         self.content_index = self.blend.content_index
         self._blend_lists = RankedLists.empty(context.batch, context.top)
         self.mixer = Mixer.declare(section, context.batch)
-        self.log, self._embeddings = (
-            ReplayLog.declare(section, context),
-            Embeddings.declare(section),
-        )
+        self.log = ReplayLog.declare(section, context)
+        self._embeddings = Embeddings.declare(section)
         self._trainer = Trainer(section, self.log, self._embeddings, context.repeats)
         self._reranker = Reranker(
             Weights.of(self._trainer.averaged),
@@ -63,14 +61,13 @@ class Sequence(Model[SequenceOptions]):
             features=np.zeros((CANDIDATES, FEATURES), np.float32),
             probabilities=np.zeros(CANDIDATES, np.float32),
         )
-        self._needs_warm_up = False
+        self._is_main = False
 
     def start(self) -> None:
         self.blend.start()
         self._trainer.start()
         self.mixer.start()
-        # Only the engine's own process is started, and it is the one that trains.
-        self._needs_warm_up = True
+        self._is_main = True  # No other process is started.
 
     def rank(
         self, queries: Queries, which: U32, item_filter: ItemFilter, lists: RankedLists
@@ -105,8 +102,7 @@ class Sequence(Model[SequenceOptions]):
         self.mixer.contexts[which] = NO_SAMPLE
         wide = self._wide_lists(queries, samples, item_filter)
         measure_samples(self._reranker, events, queries, samples, wide)
-        if self._needs_warm_up:
-            self._needs_warm_up = False
+        if self._is_main and not len(which) and not self.log.logged[0]:
             self._trainer.warm_up()
         # One worker trains: the one with the step's first event to be learned, which is worker 0.
         if len(which) and events.serial[which[0]] == events.serial[0]:

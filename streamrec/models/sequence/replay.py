@@ -19,7 +19,7 @@ from streamrec.models.sequence.buckets import gap_bucket
 from streamrec.models.sequence.weights import BUCKETS
 from streamrec.state.array_group import ArrayGroup
 from streamrec.state.arrays import I64, U32
-from streamrec.state.rows import RaggedArray, append, keep_last, read
+from streamrec.state.rows import RaggedArray, append, keep_last, read, resize
 
 # How many of the stream's latest events can be drawn.
 SPAN = 1 << 21
@@ -33,7 +33,7 @@ class ReplayLog(NamedTuple):
     """The logged events by user, and the index by place."""
 
     rows: RaggedArray
-    logged: I64  # how many events ever were
+    logged: I64  # how many events ever were. A rollback takes it back, with the weights
     user_count: I64  # no user with a row has a number this high
     users: U32  # by place modulo SPAN
     indexed: I64  # how many events `users` accounts for
@@ -43,7 +43,7 @@ class ReplayLog(NamedTuple):
         return cls(
             rows=context.user_arrays.by_user.rows("replay", context.edges, np.int64),
             logged=section.fixed("replay_logged", np.int64, 1),
-            user_count=section.fixed("replay_users", np.int64, 1),
+            user_count=context.user_arrays.by_user.fixed("replay_users", np.int64, 1),
             users=section.unsaved(np.uint32, SPAN),
             indexed=section.unsaved(np.int64, 1),
         )
@@ -65,13 +65,21 @@ def log_events(log: ReplayLog, events: Events, queries: Queries, which: U32, rep
 
 @kernel
 def rebuild_index(log: ReplayLog) -> None:
-    """Index the rows, if they were restored from a checkpoint."""
-    if log.indexed[0] != log.logged[0]:
-        for user in range(min(log.user_count[0], len(log.rows.heads))):
-            for word in read(log.rows, user)[1]:
-                if place_of(word) >= log.logged[0] - SPAN:
-                    log.users[place_of(word) % SPAN] = user
-        log.indexed[0] = log.logged[0]
+    """Index the rows, if they were restored from a checkpoint.
+
+    After a rollback they lose the events that it undid, or replay would teach those again.
+    """
+    logged = log.logged[0]
+    if log.indexed[0] == logged > 0:
+        return
+    for user in range(min(log.user_count[0], len(log.rows.heads))):
+        kept = 0
+        for word in read(log.rows, user)[1]:
+            if logged - SPAN <= place_of(word) < logged:
+                log.users[place_of(word) % SPAN] = user
+            kept += place_of(word) < logged
+        resize(log.rows, user, kept)
+    log.indexed[0] = logged
 
 
 @jitable

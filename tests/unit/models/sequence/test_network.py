@@ -113,6 +113,19 @@ def test_an_erased_user_is_never_replayed_even_when_their_number_is_reused():
         assert owners() == {"u0", "new"}
 
 
+def test_events_that_a_rollback_undid_are_not_replayed():
+    with engine_for("sequence:effort=0") as engine:
+        feed(engine, own_items([50]), LEARN)
+        model, items = engine.models[0], 200
+        earlier = model.section.save(items)
+        feed(engine, [(f"u{at % 2}", f"bad-{at}", at) for at in range(100)], LEARN)
+        model.section.load(earlier, items, items)
+        model.refresh(items)
+        feed(engine, [("u0", f"later-{at}", at) for at in range(5)], LEARN)
+        names = [engine.item_ids.name(item) for item in set(drawn(engine).items.tolist()) - {0}]
+    assert {name.split("-")[0] for name in names} == {"u0", "later"}
+
+
 def test_a_repeat_is_no_target_unless_lists_may_repeat():
     events = [(f"u{user}", item, 0) for user in range(20) for item in "aba"]
     for repeats, expected in [(False, {"b"}), (True, {"a", "b"})]:
