@@ -55,11 +55,11 @@ class ListTable:
         first = next(frames, SCHEMA.to_frame())
         table = register_io_source(lambda *_: chain([first], frames), schema=SCHEMA)
         if format_ == "csv":
-            table.sink_csv(file, float_scientific=False)
+            table.sink_csv(file)
         elif format_ == "jsonl":
             table.sink_ndjson(file)
         else:
-            table.sink_parquet(file)
+            table.sink_parquet(file, compression="snappy", statistics=False)  # Twice as fast.
 
     def save(self, path: Path, advance: Callable[[int], object]) -> None:
         """Write a file in the format of its suffix. It appears whole or not at all."""

@@ -14,6 +14,7 @@ from tools.bench import (
     offline,
     online,
     plot,
+    scenarios,
     similar,
     web,
 )
@@ -35,6 +36,10 @@ BENCHMARKS: dict[str, Benchmark] = {
     "files": files.reading,
     "catalog": catalog.changes,
     "calls": calls.against_recommend,
+    "export": scenarios.export,
+    "together": scenarios.together,
+    "rank": scenarios.rank,
+    "scenario-costs": scenarios.costs,
     "scale": growth.scale,
     "checkpoint": growth.checkpoint,
     "endless": growth.endless,

@@ -1,9 +1,11 @@
 """Scenarios: how well `together` and `rank` do on real data, and what kinds and rules cost."""
 
 import random
+import subprocess
+import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -13,18 +15,18 @@ import orjson
 import polars as pl
 from scipy import sparse
 
-from streamrec import Recommender, evaluate
-from streamrec.api.export import ListTable
+from streamrec import Recommender
 from streamrec.api.inputs import config_of
 from streamrec.datasets import read_events
-from streamrec.engine import KINDS, LEARN, Batch, Engine, ItemAttributes, Query
-from streamrec.state.vocabulary import StringColumn
+from streamrec.engine import KINDS, Engine, ItemAttributes, Query
 from streamrec.training.catalog_replay import upsert_in_batches
-from tools.bench.common import DATA, GLOBO, MOVIELENS, Figure, need
+from streamrec.training.trainer import train
+from tools.bench.common import DATA, GLOBO, MOVIELENS, Figure, evaluate, need
+from tools.harness import STREAMREC
 
 ORDERS = DATA / "online-retail-orders.csv.gz"
 STREAMS = [MOVIELENS, GLOBO, DATA / "wikispeedia.csv.gz", DATA / "online-retail.csv.gz"]
-_PRODUCTS, _NOW, _DAY = 450_000, 1_800_000_000_000, 86_400_000
+_PRODUCTS, _MAILED, _NOW, _DAY = 450_000, 1_000_000, 1_800_000_000_000, 86_400_000
 
 
 def together(_: Path) -> Iterator[Figure]:
@@ -124,7 +126,7 @@ def costs(_: Path) -> Iterator[Figure]:
     with Engine(config_of("blend", scenarios=scenarios)) as engine:
         rng = random.Random(0)
         upsert_in_batches(engine, {f"p{n}": _product(n, rng) for n in range(_PRODUCTS)}, _NOW)
-        _shop(engine, users=30_000, events=300_000)
+        train(engine, _visits(users=30_000, events=300_000, products=_PRODUCTS))
         answer = engine.query_engine().answer
 
         def microseconds(scenario: str) -> float:
@@ -149,25 +151,21 @@ def costs(_: Path) -> Iterator[Figure]:
 
 
 def export(directory: Path) -> Iterator[Figure]:
-    """A million users' lists of 20, against `evaluate` on the events that they came from."""
-    with Engine(config_of("blend")) as engine:
-        events = _shop(engine, users=1_000_000, events=3_000_000, products=50_000)
-        baseline = _per_second(lambda: evaluate(events, ["blend"], served=False), len(events))
-        for suffix in ("csv", "parquet"):
-
-            def save(path: Path = directory / f"lists.{suffix}") -> None:
-                query = Query(None, _NOW, in_visit=True)
-                ListTable(engine, engine.query_engine(), query, None).save(path, lambda _: None)
-
-            ours = _per_second(save, engine.sizes()["users"])
-            what = f"users exported to {suffix}, against events evaluated"
-            yield Figure(what, ours, baseline, "a second of CPU")
-
-
-def _per_second(action: Callable[[], object], count: int) -> float:
-    began = time.process_time()
-    action()
-    return count / (time.process_time() - began)
+    """A million users' lists of 20, against `evaluate` on their events. Both are whole commands."""
+    events, state = directory / "events.parquet", directory / "state"
+    _visits(users=_MAILED, events=3 * _MAILED, products=50_000).write_parquet(events)
+    subprocess.run(
+        [*STREAMREC, "train", events, "--state-dir", state], check=True, stdout=sys.stderr
+    )
+    began = time.perf_counter()
+    note = f"its loop alone takes {evaluate(events)['events_per_second']:,.0f} events/s"
+    baseline = 3 * _MAILED / (time.perf_counter() - began)
+    for suffix in ("csv", "parquet"):
+        began, file = time.perf_counter(), directory / f"lists.{suffix}"
+        command = [*STREAMREC, "export", "--state-dir", state, "--output", file]
+        subprocess.run(command, check=True, stdout=sys.stderr)
+        what = f"users exported to {suffix}, against events evaluated"
+        yield Figure(what, _MAILED / (time.perf_counter() - began), baseline, "a second", note)
 
 
 def _product(number: int, rng: random.Random) -> ItemAttributes:
@@ -181,11 +179,11 @@ def _product(number: int, rng: random.Random) -> ItemAttributes:
     return ItemAttributes(published=_NOW - rng.randrange(365 * _DAY), fields=orjson.dumps(fields))
 
 
-def _shop(engine: Engine, users: int, events: int, products: int = _PRODUCTS) -> pl.DataFrame:
-    """Learn and return two days of made-up events. A user's come in baskets of related items."""
+def _visits(users: int, events: int, products: int) -> pl.DataFrame:
+    """Two days of made-up events. A user's come in baskets of related items."""
     rng, at = np.random.default_rng(0), np.arange(events)
     first = (products ** rng.random(events // 3 + 1)).astype(int) * 7919
-    frame = pl.DataFrame(
+    return pl.DataFrame(
         {
             "user": "u" + pl.Series(at // 3 % users).cast(pl.String),
             "item": "p"
@@ -193,10 +191,3 @@ def _shop(engine: Engine, users: int, events: int, products: int = _PRODUCTS) ->
             "timestamp": _NOW - 2 * _DAY + at // 3 * (6 * _DAY // events),
         }
     )
-    ids = (StringColumn.of(frame[name].cast(pl.Binary).to_list()) for name in ("user", "item"))
-    batch = Batch.of_views(
-        *ids, frame["timestamp"].to_numpy().copy(), np.full(events, LEARN, np.uint8)
-    )
-    for start in range(0, events, engine.config.batch):
-        engine.step(batch.slice(start, min(start + engine.config.batch, events)))
-    return frame

@@ -59,6 +59,8 @@ class Expected:
         self.duplicates += is_duplicate
         counter = "skipped" if is_duplicate else _COUNTED_AS[kind]
         self.counts[counter] += 1
+        if counter == "impressions":  # With `fatigue`, being shown an item makes a user known.
+            self.items[user] |= frozenset()
         if counter == "events":
             self.picks += kind != "dislike"
             self.items[user] |= {event["properties"]["sku"]}

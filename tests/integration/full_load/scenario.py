@@ -38,7 +38,7 @@ class Scenario:
         self.site, self.catalog = site, Catalog(site, PRODUCTS, seed=0)
         self.shoppers = Shoppers(site, self.catalog.items)
         self.http_outcomes = Counter()
-        self._config = site.directory / "streamrec.toml"
+        self.config = site.directory / "streamrec.toml"
 
     def play(self):
         """Ends with all answered, and the service running."""
@@ -74,14 +74,14 @@ class Scenario:
 
     def _create_topics(self):
         site = self.site
-        self._config.write_text(CONFIG.format(prefix=site.prefix))
+        self.config.write_text(CONFIG.format(prefix=site.prefix))
         topics = [NewTopic(site.topic(role), partitions) for role, partitions in _INPUTS.items()]
         for creation in site.admin.create_topics(topics).values():
             creation.result()
-        site.output("topics", "create", "--config", self._config)
+        site.output("topics", "create", "--config", self.config)
 
     def _start(self):
-        self.instance = self.site.start("--config", self._config, "--http", "127.0.0.1:0")
+        self.instance = self.site.start("--config", self.config, "--http", "127.0.0.1:0")
         self.client = Client(self.instance)
 
     @contextmanager

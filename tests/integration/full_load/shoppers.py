@@ -25,6 +25,21 @@ event_id = "messageId"
 purchase = 10
 scroll = "ignore"
 
+[scenarios.next]
+filter = "revision > 0"
+fatigue = 1
+promote = [{{ filter = "categories = 'category-1'", slots = [3] }}]
+
+[scenarios.cart]
+kind = "together"
+same = ["categories"]
+hide = ["purchase"]
+
+[scenarios.sellers]
+kind = "popular"
+types = ["purchase"]
+one_per = "categories"
+
 [web]
 public = true
 """

@@ -9,6 +9,7 @@ import re
 from collections import Counter
 
 import orjson
+import polars as pl
 import pytest
 
 from tests.integration.full_load.expected import Expected
@@ -54,6 +55,26 @@ def test_requests_were_answered_under_load(running):
 
 def test_the_catalog_is_served_as_the_topic_has_it(running):
     assert running.catalog.audit(running.client) > 0.85 * PRODUCTS
+
+
+def test_scenarios_have_full_lists_under_their_rules(running):
+    def categories(**parameters):
+        reply = running.client.list(fields="categories", **parameters)
+        return [category for (category,) in reply["fields"]["categories"]]
+
+    assert categories(user="a stranger")[2] == "category-1"
+    assert len(set(categories(scenario="sellers"))) == 20
+    cart = categories(scenario="cart", item=running.catalog.items[0])
+    assert (len(cart), len(set(cart))) == (20, 1)
+
+
+def test_an_export_beside_the_service_has_no_item_that_the_catalog_withholds(running):
+    path = running.site.directory / "lists.parquet"
+    flags = "--config", running.config, "--state-dir", running.state_dir, "--output", path
+    running.site.output("export", *flags)
+    lists = pl.read_parquet(path)
+    assert lists["user"].n_unique() * 20 == len(lists) > 300_000
+    assert set(lists["item"]) <= set(running.catalog.items) - running.catalog.never_available
 
 
 def test_erased_users_are_unknown_unless_they_returned(running, expected):

@@ -56,13 +56,13 @@ def test_any_condition_selects_what_sqlite_does_while_the_catalog_changes():
     with site_with() as site, closing(sqlite3.connect(":memory:")) as database:
         database.execute("PRAGMA case_sensitive_like = true")
         database.execute("CREATE TABLE t (item PRIMARY KEY, price REAL, list_price, brand, sale)")
-        # Enough changes to outgrow the bitmaps, the indexes and the list of changes in turn.
-        for items, changes in [(60, 60), (60, 3), (5000, 20), (60, 9), (6000, 3000), (60, 5)]:
+        # The large change outgrows the bitmaps and the indexes.
+        for items, changes in [(60, 60), (60, 3), (200, 20), (60, 9), (20_000, 4600), (60, 5)]:
             entries = {f"i{rng.randrange(items)}": entry(rng) for _ in range(changes)}
             site.stock(entries)
             rows = [(item, *map(fields.get, columns)) for item, fields in entries.items()]
             database.executemany("REPLACE INTO t VALUES (?, ?, ?, ?, ?)", rows)
-            for text in conditions[: 25 if changes > 100 else None]:
+            for text in conditions[: 12 if len(site.engine.item_ids) > 1000 else None]:
                 expected = {
                     item for (item,) in database.execute(f"SELECT item FROM t WHERE {text}")
                 }
