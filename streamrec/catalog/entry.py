@@ -44,7 +44,7 @@ def read_row(item: str, fields: dict[str, Any], aliases: UrlAliases) -> tuple[st
 
 def read_entry(fields: dict[str, Any]) -> ItemAttributes:
     """Validate an entry's fields. A null field counts as absent."""
-    fields = {name: value for name, value in fields.items() if value is not None}
+    fields = without_nulls(fields)
     item = read_id(fields.get("item"), "item").decode()
     available, boost = fields.get("available", True), fields.get("boost", 1.0)
     if type(available) is not bool:
@@ -54,11 +54,14 @@ def read_entry(fields: dict[str, Any]) -> ItemAttributes:
     categories = fields.get("categories", [])
     if type(categories) is not list:
         raise Rejected("wrong type: categories must be a list")
-    published, expires = (read_time(fields.get(name), name) for name in ("published", "expires"))
+    published = read_time(fields.get("published"), "published")
+    expires = read_time(fields.get("expires"), "expires")
     published = 0 if published == UNDATED else max(published, 1)
     site = read_id(fields["site"], "site").decode() if fields.get("site", "") != "" else None
     page = read_page(item, fields, site, published)
-    displayed = {name: value for name, value in fields.items() if name not in _BULKY_FIELDS}
+    displayed = fields
+    if not _BULKY_FIELDS.isdisjoint(fields):
+        displayed = {name: value for name, value in fields.items() if name not in _BULKY_FIELDS}
     try:
         encoded = to_json(displayed)
     except orjson.JSONEncodeError:
@@ -70,6 +73,13 @@ def read_entry(fields: dict[str, Any]) -> ItemAttributes:
     return ItemAttributes(
         available, boost, published, expires, page, fields=encoded, features=features
     )
+
+
+def without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields that are not null. It may be the same dict."""
+    if None not in fields.values():
+        return fields
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def to_json(fields: dict[str, Any]) -> bytes:

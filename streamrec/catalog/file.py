@@ -14,6 +14,7 @@ from streamrec.datasets import Columns
 from streamrec.datasets.catalog import Row, read_catalog
 from streamrec.engine import ItemAttributes
 from streamrec.errors import InputError, Rejected
+from streamrec.garbage import rare_collection
 from streamrec.preprocessing.times import FIRST_MILLISECONDS
 from streamrec.preprocessing.values import read_id, read_time
 from streamrec.urls import Refused, UrlOptions
@@ -29,6 +30,7 @@ class CheckedRow(NamedTuple):
     attributes: ItemAttributes
 
 
+@rare_collection()
 def read_attributes(
     path: Path, urls: UrlOptions, columns: Columns | None = None
 ) -> dict[str, ItemAttributes]:
@@ -40,6 +42,7 @@ def log_summary(description: str) -> None:
     log.info(f"Read {description}")
 
 
+@rare_collection()
 def attributes_of(rows: Iterable[Row], urls: UrlOptions) -> dict[str, ItemAttributes]:
     return {row.fields["item"]: row.attributes for row in check_rows(rows, urls)}
 

@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 import structlog
 
 from streamrec import clock
-from streamrec.catalog.entry import MAX_ENTRY_BYTES, item_of, read_entry, read_key, to_json
+from streamrec.catalog.entry import (
+    MAX_ENTRY_BYTES,
+    item_of,
+    read_entry,
+    read_key,
+    to_json,
+    without_nulls,
+)
 from streamrec.catalog.file import CheckedRow
 from streamrec.datasets.catalog import OWN_FIELDS
 from streamrec.errors import InputError, Rejected
@@ -33,7 +40,7 @@ class StoredEntry(NamedTuple):
     def fields(self) -> dict[str, Any] | None:
         """None if the service cannot read them."""
         with suppress(Rejected):
-            fields = _without_nulls(parse(self.value, MAX_ENTRY_BYTES) | {"item": self.item})
+            fields = without_nulls(parse(self.value, MAX_ENTRY_BYTES) | {"item": self.item})
             read_entry(fields)
             return fields
         return None
@@ -91,12 +98,15 @@ def plan_load(rows: Iterable[CheckedRow], stored: dict[str, list[StoredEntry]]) 
     for item, row in by_item.items():
         key, old, fields = item.encode(), None, row.fields
         if item in stored:
-            # Under the same key and spelling, or the old record would outlive compaction.
             entry = stored[item][-1]
+            if entry.value == to_json(without_nulls(fields)):  # As most rows of a daily load do.
+                plan.unchanged += 1
+                continue
+            # Under the same key and spelling, or the old record would outlive compaction.
             key, old = entry.keys[-1], entry.fields()
             fields = _merged(old or {}, fields) | {"item": entry.item}
             unreadable += old is None
-        value = _encoded(_without_nulls(fields), row.where)
+        value = _encoded(without_nulls(fields), row.where)
         if old is not None and value == to_json(old):
             plan.unchanged += 1
         else:
@@ -127,10 +137,6 @@ def _item_in_value(record: Record, value: bytes | None) -> str | None:
         if value is not None:
             return item_of(parse(value, MAX_ENTRY_BYTES), record.key())
     return None
-
-
-def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _encoded(fields: dict[str, Any], where: str) -> bytes:

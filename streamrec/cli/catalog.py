@@ -13,6 +13,7 @@ from streamrec.cli.flags import KAFKA, with_settings
 from streamrec.config.settings import Settings
 from streamrec.datasets.catalog import read_catalog
 from streamrec.datasets.dataset import Columns
+from streamrec.garbage import rare_collection
 from streamrec.kafka.admin import Admin
 from streamrec.kafka.tail import follow
 from streamrec.service.replay import producer_for
@@ -32,6 +33,7 @@ def catalog() -> None:
 @field_option
 @format_options
 @with_settings(*KAFKA, "delivery", "urls")
+@rare_collection()
 def load(settings: Settings, file: Path, sync: bool, force: bool, **flags: Any) -> None:
     """Send items to the catalog topic, from a file, a shop's product feed or a folder of pages.
 

@@ -19,7 +19,7 @@ from streamrec.content.inverted_index import (
     reset_matches,
 )
 from streamrec.content.pages import FILTERED, LISTABLE, NO_PAGE, Related, edge_to, page_of
-from streamrec.jit import jitable, unchecked_kernel
+from streamrec.jit import jitable, kernel
 from streamrec.state.arena import Arena
 from streamrec.state.array_group import ArrayGroup
 from streamrec.state.arrays import I64, U32, U64, Mask
@@ -64,7 +64,7 @@ class Graph(NamedTuple):
         )
 
 
-@unchecked_kernel
+@kernel
 def link(graph: Graph, index: InvertedIndex, matches: Matches, pages: U32) -> None:
     """Rebuild the pages' rows, and offer those that are `changed` to the other rows."""
     for page in pages:
@@ -94,7 +94,7 @@ def link(graph: Graph, index: InvertedIndex, matches: Matches, pages: U32) -> No
         reset_matches(index, matches, page, count)
 
 
-@unchecked_kernel
+@kernel
 def update_status(graph: Graph, pages: U32, max_related: int, hub_ratio: float) -> None:
     """Decide which of the pages may be listed. A hub is related to far more than its neighbours."""
     status = graph.related.status

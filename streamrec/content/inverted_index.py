@@ -10,7 +10,7 @@ import numpy as np
 
 from streamrec.content.index import Vectors
 from streamrec.content.pages import edge_to
-from streamrec.jit import jitable, unchecked_kernel
+from streamrec.jit import jitable, kernel
 from streamrec.state.arrays import F32, F64, NULL_NUMBER, U32
 from streamrec.state.rows import RaggedArray, append, find, read, resize
 
@@ -36,7 +36,7 @@ class Matches(NamedTuple):
     pages: U32  # those whose product is not zero
 
 
-@unchecked_kernel
+@kernel
 def set_vector(index: InvertedIndex, page: int, entities: U32, topicality: F32) -> None:
     """Give a page another vector, which may be empty."""
     held, weights = index.vectors.entities[page], index.vectors.topicality[page]

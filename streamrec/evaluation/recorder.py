@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from streamrec.engine import UNSCORED, Engine
-from streamrec.jit import unchecked_kernel
+from streamrec.jit import kernel
 from streamrec.jit.intrinsics import prefetch
 from streamrec.models.contract import RankedLists
 from streamrec.state.arrays import F64, I64, U32, Mask
@@ -86,7 +86,7 @@ class Recorder:
             _copy_lists(lists, ranks[model], self.code_of, rows, listed, kept)
 
 
-@unchecked_kernel
+@kernel
 def _copy_lists(
     lists: RankedLists, ranks: I64, code_of: U32, rows: I64, listed: Mask, kept: U32
 ) -> None:

@@ -1,9 +1,7 @@
 """A kernel's machine code: making it, and loading it into this process."""
 
-import gc
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -15,6 +13,7 @@ from numba.core.environment import Environment
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
+from streamrec.garbage import rare_collection
 from streamrec.jit.entry_point import define_entry_point
 from streamrec.jit.lowering import Lowered, UnoptimisedLibrary, lower
 
@@ -59,7 +58,7 @@ def compile_kernel(
     function: Callable[..., Any], arguments: tuple[Any, ...], name: str, releases_gil: bool
 ) -> MachineCode:
     """Compile a function, with all that it calls, into an entry point of this name."""
-    with global_compiler_lock, _rare_garbage_collection():
+    with global_compiler_lock, rare_collection():
         lowered = _on_large_stack(lambda: lower(function, arguments, False))
         library = UnoptimisedLibrary(name)
         entry_module = library.create_ir_module(name)
@@ -79,17 +78,6 @@ def compile_kernel(
         environments = [one for one in variables if one.startswith("_ZN08NumbaEnv")]
         is_portable = not any(one.startswith("numba.dynamic.globals") for one in variables)
         return MachineCode(codegen._tm.emit_object(module), name, environments, is_portable)
-
-
-@contextmanager
-def _rare_garbage_collection() -> Iterator[None]:
-    """Numba makes millions of objects, and scanning them at Python's usual rate takes seconds."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(100_000, 10, 1000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 def _on_large_stack(action: Callable[[], Lowered]) -> Lowered:

@@ -21,7 +21,6 @@ The others read under the shared lock.
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -209,34 +208,49 @@ class FieldTable:
             array[1 : len(self._text_names.keys) + 1, items] = 0
 
     def _add(self, entries: dict[int, bytes]) -> None:
-        words, columns = self.heap.words, self.columns
-        texts = [self._put_numbers(item, orjson.loads(entry)) for item, entry in entries.items()]
-        all_texts = chain.from_iterable(values for one in texts for _, values in one)
-        all_codes = iter(self._dictionary.acquire(all_texts))
-        for (item, entry), by_column in zip(entries.items(), texts, strict=True):
-            length = sum([len(values) for _, values in by_column])
-            start = at = self.heap.allocate(_block_size(length, len(entry)))
-            self._heads[item] = start, length, len(entry)
-            for column, values in by_column:
-                columns.code_starts[column, item] = at
-                columns.code_counts[column, item] = len(values)
-                at += len(values)
-            words[start:at] = [*islice(all_codes, length)]
-            self._bytes[4 * at : 4 * at + len(entry)] = entry
+        cells, blocks = _Cells([], [], [], []), list[int]()
+        for item, entry in entries.items():
+            first = len(cells.texts)
+            self._collect(item, orjson.loads(entry), cells)
+            length = len(cells.texts) - first
+            start = self.heap.allocate(_block_size(length, len(entry)))
+            self._bytes[4 * (start + length) : 4 * (start + length) + len(entry)] = entry
+            blocks += start, length, len(entry)
+        heads = self._heads[[*entries]] = np.array(blocks, np.int64).reshape(-1, 3)
 
-    def _put_numbers(self, item: int, fields: dict[str, Any]) -> list[tuple[int, list[str]]]:
-        """Write an entry's number columns, and return its texts with their columns."""
-        texts = []
+        number_cells = tuple(np.array(cells.number_cells, np.int64).reshape(-1, 2).T)
+        self.columns.numbers[number_cells] = cells.numbers
+        self.columns.has_number[number_cells] = True
+
+        # The entries' codes lie end to end in `texts`, and each one's go to the start of its block.
+        starts, lengths, _ = heads.T
+        places = (starts - lengths.cumsum() + lengths).repeat(lengths) + np.arange(len(cells.texts))
+        self.heap.words[places] = self._dictionary.acquire(cells.texts)
+        columns, items, counts = np.array(cells.text_cells, np.int64).reshape(-1, 3).T
+        self.columns.code_starts[columns, items] = places[counts.cumsum() - counts]
+        self.columns.code_counts[columns, items] = counts
+
+    def _collect(self, item: int, fields: dict[str, Any], cells: "_Cells") -> None:
+        numbers, number_cells, texts, text_cells = cells
         for name, value in fields.items():
             if name in _WITHOUT_COLUMN:
                 continue
-            if _is_number(name, value):
+            if type(value) is not str and _is_number(name, value):
                 if column := self._number_names.assign(name):
-                    self.columns.numbers[column, item] = value
-                    self.columns.has_number[column, item] = True
+                    numbers.append(value)
+                    number_cells += column, item
             elif (values := _texts(value)) and (column := self._text_names.assign(name)):
-                texts.append((column, values))
-        return texts
+                texts += values
+                text_cells += column, item, len(values)
+
+
+class _Cells(NamedTuple):
+    """The values of some entries, in flat lists, from which the columns are written at once."""
+
+    numbers: list[float]
+    number_cells: list[int]  # the column and the item of each number
+    texts: list[str]
+    text_cells: list[int]  # for each field with text: its column, its item and how many it has
 
 
 def numbers_in(items: Items) -> U32:
@@ -266,7 +280,9 @@ class _ColumnNames:
 
     def assign(self, name: str) -> int:
         """The name's column, which is new if need be; or 0 if all are taken."""
-        if name not in self._assigned and len(self._assigned) < MAX_COLUMNS:
+        if column := self._assigned.get(name):
+            return column
+        if len(self._assigned) < MAX_COLUMNS:
             self._assigned[name] = int(self.keys.numbers([_key(name)], create=True)[0])
         return self._assigned.get(name, 0)
 
@@ -279,13 +295,13 @@ class _Dictionary:
         self._references = arena.array(capacity, np.int32)
         self._released = 0
 
-    def acquire(self, texts: Iterable[str]) -> list[int]:
+    def acquire(self, texts: Iterable[str]) -> U32:
         keys = [*map(_key, texts)]
         if len(self.keys) + len(keys) >= len(self._references):
             raise ServiceError(_FULL)
         codes = self.keys.numbers(keys, create=True)
         np.add.at(self._references, codes, np.int32(1))
-        return list(codes.tolist())
+        return codes
 
     def release(self, codes: list[int]) -> None:
         np.subtract.at(self._references, np.array(codes, np.uint32), np.int32(1))
@@ -307,7 +323,7 @@ def _texts(value: Any) -> list[str]:
     if type(value) is str:
         return [value] if value else []
     members = value if type(value) is list else [value]
-    return [*dict.fromkeys(str(one) for one in members if type(one) in (str, int) and one != "")]
+    return [*{str(one): None for one in members if type(one) in (str, int) and one != ""}]
 
 
 def _key(text: str) -> str:

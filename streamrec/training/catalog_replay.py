@@ -6,6 +6,7 @@ import structlog
 
 from streamrec.engine import MAX_BATCH, NO_EXPIRY, Engine, ItemAttributes
 from streamrec.errors import InputError
+from streamrec.garbage import rare_collection
 from streamrec.preprocessing.times import FIRST_MILLISECONDS
 from streamrec.state.arrays import I64
 
@@ -53,6 +54,7 @@ class CatalogReplay:
             upsert_in_batches(self._engine, due, now)
 
 
+@rare_collection()
 def upsert_in_batches(
     engine: Engine, entries: Mapping[str, ItemAttributes | None], now: int
 ) -> dict[str, str]:

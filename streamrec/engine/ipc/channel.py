@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamrec.engine.ipc.process import Pipe
-from streamrec.jit import unchecked_kernel
+from streamrec.jit import kernel
 from streamrec.jit.intrinsics import fetch_add
 from streamrec.state.arena import Arena
 from streamrec.state.arrays import I64, Bytes
@@ -62,6 +62,6 @@ class SharedChannel:
         return self._pipe.receive() if size == _BY_SOCKET else pickle.loads(body.data[:size])
 
 
-@unchecked_kernel
+@kernel
 def _add(counter: I64, amount: int) -> int:
     return fetch_add(counter, amount)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from streamrec.engine.batch import DISLIKE, LEARN, RECOMMEND, UNSCORED
-from streamrec.jit import jitable, kernel, unchecked_kernel
+from streamrec.jit import jitable, kernel
 from streamrec.jit.intrinsics import prefetch
 from streamrec.models.contract import UNRANKED, Events, Queries, RankedLists, history_of
 from streamrec.state.arrays import I64, NULL_NUMBER, U32, Bytes, Mask
@@ -26,7 +26,7 @@ class HitContext(NamedTuple):
     repeats: bool
 
 
-@unchecked_kernel
+@kernel
 def mark_repeats(hit_context: HitContext, which: U32) -> None:
     """Mark events whose item is in the history already. Workers do, as it reads it whole."""
     events, before = hit_context.events, hit_context.before
@@ -45,7 +45,7 @@ def _is_evaluable(hit_context: HitContext, event: int) -> bool:
     return bool(has_history and (hit_context.repeats or not hit_context.events.repeat[event]))
 
 
-@unchecked_kernel
+@kernel
 def score_fresh(hit_context: HitContext, which: U32, lists: RankedLists, ranks: I64) -> None:
     for event in which:
         ranks[event] = (
@@ -53,7 +53,7 @@ def score_fresh(hit_context: HitContext, which: U32, lists: RankedLists, ranks: 
         )
 
 
-@unchecked_kernel
+@kernel
 def choose_fresh(hit_context: HitContext, which: U32, chosen: U32) -> int:
     """Copy the events that can be evaluated to `chosen`. Returns how many."""
     count = 0
@@ -63,7 +63,7 @@ def choose_fresh(hit_context: HitContext, which: U32, chosen: U32) -> int:
     return count
 
 
-@unchecked_kernel
+@kernel
 def choose_unranked(which: U32, lists: RankedLists, chosen: U32) -> int:
     """Copy the events that have no list yet to `chosen`. Returns how many."""
     count = 0
@@ -73,13 +73,13 @@ def choose_unranked(which: U32, lists: RankedLists, chosen: U32) -> int:
     return count
 
 
-@unchecked_kernel
+@kernel
 def reset(which: U32, lists: RankedLists, fresh: I64, served: I64) -> None:
     for event in which:
         lists.size[event], fresh[event], served[event] = UNRANKED, UNSCORED, UNSCORED
 
 
-@unchecked_kernel
+@kernel
 def score_and_store_served(
     hit_context: HitContext, which: U32, lists: RankedLists, served: Served, ranks: I64
 ) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from streamrec.engine.batch import EVALUATE, IMPRESSION, LEARN, RECOMMEND
 from streamrec.engine.config import MAX_WORKERS
 from streamrec.engine.step.labels import MessageLabels
-from streamrec.jit import unchecked_kernel
+from streamrec.jit import kernel
 from streamrec.state.arena import Arena
 from streamrec.state.arrays import I64, U32, Array, Bytes
 
@@ -43,7 +43,7 @@ class WorkQueues(NamedTuple):
         )
 
 
-@unchecked_kernel
+@kernel
 def assign_users(work_queues: WorkQueues, users: U32, flags: Bytes, workers: int) -> int:
     """Give each user, with all their events, to one worker. Returns how many are to be learned.
 

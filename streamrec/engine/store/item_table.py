@@ -11,7 +11,7 @@ import numpy as np
 from streamrec.content.features import NO_FEATURES, Features
 from streamrec.content.pages import Page
 from streamrec.engine.rules.visibility import Visibility, update_masks
-from streamrec.jit import jitable, unchecked_kernel
+from streamrec.jit import jitable, kernel
 from streamrec.state.array_group import ArrayGroup
 from streamrec.state.arrays import F32, F64, I64, NULL_NUMBER, U32, Array, Bytes, Mask
 from streamrec.state.block_max import BlockMax, set_value
@@ -154,7 +154,7 @@ def _change(attributes: ItemAttributes | None) -> tuple[int, bool, float, int, i
     )
 
 
-@unchecked_kernel
+@kernel
 def _put(
     item_table: ItemTable, items: U32, changes: Array, now: int, from_topic: bool, displaced: U32
 ) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from streamrec.engine.batch import HISTORY_ONLY, LEARN
 from streamrec.engine.rules.visibility import Visibility, update_masks
-from streamrec.jit import jitable, kernel, unchecked_kernel
+from streamrec.jit import jitable, kernel
 from streamrec.state.array_group import ArrayGroup
 from streamrec.state.arrays import NULL_NUMBER, U32, Bytes, Mask
 from streamrec.state.rows import RaggedArray, read
@@ -54,7 +54,7 @@ class Visitors(NamedTuple):
             _recount(self, histories, len(gone), short)
 
 
-@unchecked_kernel
+@kernel
 def count_visits(visitors: Visitors, users: U32, items: U32, flags: Bytes) -> None:
     """Count a step's events. It follows the step's ranking, which must not know of them."""
     for event in range(len(flags)):

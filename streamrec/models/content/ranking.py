@@ -14,7 +14,7 @@ from streamrec.content.pages import (
     page_of,
     weight_of,
 )
-from streamrec.jit import jitable, unchecked_kernel
+from streamrec.jit import jitable, kernel
 from streamrec.models import trend
 from streamrec.models.content import ctr_filter
 from streamrec.models.content.ctr_filter import CtrFilter, has_low_ctr
@@ -40,7 +40,7 @@ class Ranker(NamedTuple):
     fill: bool
 
 
-@unchecked_kernel
+@kernel
 def rank(
     ranker: Ranker, queries: Queries, which: U32, item_filter: ItemFilter, lists: RankedLists
 ) -> None:
@@ -56,7 +56,7 @@ def rank(
             _fill(ranker, history, anchor, item_filter, lists, query)
 
 
-@unchecked_kernel
+@kernel
 def choose_shown(
     ranker: Ranker, events: Events, which: U32, item_filter: ItemFilter, chosen: U32
 ) -> int:
@@ -70,13 +70,13 @@ def choose_shown(
     return count
 
 
-@unchecked_kernel
+@kernel
 def record_shown(ranker: Ranker, which: U32, lists: RankedLists) -> None:
     for event in which:
         ctr_filter.record_list(ranker.ctr, lists, event)
 
 
-@unchecked_kernel
+@kernel
 def learn(ranker: Ranker, events: Events, which: U32) -> None:
     for event in which:
         if not events.repeat[event]:  # A user counts once for an item, however busy they are.
