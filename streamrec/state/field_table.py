@@ -9,7 +9,7 @@ It has two views of them:
 The first `MAX_COLUMNS` names that hold a number get a number column, and as many get a text
 column. Other fields, and nested objects, are in the JSON alone. Column 0 and code 0 mean "none".
 A column lasts as long as the process, and a code as long as some entry has its text. Neither may
-be saved: no checkpoint holds this table, since the catalog is read again at each start.
+be saved: a checkpoint holds the table only for its JSON, from which the columns are made again.
 
 Layout: an entry is one block of the heap, with its codes and then its JSON. Beside that block it
 costs 24 bytes, 9 for each number column and 12 for each text column. A distinct text costs up to
@@ -29,7 +29,7 @@ import orjson
 from streamrec.errors import ServiceError
 from streamrec.jit import jitable
 from streamrec.state.arena import Arena
-from streamrec.state.arrays import F64, I64, U32, Mask
+from streamrec.state.arrays import F64, I64, U32, Arrays, Mask
 from streamrec.state.heap import Heap
 from streamrec.state.vocabulary import Vocabulary
 
@@ -196,6 +196,10 @@ class FieldTable:
         self._changed[(self.revision + np.arange(len(items))) % _CHANGES] = items
         self._revision[0] += len(items)
 
+    def view(self, items: int) -> Arrays:
+        """The entries of the first item numbers, in place, as `entries_in` takes them."""
+        return {"heads": self._heads[:items], "words": self.heap.words[: self.heap.end]}
+
     def _remove(self, items: U32) -> None:
         words, columns, released = self.heap.words, self.columns, []
         for start, length, size in self._heads[items].tolist():
@@ -251,6 +255,14 @@ class _Cells(NamedTuple):
     number_cells: list[int]  # the column and the item of each number
     texts: list[str]
     text_cells: list[int]  # for each field with text: its column, its item and how many it has
+
+
+def entries_in(saved: Arrays) -> Iterator[tuple[int, bytes]]:
+    """Each item number that has an entry in a saved `FieldTable.view`, with its JSON."""
+    heads, content = saved["heads"], saved["words"].view(np.uint8).data
+    for item in np.flatnonzero(heads[:, _START]).tolist():
+        start, codes, size = heads[item].tolist()
+        yield item, bytes(content[4 * (start + codes) :][:size])
 
 
 def numbers_in(items: Items) -> U32:

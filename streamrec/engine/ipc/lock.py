@@ -1,6 +1,7 @@
 """The readers-writer lock on shared memory."""
 
 import fcntl
+import signal
 
 import numpy as np
 
@@ -37,6 +38,41 @@ class _SharedGuard(_Guard):
         fcntl.lockf(self._descriptor, fcntl.LOCK_UN)
 
 
+class _TimedSharedGuard(_SharedGuard):
+    """Waits for so many seconds at most. After that it does not wait until it has had the lock."""
+
+    def __init__(self, descriptor: int, flags: memoryview, seconds: float) -> None:
+        super().__init__(descriptor, flags)
+        self._seconds, self._has_timed_out = seconds, False
+        # A record lock has no timeout, but a signal interrupts the wait for it.
+        signal.signal(signal.SIGALRM, self._time_out)
+
+    def __enter__(self) -> None:
+        flags = self._flags
+        try:
+            mode = fcntl.LOCK_SH | fcntl.LOCK_NB
+            fcntl.lockf(self._descriptor, mode, 1 + flags[_WRITER_WAITS], _STATE)
+        except (BlockingIOError, PermissionError):
+            self._wait()
+        self._has_timed_out = False
+        if flags[_WRITING]:
+            raise self._refuse()
+
+    def _wait(self) -> None:
+        if self._has_timed_out:
+            self._time_out()
+        signal.setitimer(signal.ITIMER_REAL, self._seconds)
+        try:
+            super().__enter__()
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+    def _time_out(self, *_: object) -> None:
+        self._has_timed_out = True
+        fcntl.lockf(self._descriptor, fcntl.LOCK_UN)  # It may have come at the last moment.
+        raise ServiceError("the service is frozen in the middle of a write to the model")
+
+
 class _ExclusiveGuard(_Guard):
     def __enter__(self) -> None:
         try:
@@ -67,6 +103,10 @@ class ReadWriteLock:
     """
 
     def __init__(self, arena: Arena) -> None:
-        flags = arena.array(2, np.bool_).data
-        self.shared = _SharedGuard(arena.descriptor, flags)
-        self.exclusive = _ExclusiveGuard(arena.descriptor, flags)
+        self._descriptor, self._flags = arena.descriptor, arena.array(2, np.bool_).data
+        self.shared = _SharedGuard(self._descriptor, self._flags)
+        self.exclusive = _ExclusiveGuard(self._descriptor, self._flags)
+
+    def limit_waiting(self, seconds: float) -> None:
+        """Have `shared` raise `ServiceError` rather than wait longer. For the main thread only."""
+        self.shared = _TimedSharedGuard(self._descriptor, self._flags, seconds)
