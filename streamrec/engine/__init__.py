@@ -24,7 +24,7 @@ from streamrec.engine.experiment import NO_MODEL, RERANKING, Experiment
 from streamrec.engine.ipc.process import ChildProcess, Pipe
 from streamrec.engine.metrics.ranks import McNemar, RankMetrics
 from streamrec.engine.parallel.pool import WorkerPool
-from streamrec.engine.query import Query, QueryEngine, Recommendations
+from streamrec.engine.query import MAX_QUERIES, Query, QueryEngine, Recommendations
 from streamrec.engine.scenario import (
     DEFAULT_SCENARIO,
     KINDS,
@@ -49,6 +49,7 @@ __all__ = [
     "LEARN",
     "MAX_BATCH",
     "MAX_CONTEXT",
+    "MAX_QUERIES",
     "MAX_TOP",
     "MAX_WORKERS",
     "NO_EXPIRY",

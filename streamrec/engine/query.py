@@ -1,6 +1,8 @@
 """Lists on request, from any process that shares the engine's memory. Nothing is learned."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
@@ -33,6 +35,8 @@ from streamrec.state.arena import Arena
 from streamrec.state.arrays import I64, NULL_NUMBER, U32, Mask
 from streamrec.state.rows import SIZE, START
 
+# The most queries that `answer_many` takes. Longer lists than this gain nothing from it.
+MAX_QUERIES, _MAX_SIZE_TOGETHER = 32, 200
 _USERS_AT_ONCE = 4096
 _FIRST = np.zeros(1, np.uint32)
 _context_key = lru_cache(maxsize=4096)(context_key)
@@ -92,7 +96,9 @@ class QueryEngine:
     """Makes any scenario's lists on request. One thread at a time may use it."""
 
     def __init__(self, state: SharedState) -> None:
-        self._state, self._context, self._lookup = state, RankingContext(state), Lookup(state)
+        self._state, self._context = state, RankingContext(state)
+        self._lookup = Lookup(state, 1, state.item_ids.capacity)
+        self._batch_lookup = Lookup(state, MAX_QUERIES, MAX_QUERIES * _MAX_SIZE_TOGETHER)
         self._served: dict[tuple[str | None, bool], _Served] = {}
         # The scenarios whose fields have yet to be seen in a catalog.
         self._unchecked = {
@@ -128,7 +134,7 @@ class QueryEngine:
         _context_key("", "")
         site_key(utf8(""))
         self._state.item_ids.numbers([])
-        self._lookup.read([""], 0, ANY_SITE, False, 0, False)
+        self._lookup.read([""], 1, 0, ANY_SITE, False, 0, False)
         self._lookup.listed(RankedLists.empty(1, 1))
         if experiment := self._state.aggregates.experiment:
             experiment.arm_of("")
@@ -162,7 +168,8 @@ class QueryEngine:
         given, site = len(query.history), self._site_of(query)
         with state.lock.shared:
             ids = [*named, *query.exclude] if query.exclude else named
-            numbers, known = lookup.read(ids, given, site, query.public, query.now, query.in_visit)
+            numbers = lookup.read(ids, 1, given, site, query.public, query.now, query.in_visit)
+            known = lookup.known.item(0)
             request = self._request(
                 query, lookup.queries, _FIRST, lookup.spans, known, site, numbers[len(named) :]
             )
@@ -178,17 +185,45 @@ class QueryEngine:
                 reasons = pipeline.explain(request, lists.items[0, : len(items)])
             if query.with_fields:
                 fields = [*map(state.fields.fields, lists.items[0, : len(items)].tolist())]
-        pairs = zip(named, numbers.tolist(), strict=False)
-        unknown = [*{name: None for name, number in pairs if name and number == NULL_NUMBER}]
+        unknown = _unknown(named, numbers[: len(named)].tolist())
         result = Recommendations(items, scores, reasons, unknown, fields, model)
         if len(items) < len(named) - 1 - given:
             _append_unranked(result, named[1 + given :], query)
         return result
 
+    def answer_many(self, queries: Sequence[Query]) -> list[Recommendations | QueryError]:
+        """`answer` for each of up to `MAX_QUERIES`, or its error. Like queries share their work."""
+        groups: dict[object, list[int]] = defaultdict(list)
+        has_arms = self._state.config.experiment is not None
+        for position, query in enumerate(queries):
+            if (
+                (has_arms and query.user)
+                or query.explain
+                or query.exclude
+                or query.candidates is not None
+            ):
+                groups[position].append(position)
+            else:
+                caller = query.public, query.now, query.in_visit, self._site_of(query)
+                groups[query.scenario, query.size, len(query.history), caller].append(position)
+        results: dict[int, Recommendations | QueryError] = {}
+        for positions in groups.values():
+            if len(positions) > 1:
+                # Those that cannot be answered together, as when one is invalid, go singly.
+                with suppress(QueryError):
+                    answers = self._answer_together([queries[at] for at in positions])
+                    results.update(zip(positions, answers, strict=False))
+            for position in positions:
+                try:
+                    results[position] = results.get(position) or self.answer(queries[position])
+                except QueryError as error:
+                    results[position] = error
+        return [results[position] for position in range(len(queries))]
+
     def knows(self, item: str, now: int, public: bool) -> bool:
         """Whether `answer` would leave the item out of `unknown`."""
         with self._state.lock.shared:
-            numbers, _ = self._lookup.read(["", item], 0, ANY_SITE, public, now, False)
+            numbers = self._lookup.read(["", item], 1, 0, ANY_SITE, public, now, False)
         return bool(numbers[1] != NULL_NUMBER)
 
     def answer_all(self, query: Query, users: U32) -> Iterator[RankedLists]:
@@ -218,6 +253,45 @@ class QueryEngine:
                 request = self._request(query, queries, which, spans, 0, ANY_SITE, excluded)
                 pipeline.rank(request, size, lists)
             yield lists
+
+    def _answer_together(self, queries: list[Query]) -> list[Recommendations]:
+        """The lists of one group of `answer_many`, or none if they are too long."""
+        state, lookup, first, count = self._state, self._batch_lookup, queries[0], len(queries)
+        pipeline, size, model = self._serve(first.scenario, reranks=False)
+        size, given, site = first.size or size, len(first.history), self._site_of(first)
+        if size > _MAX_SIZE_TOGETHER:
+            return []
+        ids: list[str] = []
+        for query in queries:
+            _check_subject(pipeline.scenario, query)
+            ids += query.user or "", *query.history
+        with state.lock.shared:
+            numbers = lookup.read(ids, count, given, site, first.public, first.now, first.in_visit)
+            by_demands: dict[tuple[int, object], list[int]] = defaultdict(list)
+            for row, (query, known) in enumerate(zip(queries, lookup.known.tolist(), strict=False)):
+                by_demands[known, _demands(query)].append(row)
+            size = min(size, state.item_ids.count)
+            lists = self._context.lists("answer", MAX_QUERIES, size)
+            for (known, _), rows in by_demands.items():
+                which, query = np.array(rows, np.uint32), queries[rows[0]]
+                request = self._request(
+                    query, lookup.queries, which, lookup.spans, known, site, numbers[:0]
+                )
+                pipeline.rank(request, size, lists)
+
+            items, scores = lookup.listed(lists, count)
+            sizes, found, results, stop = lists.size.tolist(), numbers.tolist(), [], 0
+            for row, query in enumerate(queries):
+                own = slice(row * (1 + given), (row + 1) * (1 + given))
+                start, stop, fields = stop, stop + sizes[row], []
+                if query.with_fields:
+                    fields = [*map(state.fields.fields, lists.items[row, : sizes[row]].tolist())]
+                listed, unknown = (
+                    (items[start:stop], scores[start:stop]),
+                    _unknown(ids[own], found[own]),
+                )
+                results.append(Recommendations(*listed, [], unknown, fields, model))
+        return results
 
     def _serve(self, name: str | None, reranks: bool) -> _Served:
         served = self._served.get((name, reranks))
@@ -253,7 +327,9 @@ class QueryEngine:
             terms += (OneOf(name, frozenset(texts)),)
         if query.context:
             keys = sorted(_context_key(name, value) for name, value in query.context.items())
-            queries = queries._replace(context=np.array([keys] * len(queries.start), np.uint64))
+            queries = queries._replace(
+                context=np.array([keys], np.uint64).repeat(len(queries.start), 0)
+            )
         sites = self._state.store.sites
         if site != ANY_SITE and site == sites.first[0] and not sites.several[0]:
             site = ANY_SITE
@@ -286,6 +362,21 @@ def _check_subject(scenario: Scenario, query: Query) -> None:
         raise QueryError("user", f"a list of the kind {scenario.kind} needs a user")
     if query.user is None and not query.history and scenario.needs_items:
         raise QueryError("item", f"a list of the kind {scenario.kind} needs an item")
+
+
+def _demands(query: Query) -> object:
+    """A key that is equal for queries that make the same demands of their items."""
+    if not (query.having or query.context):
+        return query.filter, query.born_after
+    having = tuple((name, *texts) for name, texts in query.having.items())
+    return query.filter, query.born_after, having, tuple(query.context.items())
+
+
+def _unknown(ids: list[str], numbers: list[int]) -> list[str]:
+    if all(numbers):
+        return []
+    pairs = zip(ids, numbers, strict=True)
+    return [*{name: None for name, number in pairs if name and number == NULL_NUMBER}]
 
 
 def _known(numbers: U32) -> U32:

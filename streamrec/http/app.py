@@ -51,9 +51,7 @@ def build_app(backend: Backend, options: WebOptions) -> FastAPI:
         """A scenario's list, for a user or for given items. A request changes nothing."""
         if params.scenario is None and (params.user is None) == (not params.item):
             raise HTTPException(422, "give either user= or at least one item=")
-        handler = _ready_handler(backend)
-        reply = handler.recommend(params, params.user, params.filter, params.explain)
-        return _json(reply, _PRIVATE_HEADERS)
+        return _json(await _ready_handler(backend).recommend(params), _PRIVATE_HEADERS)
 
     @app.post("/rank", response_model=RecommendResponse)
     async def rank(params: RankRequest) -> Response:
@@ -102,7 +100,7 @@ def _add_public_route(app: FastAPI, backend: Backend, options: WebOptions) -> No
         if not set(field_names(params.fields)) <= set(options.public_fields):
             raise HTTPException(403, f"public fields are: {', '.join(options.public_fields)}")
         caching = {"Cache-Control": f"public, max-age={options.cache_seconds}"}
-        return _json(_ready_handler(backend).recommend(params, public=True), caching)
+        return _json(await _ready_handler(backend).recommend(params), caching)
 
 
 def _add_dashboard(app: FastAPI, backend: Backend) -> None:
@@ -118,9 +116,9 @@ def _add_dashboard(app: FastAPI, backend: Backend) -> None:
 
     @app.get("/dashboard/status", include_in_schema=False)
     async def status() -> Response:
-        handler, params = backend.handler, PublicRequest(n=10, fields=["title"])
+        handler, params = backend.handler, RecommendRequest(n=10, fields=["title"])
         lists = {
-            "trending": handler.recommend(params) if handler else None,
+            "trending": await handler.recommend(params) if handler else None,
             "scenarios": _needed_parameters(handler.scenarios) if handler else {},
         }
         return _json(backend.stats.summary() | lists, _PRIVATE_HEADERS)

@@ -9,6 +9,7 @@ from typing import Any
 from streamrec import clock
 from streamrec.engine import (
     DEFAULT_SCENARIO,
+    MAX_QUERIES,
     RERANKING,
     EngineConfig,
     Query,
@@ -17,8 +18,9 @@ from streamrec.engine import (
     Recommendations,
     Scenario,
 )
+from streamrec.http.batching import Batcher
 from streamrec.http.paging import Paginator
-from streamrec.http.schemas import MAX_GUEST_ITEMS, PublicRequest, RankRequest
+from streamrec.http.schemas import MAX_GUEST_ITEMS, PublicRequest, RankRequest, RecommendRequest
 from streamrec.urls import Urls
 
 Reply = dict[str, Any]
@@ -35,60 +37,16 @@ class RecommendHandler:
         self._engine, self._config = engine, config
         self.scenarios = {name: config.scenario(name) for name in config.scenario_names}
         self._paginator, self._urls = paginator, Urls(config.urls)
+        self._batcher = Batcher[PublicRequest, Reply](self._recommend_all, MAX_QUERIES)
         self._has_urls = config.urls.enabled
         self._separator = _COMMA_BEFORE_URL if self._has_urls else _COMMA
 
-    def recommend(
-        self,
-        params: PublicRequest,
-        user: str | None = None,
-        filter: str | None = None,
-        explain: bool = False,
-        public: bool = False,
-    ) -> Reply:
-        """One page of a list. Raises `QueryError`."""
-        now, offset, names = clock.now_ms(), params.offset, field_names(params.fields)
-        size = params.n or self._scenario(params.scenario).n or self._config.top
-        items = params.item and self._split_items(params.item, now, public)
-        exclude = params.exclude and self._urls.pages(_split(params.exclude, self._separator))
-        having = {}
-        if params.category:
-            having["categories"] = _split(params.category)
-        if params.site:
-            having["site"] = _split(params.site)
-        result = self._engine.answer(
-            Query(
-                size=offset + size,
-                now=now,
-                user=user,
-                history=self._history(items, params.scenario),
-                scenario=params.scenario,
-                filter=filter,
-                context=_context(params.context) if params.context else {},
-                exclude=exclude,
-                having=having,
-                born_after=None if params.max_age is None else now - int(params.max_age * 1000),
-                with_fields=bool(names),
-                explain=explain,
-                public=public,
-            )
-        )
-        if user is None:
-            # Guests cannot be told apart, so nothing is remembered of their pages.
-            page = result.items[offset:]
-        else:
-            key = user, params.scenario, items, filter, having, exclude, params.max_age
-            page = self._paginator.page((key, params.context), result.items, offset, size, now)
-        if offset:
-            ranks = {item: rank for rank, item in enumerate(result.items)}
-            result = _at(result, [ranks[item] for item in page])
-        return _reply(
-            params.scenario or DEFAULT_SCENARIO,
-            result,
-            self._unknown(result, user, items),
-            names,
-            explain,
-        )
+    async def recommend(self, params: PublicRequest) -> Reply:
+        """One page of a list, which is public unless a `RecommendRequest` asks.
+
+        Raises `QueryError`.
+        """
+        return await self._batcher.submit(params)
 
     def rank(self, params: RankRequest) -> Reply:
         """The candidates in the caller's own spellings, best first. Raises `QueryError`."""
@@ -114,6 +72,67 @@ class RecommendHandler:
             result = _at(result, ranks)._replace(items=given)
         unknown = self._unknown(result, params.user, params.items, candidates)
         return _reply(params.scenario or RERANKING, result, unknown, names, params.explain)
+
+    def _recommend_all(self, requests: list[PublicRequest]) -> list[Reply | QueryError]:
+        """Each stage runs for all the requests in turn, which keeps its code in the CPU's cache."""
+        now, replies, valid = clock.now_ms(), dict[int, Reply | QueryError](), []
+        for position, params in enumerate(requests):
+            try:
+                valid.append((position, *self._query(params, now)))
+            except QueryError as error:
+                replies[position] = error
+        results = self._engine.answer_many([query for _, query, _ in valid])
+        with self._paginator:
+            for (position, query, items), result in zip(valid, results, strict=True):
+                if isinstance(result, QueryError):
+                    replies[position] = result
+                    continue
+                params = requests[position]
+                page = self._page(params, query, result)
+                unknown = self._unknown(result, query.user, items)
+                scenario, names = query.scenario or DEFAULT_SCENARIO, field_names(params.fields)
+                replies[position] = _reply(scenario, page, unknown, names, query.explain)
+        return [replies[position] for position in range(len(requests))]
+
+    def _query(self, params: PublicRequest, now: int) -> tuple[Query, list[str]]:
+        """The query up to the end of the page, and the given items in the caller's spelling."""
+        size = params.n or self._scenario(params.scenario).n or self._config.top
+        query = Query(params.offset + size, now)
+        query.scenario, query.with_fields = params.scenario, bool(params.fields)
+        if isinstance(params, RecommendRequest):
+            query.user, query.filter, query.explain = params.user, params.filter, params.explain
+        else:
+            query.public = True
+        if items := params.item:
+            items = self._split_items(items, now, query.public)
+            query.history = self._history(items, params.scenario)
+        if params.exclude:
+            query.exclude = self._urls.pages(_split(params.exclude, self._separator))
+        if params.category or params.site:
+            having = {"categories": _split(params.category), "site": _split(params.site)}
+            query.having = {name: values for name, values in having.items() if values}
+        if params.max_age is not None:
+            query.born_after = now - int(params.max_age * 1000)
+        if params.context:
+            query.context = _context(params.context)
+        return query, items
+
+    def _page(
+        self, params: PublicRequest, query: Query, result: Recommendations
+    ) -> Recommendations:
+        offset = params.offset
+        if query.user is None:
+            # Guests cannot be told apart, so nothing is remembered of their pages.
+            page = result.items[offset:]
+        else:
+            subject = query.user, query.scenario, query.history, query.context
+            key = subject, query.filter, query.having, query.exclude, params.max_age
+            size = (query.size or 0) - offset
+            page = self._paginator.page(key, result.items, offset, size, query.now)
+        if not offset:
+            return result
+        ranks = {item: rank for rank, item in enumerate(result.items)}
+        return _at(result, [ranks[item] for item in page])
 
     def _scenario(self, name: str | None) -> Scenario:
         """Looked up here, since the config builds it anew each time. That refuses other names."""

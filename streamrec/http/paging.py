@@ -19,7 +19,10 @@ _TTL_MS = 600_000
 
 
 class Paginator:
-    """Remembers what a query's earlier pages held, and leaves that out of later ones."""
+    """Remembers what a query's earlier pages held, and leaves that out of later ones.
+
+    Call `page` within `with paginator`, which keeps other processes out.
+    """
 
     def __init__(self, arena: Arena) -> None:
         self._descriptor = arena.descriptor
@@ -30,19 +33,21 @@ class Paginator:
         )
         self._text = arena.array(_TEXT_BYTES, np.uint8).data
 
-    def page(self, query: object, ranked: list[str], offset: int, size: int, now: int) -> list[str]:
-        """One page of `ranked`. `query` is any JSON that is equal for the pages of one list."""
-        key = int.from_bytes(blake2b(orjson.dumps(query), digest_size=8).digest(), signed=True)
+    def __enter__(self) -> None:
         fcntl.lockf(self._descriptor, fcntl.LOCK_EX)
-        try:
-            if offset:
-                earlier = self._shown(key, now)[:offset]
-                seen = set(earlier)
-                ranked = earlier + [item for item in ranked if item not in seen]
-            self._append(key, orjson.dumps(ranked[: offset + size]), now)
-        finally:
-            fcntl.lockf(self._descriptor, fcntl.LOCK_UN)
-        return ranked[offset : offset + size]
+
+    def __exit__(self, *_: object) -> None:
+        fcntl.lockf(self._descriptor, fcntl.LOCK_UN)
+
+    def page(self, query: object, ranked: list[str], offset: int, size: int, now: int) -> list[str]:
+        """The last page of `ranked`. `query` is any JSON that is equal for one list's pages."""
+        key = int.from_bytes(blake2b(orjson.dumps(query), digest_size=8).digest(), signed=True)
+        if offset:
+            earlier = self._shown(key, now)[:offset]
+            seen = set(earlier)
+            ranked = (earlier + [item for item in ranked if item not in seen])[: offset + size]
+        self._append(key, orjson.dumps(ranked), now)
+        return ranked[offset:]
 
     def _append(self, key: int, text: bytes, now: int) -> None:
         records, start = self._written

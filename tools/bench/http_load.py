@@ -16,8 +16,6 @@ import httptools
 import orjson
 import psutil
 
-_CONNECTIONS = 16
-
 
 class Load(NamedTuple):
     """What one spell of load measured. The CPU times are microseconds a request."""
@@ -77,7 +75,11 @@ class Connection:
 
 
 def apply_load(
-    url: str, servers: Sequence[psutil.Process], requests: Iterator[bytes], seconds: float
+    url: str,
+    servers: Sequence[psutil.Process],
+    requests: Iterator[bytes],
+    connections: int,
+    seconds: float,
 ) -> Load:
     """Send requests as fast as they are answered. Every one must get a 200."""
 
@@ -88,7 +90,7 @@ def apply_load(
     with ExitStack() as stack:
         selector = stack.enter_context(selectors.DefaultSelector())
         before, answered = clocks(), 0
-        for _ in range(_CONNECTIONS):
+        for _ in range(connections):
             connection = Connection(url)
             stack.enter_context(connection.socket)
             selector.register(connection.socket, selectors.EVENT_READ, connection)

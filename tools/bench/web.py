@@ -32,6 +32,7 @@ from tools.harness import STREAMREC, wait_for
 
 _RATE, _SECONDS = 10_000, 20
 _PRODUCTS, _EVENTS, _USERS, _ASKERS = 450_000, 1_000_000, 100_000, 5000
+_CONNECTIONS = 16
 _HOUR = 3_600_000
 _LISTS = "/recommendations"
 _RULES: dict[str, dict[str, Any]] = {
@@ -68,7 +69,7 @@ def throughput(_: Path) -> Iterator[Figure]:
 
 
 def scenarios(_: Path) -> Iterator[Figure]:
-    """The time of each kind of list, each rule and /rank with 450,000 products."""
+    """The time of each kind, each rule and /rank with 450,000 products, on one connection."""
     with _large_shop(_RULES) as site:
         yield from plain_list_figures(site)
 
@@ -89,8 +90,12 @@ def empty_route_figures(site: LargeShop) -> Iterator[Figure]:
         "by a filter that 1 in 2,000 passes": site.lists(filter="price < 20 AND brand = 'brand-7'"),
     }
     two = {name: loads[name] for name in ("empty", "plain")}
-    for processes, chosen, suffix in [(1, loads, ""), (2, two, ", from two processes")]:
-        results = _measure(site.engine, processes, chosen, seconds=1)
+    for processes, connections, chosen, suffix in [
+        (1, _CONNECTIONS, loads, ""),
+        (1, 1, two, ", on one connection"),
+        (2, _CONNECTIONS, two, ", from two processes"),
+    ]:
+        results = _measure(site.engine, processes, connections, chosen, seconds=1)
         empty = results.pop("empty")
         for name, load in results.items():
             what = f"HTTP lists {name}{suffix}, against /healthz"
@@ -112,7 +117,7 @@ def plain_list_figures(site: LargeShop) -> Iterator[Figure]:
         **{f"the rule {one}": site.lists(scenario=one) for one in _RULES if one != "same"},
         "similar with the rule same": site.lists_after(1, scenario="same"),
     }
-    results = _measure(site.engine, 1, loads, seconds=0.5)
+    results = _measure(site.engine, 1, 1, loads, seconds=0.5)
     plain = results.pop("plain")
     for name, load in results.items():
         what = f"time over HTTP of {name}, against a plain list"
@@ -190,7 +195,7 @@ def _entry(item: str, rng: random.Random, now: int) -> dict[str, Any]:
 
 
 def _measure(
-    engine: Engine, processes: int, loads: dict[str, list[bytes]], seconds: float
+    engine: Engine, processes: int, connections: int, loads: dict[str, list[bytes]], seconds: float
 ) -> dict[str, Load]:
     """Each load's median result. They take turns on one server, so a slow spell hits all alike."""
     settings = Settings(http="127.0.0.1:0", web={"processes": processes})
@@ -205,9 +210,9 @@ def _measure(
             assert name == "empty" or any(orjson.loads(one)["items"] for one in replies), name
         streams = [cycle(requests) for requests in loads.values()]
         rounds = [
-            [apply_load(service.url, servers, stream, seconds) for stream in streams]
-            for _ in range(ROUNDS)
-        ]
+            [apply_load(service.url, servers, stream, connections, seconds) for stream in streams]
+            for _ in range(1 + ROUNDS)
+        ][1:]  # The first round maps the pages of shared memory, and fills the filters' caches.
     medians = (sorted(results)[ROUNDS // 2] for results in zip(*rounds, strict=True))
     return dict(zip(loads, medians, strict=True))
 

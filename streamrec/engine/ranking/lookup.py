@@ -9,10 +9,11 @@ from streamrec.engine.aggregates.user_logs import Logs, set_spans
 from streamrec.engine.shared_state import SharedState
 from streamrec.ids import MAX_ID_BYTES
 from streamrec.jit import kernel
+from streamrec.jit.intrinsics import prefetch
 from streamrec.models.conditions import ANY_SITE
 from streamrec.models.contract import NO_GAP, Queries, RankedLists
 from streamrec.state.arrays import F32, F64, I64, NULL_NUMBER, U32, U64, Bytes, Mask
-from streamrec.state.id_table import IdTable, StringColumn, number_of
+from streamrec.state.id_table import IdTable, StringColumn, number_of, prefetch_ids
 from streamrec.state.rows import SIZE, START
 
 # The most given items that count, the latest.
@@ -37,9 +38,9 @@ class _Tables(NamedTuple):
 
 
 class Lookup:
-    """One process's buffers for a single query. Hold the shared lock."""
+    """One process's buffers for `count` queries and `listed` items. Hold the shared lock."""
 
-    def __init__(self, state: SharedState) -> None:
+    def __init__(self, state: SharedState, count: int, listed: int) -> None:
         store, visibility = state.store, state.visibility
         self._tables = _Tables(
             store.user_ids,
@@ -52,36 +53,54 @@ class Lookup:
             state.item_table.starts,
         )
         self._logs, self._item_ids = state.aggregates.user_logs.logs, state.item_ids
-        longest = state.capacity.history + MAX_GIVEN
-        self.queries = Queries.single(np.zeros(longest, np.uint32), np.zeros(longest, np.float32))
-        self.spans = np.zeros((1, 4), np.int64)
-        self._scores = np.zeros(state.item_ids.capacity)
-        self._text = np.zeros(state.item_ids.capacity * (MAX_ID_BYTES + 1), np.uint8)
+        pool = count * (state.capacity.history + MAX_GIVEN)
+        self.queries = Queries(
+            items=np.zeros(pool, np.uint32),
+            gaps=np.zeros(pool, np.float32),
+            start=np.zeros(count, np.uint32),
+            stop=np.zeros(count, np.uint32),
+            idle=np.zeros(count, np.float32),
+            key=np.zeros(count, np.uint64),
+            user=np.zeros(count, np.uint32),
+            context=np.zeros((count, 0), np.uint64),
+        )
+        self.spans = np.zeros((count, 4), np.int64)
+        # By query: how many of its given items continue the history.
+        self.known = np.zeros(count, np.int64)
+        self._scores = np.zeros(listed)
+        self._text = np.zeros(listed * (MAX_ID_BYTES + 1), np.uint8)
 
     def read(
-        self, ids: Sequence[str], given: int, site: int, public: bool, now: int, in_visit: bool
-    ) -> tuple[U32, int]:
-        """Look up a user, or empty text, and then items. Set `queries` and `spans` for that user.
+        self,
+        ids: Sequence[str],
+        count: int,
+        given: int,
+        site: int,
+        public: bool,
+        now: int,
+        in_visit: bool,
+    ) -> U32:
+        """Look up ids, and set `queries`, `spans` and `known` for the first `count` queries.
 
-        The first `given` items continue the history, if they are known and of the `site`.
-        Returns all the numbers, and how many items continue it.
+        Each query has equally many ids: a user or empty text, and then items. Its first `given`
+        items continue the user's history, if they are known and of the `site`.
         """
         numbers, texts = np.empty(len(ids), np.uint32), StringColumn.of([*map(str.encode, ids)])
-        caller = given, np.uint64(site), public, now, in_visit
-        return numbers, _read(
-            self._tables, self._logs, texts, *caller, numbers, self.queries, self.spans
+        caller = count, given, np.uint64(site), public, now, in_visit
+        _read(
+            self._tables, self._logs, texts, *caller, numbers, self.queries, self.spans, self.known
         )
+        return numbers
 
-    def listed(self, lists: RankedLists) -> tuple[list[str], list[float]]:
-        """The first list's ids, and its scores to six decimals."""
-        size, length = (
-            lists.size.item(0),
-            _spell(self._item_ids.table, lists, self._text, self._scores),
-        )
+    def listed(self, lists: RankedLists, count: int = 1) -> tuple[list[str], list[float]]:
+        """The ids of the first `count` lists, end to end, and their scores to six decimals."""
+        sizes = lists.size[:count].tolist()
+        length = _spell(self._item_ids.table, lists, count, self._text, self._scores)
         items = str(self._text.data[:length], "utf-8").split("\0")[:-1]
-        if len(items) != size:  # An id holds the separator.
-            items = [*map(self._item_ids.name, lists.items[0, :size].tolist())]
-        return items, self._scores[:size].tolist()
+        if len(items) != sum(sizes):  # An id holds the separator.
+            rows = zip(lists.items[:count].tolist(), sizes, strict=True)
+            items = [self._item_ids.name(item) for row, size in rows for item in row[:size]]
+        return items, self._scores[: len(items)].tolist()
 
 
 @kernel
@@ -89,6 +108,7 @@ def _read(
     tables: _Tables,
     logs: Logs,
     texts: StringColumn,
+    count: int,
     given: int,
     site: np.uint64,
     public: bool,
@@ -97,46 +117,60 @@ def _read(
     numbers: U32,
     queries: Queries,
     spans: I64,
-) -> int:
+    known: I64,
+) -> None:
+    width, stop = len(numbers) // count, 0
+    prefetch_ids(tables.item_ids if width > 1 else tables.user_ids, texts, numbers)
     for at in range(len(numbers)):
-        item = numbers[at] = number_of(tables.item_ids if at else tables.user_ids, texts, at, False)
+        is_item = at % width > 0
+        table = tables.item_ids if is_item else tables.user_ids
+        item = numbers[at] = number_of(table, texts, at, False)
         # In public, private and unpublished items count as unknown. Otherwise a caller could learn
         # that they exist, what they are about and where their one visitor went next.
-        if at and public:
+        if is_item and public:
             is_public = (
                 tables.starts[item] <= now if tables.in_catalog[item] else tables.shared[item]
             )
             numbers[at] = item if is_public else NULL_NUMBER
 
-    user = queries.user[0] = numbers[0]
-    start, size = tables.history_heads[user, START], np.int64(tables.history_heads[user, SIZE])
-    for at in range(size):
-        queries.items[at] = tables.history_items[start + at]
-        queries.gaps[at] = tables.history_gaps[start + at]
-    was_away = texts.bounds[1] > texts.bounds[0] and not in_visit
-    idle, stop = min(max(now - tables.user_time[user], 0) / 1000, NO_GAP) * was_away, size
-    for item in numbers[1 + max(given - MAX_GIVEN, 0) : 1 + given]:
-        if item != NULL_NUMBER and (site == ANY_SITE or tables.site_of[item] == site):
-            # An item that the user's own last event named is not repeated.
-            if stop == size > 0 and queries.items[stop - 1] == item:
-                size -= 1
-                continue
-            queries.items[stop] = item
-            queries.gaps[stop] = NO_GAP if stop == 0 else idle if idle else _GIVEN_GAP
-            idle, stop = 0.0, stop + 1
-    queries.stop[0], queries.idle[0] = stop, idle
-    set_spans(logs, user, spans[0])
-    return int(stop - size)
+    for query in range(count):
+        first, start = query * width, stop
+        user = queries.user[query] = numbers[first]
+        source, size = tables.history_heads[user, START], int(tables.history_heads[user, SIZE])
+        for at in range(size):
+            queries.items[start + at] = tables.history_items[source + at]
+            queries.gaps[start + at] = tables.history_gaps[source + at]
+        was_away = texts.bounds[first + 1] > texts.bounds[first] and not in_visit
+        idle = min(max(now - tables.user_time[user], 0) / 1000, NO_GAP) * was_away
+        own = stop = start + size
+        for item in numbers[first + 1 + max(given - MAX_GIVEN, 0) : first + 1 + given]:
+            if item != NULL_NUMBER and (site == ANY_SITE or tables.site_of[item] == site):
+                # An item that the user's own last event named is not repeated.
+                if stop == own > start and queries.items[stop - 1] == item:
+                    own -= 1
+                    continue
+                queries.items[stop] = item
+                queries.gaps[stop] = NO_GAP if stop == start else idle if idle else _GIVEN_GAP
+                idle, stop = 0.0, stop + 1
+        queries.start[query], queries.stop[query], queries.idle[query] = start, stop, idle
+        known[query] = stop - own
+        set_spans(logs, user, spans[query])
 
 
 @kernel
-def _spell(ids: IdTable, lists: RankedLists, text: Bytes, scores: F64) -> int:
-    """Write the first list's ids, each ended by a zero byte, and its scores. Returns the length."""
-    length = 0
-    for rank in range(lists.size[0]):
-        start, size = divmod(np.int64(ids.spans[lists.items[0, rank]]), 1 << 16)
-        for at in range(size):
-            text[length + at] = ids.text[start + at]
-        text[length + size], length = 0, length + int(size) + 1
-        scores[rank] = np.rint(np.float64(lists.scores[0, rank]) * 1e6) / 1e6
+def _spell(ids: IdTable, lists: RankedLists, count: int, text: Bytes, scores: F64) -> int:
+    """Write the lists' ids, each ended by a zero byte, and their scores. Returns the length."""
+    # Nothing here waits for a look-up, so their cache misses overlap.
+    for query in range(count):
+        for item in lists.items[query, : lists.size[query]]:
+            prefetch(ids.text, (np.int64(ids.spans[item]) >> 16) // 4)
+    length = listed = 0
+    for query in range(count):
+        for rank in range(lists.size[query]):
+            start, size = divmod(np.int64(ids.spans[lists.items[query, rank]]), 1 << 16)
+            for at in range(size):
+                text[length + at] = ids.text[start + at]
+            text[length + size], length = 0, length + int(size) + 1
+            scores[listed] = np.rint(np.float64(lists.scores[query, rank]) * 1e6) / 1e6
+            listed += 1
     return length

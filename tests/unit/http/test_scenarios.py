@@ -1,14 +1,17 @@
 """Scenarios and re-ranking through the routes, on the demo's shop."""
 
+from dataclasses import replace
 from urllib.parse import urlencode
 
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from streamrec import clock
 from streamrec.config.http import WebOptions
 from streamrec.datasets.demo_shop import demo_catalog, demo_events
-from streamrec.engine import QueryEngine
+from streamrec.engine import MAX_QUERIES, Query, QueryEngine, QueryError
 from streamrec.http.app import build_app
 from streamrec.http.schemas import RecommendResponse
 from streamrec.training.trainer import train
@@ -32,7 +35,7 @@ def learn(engine, *pairs):
 
 
 @pytest.fixture(scope="module")
-def app():
+def shop():
     now = clock.now_ms()
     with ready_backend(scenarios=SCENARIOS) as (engine, backend):
         upsert(engine, **{entry["item"]: entry for entry in demo_catalog(now)})
@@ -42,7 +45,17 @@ def app():
         learn(engine, *((f"fan-{n}", one) for n in range(50) for one in ("red-mug", "embargoed")))
         learn(engine, *[("loner", "one-persons-page"), ("loner", "red-mug")] * 3)
         learn(engine, ("cook", "blue-kettle"), ("cook", "blue-teapot"))
-        yield build_app(backend, WebOptions(public=True))
+        yield engine, backend
+
+
+@pytest.fixture(scope="module")
+def app(shop):
+    return build_app(shop[1], WebOptions(public=True))
+
+
+@pytest.fixture(scope="module")
+def reader(shop):
+    return shop[0].query_engine()
 
 
 def ask(app, path=PRIVATE, **parameters):
@@ -211,6 +224,42 @@ def test_urls_come_back_as_they_were_spelled():
         assert reply["items"] == ["/b?utm_source=x", b, "/a", "/admin", "/c"]
         assert reply["unknown"] == ["nobody", "/admin", "/c"]
         assert ask(app, scenario="together", item="/admin")["unknown"] == ["/admin"]
+
+
+ITEMS = st.sampled_from(["red-mug", "blue-teapot", "plum-hat", "teal-kettle", "nothing", *SECRETS])
+USERS = st.sampled_from([None, "cook", "loner", "nobody", *(f"shopper-{n}" for n in range(1, 30))])
+OPTIONS = st.sampled_from(
+    [{}] * 8
+    + [{"filter": "price < 20"}, {"filter": "prise < 20"}, {"having": {"categories": ["desk"]}}]
+    + [{"with_fields": True}, {"context": {"region": "1"}}, {"exclude": ["red-mug"]}]
+    + [{"born_after": 1}, {"explain": True}, {"size": 300}]
+)
+
+
+@settings(max_examples=150)
+@given(
+    st.data(), st.sampled_from([*WITHOUT_USER, "recent", "again"]), st.integers(0, 2), st.booleans()
+)
+def test_queries_answered_together_get_what_each_gets_alone(reader, data, scenario, items, public):
+    now = clock.now_ms()
+
+    def query():
+        history = data.draw(st.lists(ITEMS, min_size=items, max_size=items))
+        query = Query(None, now, data.draw(USERS), history, scenario=scenario)
+        query = replace(query, **data.draw(OPTIONS))
+        return replace(query, public=public and not query.filter)
+
+    def alone(query):
+        try:
+            return reader.answer(query)
+        except QueryError as error:
+            return str(error)
+
+    queries = [query() for _ in range(data.draw(st.sampled_from([2, 5, 12, MAX_QUERIES])))]
+    for some in (queries, [one for one in queries if not isinstance(alone(one), str)]):
+        together = reader.answer_many(some)
+        together = [str(one) if isinstance(one, QueryError) else one for one in together]
+        assert together == [*map(alone, some)]
 
 
 def test_the_schema_describes_the_new_parameters(app):
