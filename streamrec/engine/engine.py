@@ -200,7 +200,8 @@ class Engine:
         """
         with self.lock.exclusive:
             missing = self.state.item_table.missing(self.state.item_ids.count)
-            self.state.item_table.put(missing, [None] * len(missing), now, from_topic=True)
+            if len(missing):  # Else a service without a catalog would compile its code.
+                self.state.item_table.put(missing, [None] * len(missing), now, from_topic=True)
         return len(missing)
 
     def check_scenarios(self) -> None:

@@ -13,10 +13,13 @@ from llvmlite import binding as llvm
 from numba import types
 from numba.core import compiler, typing
 from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_machinery import register_pass
 from numba.core.registry import cpu_target
-from numba.core.typed_passes import NopythonRewrites
+from numba.core.typed_passes import NativeLowering, NopythonRewrites
 from numba.core.typing import templates
 from numba.core.untyped_passes import InlineClosureLikes
+
+from streamrec.jit.indexing import Lower
 
 _OPTIONS = {
     "nopython": True,
@@ -85,6 +88,12 @@ class Lowered(NamedTuple):
     context: Any  # numba's, with the options that it was compiled with
 
 
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(NativeLowering):  # type: ignore[misc]
+    _name = "streamrec_lowering"
+    lowering_class = Lower
+
+
 class _Compiler(compiler.CompilerBase):  # type: ignore[misc]
     """Numba's compiler, without the slow passes that have nothing to do here."""
 
@@ -93,7 +102,11 @@ class _Compiler(compiler.CompilerBase):  # type: ignore[misc]
         skipped = [NopythonRewrites]  # It fuses expressions of whole arrays, which allocate.
         if not any(map(inspect.iscode, self.state.func_id.code.co_consts)):
             skipped.append(InlineClosureLikes)
-        pipeline.passes = [one for one in pipeline.passes if one[0] not in skipped]
+        pipeline.passes = [
+            (_Lowering if one is NativeLowering else one, description)
+            for one, description in pipeline.passes
+            if one not in skipped
+        ]
         return [pipeline]
 
 

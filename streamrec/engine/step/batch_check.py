@@ -18,12 +18,13 @@ def _is_ragged(batch: Batch) -> bool:
     size = len(batch.times)
     return not (
         size == len(batch.kinds) == len(batch.weights) == len(batch.flags) == len(batch.orders)
-        and batch.context.shape[0] == size
+        and size == len(batch.values) == len(batch.context)
         and batch.context.shape[1] <= MAX_CONTEXT
         and _has_strings(batch.users, size)
         and _has_strings(batch.items, size)
         and _has_strings(batch.referrers, size)
         and _has_strings(batch.guests, size)
+        and _has_strings(batch.list_ids, size)
     )
 
 
