@@ -93,11 +93,13 @@ class EngineConfig:
         return scenario.model_copy(update={"n": scenario.n or self.top})
 
     def reranking(self, name: str | None) -> Scenario:
-        """The rules for ordering given candidates: only those that a named scenario spells out."""
+        """The rules for ordering given candidates: the filters that a named scenario spells out."""
         scenario = Scenario() if name is None else self.scenario(name)
         if scenario.kind != "next":
             raise QueryError("scenario", f"only the kind next can rank, and {name} is not of it")
-        return scenario.model_copy(update={"hide": scenario.hide or "none"})
+        return scenario.model_copy(
+            update={"hide": scenario.hide or "none", "promote": (), "explore": 0}
+        )
 
     def model_of(self, scenario: Scenario) -> int:
         """The position in `models` of a scenario's, which it gives by label or by name."""

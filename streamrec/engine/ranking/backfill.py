@@ -10,6 +10,7 @@ from streamrec.engine.ranking.request import Request
 from streamrec.engine.ranking.search import ALL_QUERIES, FIXED, Workspace, search
 from streamrec.engine.rules.grouping import Grouping, group_of
 from streamrec.engine.shared_state import SharedState
+from streamrec.engine.store.item_table import ENTRIES
 from streamrec.jit import jitable, kernel
 from streamrec.models.contract import ItemFilter, Queries, RankedLists, allows, history_of
 from streamrec.models.selection import mark
@@ -39,6 +40,23 @@ class Backfill:
         self._item_ids, first_seen = state.item_ids, state.aggregates.first_seen.column
         self._work = Workspace.of(state.item_ids.capacity, state.item_table.newest, first_seen)
         self._leaders = np.zeros(state.item_ids.capacity, np.uint32)
+        self._popular = Ordering(state.aggregates.overall.column)
+        self._newest, self._counters = Ordering(state.item_table.newest), state.item_table.counters
+
+    def fill(
+        self,
+        request: Request,
+        item_filter: ItemFilter,
+        grouping: Grouping,
+        size: int,
+        lists: RankedLists,
+        with_popular: bool = True,
+    ) -> None:
+        """Fill short lists at score 0: with popular items, and then with the catalog's newest."""
+        arguments = request, item_filter, grouping, size, lists
+        is_short = self.extend(self._popular, *arguments) if with_popular else True
+        if is_short and self._counters[ENTRIES]:
+            self.extend(self._newest, *arguments)
 
     def extend(
         self,

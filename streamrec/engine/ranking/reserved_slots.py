@@ -1,0 +1,71 @@
+"""The rules that give slots of a finished list to other items: `promote`, and then `explore`."""
+
+from typing import Any
+
+import numpy as np
+
+from streamrec.engine.ranking.explorer import Explorer
+from streamrec.engine.ranking.request import Explanation, Request
+from streamrec.engine.ranking.source import RankingContext
+from streamrec.engine.rules.grouping import Grouping
+from streamrec.engine.rules.placement import EXPLORED, PROMOTED, copy_members, place
+from streamrec.engine.scenario import Scenario, terms_of
+from streamrec.models.contract import ItemFilter, Model, RankedLists
+
+_REASONS = {PROMOTED: Explanation("promoted"), EXPLORED: Explanation("explore")}
+
+
+class ReservedSlots:
+    """Finds the items for a scenario's reserved slots, and places them."""
+
+    def __init__(self, context: RankingContext, scenario: Scenario, model: Model[Any]) -> None:
+        self._context = context
+        self._explorer = Explorer(context, model, scenario.explore) if scenario.explore else None
+        self._promotions = [
+            (terms_of(one.filter), np.array(one.slots) - 1) for one in scenario.promote
+        ]
+        # A proposal is passed over only for an item that is listed above it, or placed.
+        slots = [slot for one in scenario.promote for slot in one.slots]
+        self._most_proposals = max(slots, default=0) + len(slots)
+        self._placed_by = np.zeros((1, 1), np.uint8)
+
+    def warm_up(self, nothing: Request, item_filter: ItemFilter, lists: RankedLists) -> None:
+        """Compile or load the kernels, given a request without queries."""
+        slots, grouping = np.zeros((1, 1), np.bool_), Grouping.by(self._context.state.fields, None)
+        place(lists, slots, PROMOTED, nothing.which, grouping, 1, lists, self._placed_by)
+        if self._promotions:
+            self._context.filters.selections.warm_up()
+            copy_members(lists, nothing.which, np.zeros(0, np.uint64), lists)
+        if self._explorer:
+            self._explorer.propose(nothing, item_filter, lists, slots)
+
+    def fill(
+        self,
+        request: Request,
+        item_filter: ItemFilter,
+        draft: RankedLists,
+        grouping: Grouping,
+        size: int,
+        lists: RankedLists,
+    ) -> None:
+        """A promotion takes its best matches in the `draft`, and then its most popular."""
+        context, which, queries = self._context, request.which, len(lists.size)
+        placed_by = self._placed_by = np.zeros((queries, size), np.uint8)
+        depth = min(self._most_proposals, size)
+        for terms, positions in self._promotions:
+            proposals = context.lists("proposals", queries, depth)
+            matching = context.filters.within(item_filter, request.terms + terms)
+            copy_members(draft, which, matching.conditions.members, proposals)
+            context.backfill.fill(request, matching, grouping, depth, proposals)
+            slots = np.zeros((queries, size), np.bool_)
+            slots[:, positions[positions < size]] = True
+            place(proposals, slots, PROMOTED, which, grouping, size, lists, placed_by)
+        if self._explorer:
+            proposals = context.lists("proposals", queries, size)
+            slots = np.zeros((queries, size), np.bool_)
+            self._explorer.propose(request, item_filter, proposals, slots)
+            place(proposals, slots, EXPLORED, which, grouping, size, lists, placed_by)
+
+    def reasons(self) -> list[Explanation | None]:
+        """By position in a single query's last list: the rule that placed its item, if any."""
+        return [*map(_REASONS.get, self._placed_by[0].tolist())]
