@@ -38,11 +38,11 @@ _FIRST_ITEM, _SLOT = range(2)
 class BasketStore(NamedTuple):
     """The arrays. The module's docstring has the layout."""
 
-    lines: RaggedArray  # by slot
+    lines: RaggedArray  # by slot: items, each with 1 if it counts in `frequency`
     owner: U32  # by slot: its user, or NULL_NUMBER once they are evicted
     order: U64  # by slot
     postings: RaggedArray  # by item: a user as the key and a slot as the value, the latest last
-    frequency: F32  # by item: in how many of the baskets it is, among other items
+    frequency: F32  # by item: how many users have it in a basket, among other items
     last_time: I64  # by user: of their last event without an order
     last_basket: U32  # by user: the first item at that time, and its slot once there are two
     open_orders: U32  # by a hash of the order: its slot
@@ -215,14 +215,16 @@ def _add_line(store: BasketStore, slot: int, item: int) -> None:
     append(store.lines, slot, item, 0.0)
     store.counters[_LINES] += 1
     # The first item is posted with the second, since a basket of one relates nothing.
-    lines, user = read(store.lines, slot)[0], store.owner[slot]
-    for posted in lines[0 if len(lines) == 2 else max(len(lines) - 1, 1) :]:
+    (lines, counts), user = read(store.lines, slot), store.owner[slot]
+    for at in range(0 if len(lines) == 2 else max(len(lines) - 1, 1), len(lines)):
+        posted = lines[at]
         earlier = find(read(store.postings, posted)[0], user)
         if earlier >= 0:
             _remove_posting(store.postings, posted, earlier)
         append(store.postings, posted, user, slot)
         keep_last(store.postings, posted, MAX_POSTINGS)
-        store.frequency[posted] += 1
+        if earlier < 0 and counts[at] == 0:
+            store.frequency[posted], counts[at] = store.frequency[posted] + 1, 1
 
 
 @kernel
@@ -234,16 +236,16 @@ def _disown(store: BasketStore, slots: I64, erased: bool) -> None:
 @kernel
 def _release(store: BasketStore, slot: int, remove: bool) -> None:
     """Remove a basket, or else only its link to a user."""
-    lines = read(store.lines, slot)[0]
-    for item in lines:
+    lines, counts = read(store.lines, slot)
+    for line, item in enumerate(lines):
         users, slots = read(store.postings, item)
         for at in range(len(slots) - 1, -1, -1):
             if slots[at] == slot:
                 users[at] = NULL_NUMBER
                 if remove:
                     _remove_posting(store.postings, item, at)
-        if remove and len(lines) > 1:
-            store.frequency[item] = max(store.frequency[item] - 1, 0)
+        if remove:
+            store.frequency[item] = max(store.frequency[item] - counts[line], 0)
     store.owner[slot], store.order[slot] = NULL_NUMBER, 0
     if remove:
         store.counters[_LINES] -= len(lines)

@@ -29,6 +29,8 @@ _RESOLUTION = 1023
 _PRIOR = 5
 # What a line gains from being next to a given item, as a share of that item's rarity.
 _ADJACENT = 0.2
+# What is left of the score of an item that only one user has had, who may be a bot.
+_LONE_USER = 0.25
 
 
 class _Workspace(NamedTuple):
@@ -105,6 +107,8 @@ def _rank(
         for item in board.touched[:count]:
             frequency = store.frequency[item] + np.float32(_PRIOR)
             board.score[item] /= total * np.sqrt(np.sqrt(frequency * np.sqrt(frequency)))
+            if store.frequency[item] <= 1:
+                board.score[item] *= np.float32(_LONE_USER)
         select(board, count, history[:0], item_filter, lists, query)
 
 

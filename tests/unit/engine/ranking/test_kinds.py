@@ -54,6 +54,17 @@ def test_one_user_takes_over_no_list_and_moves_no_clock():
         assert site.items("together", items=["tea"]) == ["cup", "spam"]
 
 
+def test_one_users_small_baskets_do_not_outweigh_many_users_large_ones():
+    rng = random.Random(0)
+    with site_with() as site:
+        for n in range(60):
+            others = [f"i{other}" for other in rng.sample(range(200), 20)]
+            basket = ["tea", *others, *(f"cup{cup}" for cup in range(5) if rng.random() < 0.4)]
+            site.learn((f"u{n}", item) for item in basket)
+        site.learn(("bot", item, NOW + n) for n in range(500) for item in ("tea", "spam", "cup0"))
+        assert sorted(site.items("together", items=["tea"], n=5)) == [f"cup{n}" for n in range(5)]
+
+
 def test_the_clock_comes_back_from_the_future_and_late_events_do_not_count():
     with site_with() as site:
         site.learn((f"u{n}", "future", NOW + 999 * DAY) for n in range(5))

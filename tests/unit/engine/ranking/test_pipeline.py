@@ -65,7 +65,7 @@ def test_a_boost_is_in_proportion_for_a_known_trail_and_for_a_stranger():
 def test_catalog_entries_are_never_evicted_and_have_a_limit():
     with engine_for("igsi:forgetting=none", batch=10, limits={"items": 20}) as engine:
         feed(engine, [("u", "gone", 0), ("u", "kept", 0), ("u", "sold-out", 0)])
-        numbers, _ = engine.upsert_items(
+        numbers, *_ = engine.upsert_items(
             {"kept": ItemAttributes(), "sold-out": ItemAttributes(available=False)}, now=0
         )
         feed(engine, [(f"u{n}", f"i{n}", 0) for n in range(200)])
