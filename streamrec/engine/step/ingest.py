@@ -6,7 +6,15 @@ history as it was before or after any event of the batch.
 
 import numpy as np
 
-from streamrec.engine.batch import COLLAPSE, DISLIKE, HISTORY_ONLY, IN_EXPERIMENT, LEARN, Batch
+from streamrec.engine.batch import (
+    COLLAPSE,
+    DISLIKE,
+    HISTORY_ONLY,
+    IN_EXPERIMENT,
+    LEARN,
+    MAX_CONTEXT,
+    Batch,
+)
 from streamrec.engine.rules.sites import assign_site
 from streamrec.engine.store.identity import link
 from streamrec.engine.store.interactions import InteractionStore
@@ -79,6 +87,9 @@ def ingest_batch(
         events.item[event], events.source[event] = item, source
         events.time[event], events.serial[event] = time, serial
         events.kind[event], events.weight[event] = batch.kinds[event], batch.weights[event]
+        keys = batch.context[event]
+        for at in range(MAX_CONTEXT):  # The queries before and after share the row.
+            before.context[event, at] = keys[at] if at < len(keys) else np.uint64(0)
 
 
 @jitable

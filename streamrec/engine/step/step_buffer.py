@@ -1,16 +1,18 @@
 """The shared columns that hold one step."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from streamrec.engine.batch import MAX_CONTEXT
 from streamrec.models.contract import Events, Queries
 from streamrec.state.arena import Arena
 from streamrec.state.arrays import Array, Bytes
 from streamrec.state.rows import RaggedArray
 
-_EVENT_BYTES = 80
+_EVENT_BYTES = 80 + 8 * MAX_CONTEXT
 
 
 class StepBuffer(NamedTuple):
@@ -26,10 +28,10 @@ class StepBuffer(NamedTuple):
         size = -(-batch // 64) * 64  # Each array starts on a cache line.
         block = free = arena.array(size * _EVENT_BYTES, np.uint8)
 
-        def column(dtype: DTypeLike) -> Array:
+        def column(dtype: DTypeLike, *shape: int) -> Array:
             nonlocal free
-            taken, free = np.split(free, [size * np.dtype(dtype).itemsize])
-            return taken.view(dtype).reshape(size)[:batch]
+            taken, free = np.split(free, [size * math.prod(shape) * np.dtype(dtype).itemsize])
+            return taken.view(dtype).reshape(size, *shape)[:batch]
 
         events = Events(
             user=column(np.uint32),
@@ -42,6 +44,7 @@ class StepBuffer(NamedTuple):
             repeat=column(np.bool_),
             referred=column(np.bool_),
         )
+        context = column(np.uint64, MAX_CONTEXT)
         before, after = (
             Queries(
                 items=histories.keys,
@@ -51,7 +54,7 @@ class StepBuffer(NamedTuple):
                 idle=column(np.float32),
                 key=column(np.uint64),
                 user=events.user,
-                context=np.zeros((batch, 0), np.uint64),
+                context=context,
             )
             for _ in range(2)
         )

@@ -10,8 +10,9 @@ import numpy as np
 from streamrec.content.index import ContentIndex
 from streamrec.content.options import GraphOptions
 from streamrec.models.blend.attribution import Attribution, assign_credit
-from streamrec.models.blend.candidates import Candidates
+from streamrec.models.blend.budget import BudgetRange, widest_budget
 from streamrec.models.blend.credit import Credits
+from streamrec.models.blend.embedding_training import EmbeddingTrainer
 from streamrec.models.blend.embeddings import Embeddings
 from streamrec.models.blend.fast_math import scratch
 from streamrec.models.blend.gradients import PendingUpdates
@@ -20,15 +21,24 @@ from streamrec.models.blend.mixture import Mixture
 from streamrec.models.blend.network import Network
 from streamrec.models.blend.options import BlendOptions
 from streamrec.models.blend.popularity import Popularity, Scratch
-from streamrec.models.blend.ranking import KernelOptions, Parameters, Workspace
+from streamrec.models.blend.ranking import Parameters, Workspace
 from streamrec.models.blend.rate_limit import RateLimit
-from streamrec.models.blend.read_phase import Ranker, rank, sample_for_training
-from streamrec.models.blend.reranker import Shortlist
+from streamrec.models.blend.read_phase import Ranker, find_unvisited, rank, sample_for_training
+from streamrec.models.blend.tags import Tags
 from streamrec.models.blend.user_log import UserLog
-from streamrec.models.blend.write_phase import AHEAD, Learner, learn
-from streamrec.models.contract import Events, ItemFilter, Model, ModelContext, Queries, RankedLists
+from streamrec.models.blend.write_phase import AHEAD, POPULARITY_STRIPE, Learner, learn
+from streamrec.models.contract import (
+    MAX_CANDIDATES,
+    Events,
+    ItemFilter,
+    Model,
+    ModelContext,
+    Queries,
+    RankedLists,
+)
 from streamrec.state.array_group import ArrayGroup
-from streamrec.state.arrays import F32, NULL_NUMBER, U32, Mask
+from streamrec.state.arrays import F32, U32, Mask
+from streamrec.state.rows import has_stripe
 
 _NO_ITEMS = np.zeros(0, np.uint32)
 
@@ -40,14 +50,6 @@ class Blend(Model[BlendOptions]):
 
     def __init__(self, options: BlendOptions, section: ArrayGroup, context: ModelContext) -> None:
         super().__init__(options, section, context)
-        kernel_options = KernelOptions(
-            reach=options.reach,
-            degree=min(options.degree, context.row),
-            memory=float(options.memory),
-            shortlist=options.shortlist,
-            taste=options.taste,
-            study=float(options.study),
-        )
         content_index = ContentIndex(GraphOptions(dictionary=options.dictionary), section)
         self.content_index = content_index if options.content else None
         self.params = Parameters(
@@ -57,35 +59,33 @@ class Blend(Model[BlendOptions]):
             Network.declare(section),
             Embeddings.declare(section),
             content_index.related,
+            Tags.declare(section),
+            BudgetRange.declare(section, options),
         )
-        updates = PendingUpdates.declare(section, context.batch, options.shortlist, options.taste)
-        candidates = Candidates.of(section.capacity, options)
-        capacity = len(candidates.items) + options.shortlist
-        workspace = Workspace(
-            candidates,
-            Shortlist.of(options.shortlist),
-            keys=scratch(capacity),
-            kept=scratch(capacity),
-            positions=np.zeros(capacity, np.uint32),
-            taken=np.zeros(section.capacity, np.bool_),
-        )
-        self._ranker = Ranker(kernel_options, self.params, workspace, updates)
-        self._sampled = np.zeros(context.batch, np.uint32)
+        widest, batch, by_user = widest_budget(options), context.batch, context.user_arrays.by_user
+        updates = PendingUpdates.declare(section, batch)
+        workspace = Workspace.of(section.capacity, widest, uses_tags=options.fields)
+        self._ranker = Ranker(self.params, workspace, updates)
+        self._sampled = np.zeros(batch, np.uint32)
+        self._no_filter = ItemFilter(np.zeros(0, np.bool_), context.repeats)
 
-        by_user, batch, reach = context.user_arrays.by_user, context.batch, options.reach
-        credits = Credits.declare(section, batch, reach)
+        credits = Credits.declare(section, batch, widest.reach)
         limit = RateLimit.declare(section, by_user)
         log = UserLog.declare(section, by_user, context)
-        self._attribution = Attribution(credits, limit, log)
-        links = 2 * reach * batch + 2 * AHEAD
+        self._attribution = Attribution(
+            credits, limit, log, self.params.budgets, self.params.popularity
+        )
+        links = 2 * widest.reach * batch + 2 * AHEAD
         self._learner = Learner(
-            self._ranker.options,
-            self.params,
-            self._ranker.updates,
-            credits,
-            limit,
-            log,
-            Scratch.of(section.capacity, batch),
+            degree=min(options.degree, context.row),
+            memory=float(options.memory),
+            params=self.params,
+            updates=updates,
+            credits=credits,
+            limit=limit,
+            log=log,
+            trainer=EmbeddingTrainer.declare(section),
+            top_scratch=Scratch.of(section.capacity, batch),
             ends=np.zeros((links, 2), np.uint32),
             gains=scratch(links, 4),
             ageing=scratch(links),
@@ -98,16 +98,18 @@ class Blend(Model[BlendOptions]):
     def rank(
         self, queries: Queries, which: U32, item_filter: ItemFilter, lists: RankedLists
     ) -> None:
-        rank(self._ranker, queries, which, item_filter, lists, _NO_ITEMS)
+        self._rank(queries, which, item_filter, lists)
 
     def score(self, queries: Queries, query: int, candidates: U32) -> F32:
-        """Rank among the candidates, including those that no edge from the history leads to."""
-        given = self._ranker.workspace.candidates.given[: len(candidates)]
-        given[:] = candidates
-        try:
-            return super().score(queries, query, candidates)
-        finally:
-            given[:] = NULL_NUMBER
+        """Rank among the candidates, even the user's own and those that no edge leads to."""
+        if len(candidates) > MAX_CANDIDATES:
+            raise ValueError(f"give at most {MAX_CANDIDATES:,} candidates")
+        lists, which = RankedLists.empty(1, len(candidates)), np.array([query], np.uint32)
+        if len(candidates):
+            given = np.ascontiguousarray(candidates, np.uint32)
+            self._rank(queries, which, self._no_filter, lists, given=given)
+        scores: F32 = lists.scores[0]
+        return scores
 
     def observe(
         self,
@@ -118,13 +120,16 @@ class Blend(Model[BlendOptions]):
         lists: RankedLists,
     ) -> None:
         assign_credit(self._attribution, events, queries, which, item_filter.repeats)
-        trainable = self._attribution.credits.trainable
+        ranker, credits = self._ranker, self._attribution.credits
         count = sample_for_training(
-            self._ranker, trainable, events, queries, which, item_filter, self._sampled
+            ranker, credits, events, queries, which, item_filter, self._reads_tags, self._sampled
         )
-        rank(self._ranker, queries, self._sampled[:count], item_filter, lists, events.item)
+        self._rank(queries, self._sampled[:count], item_filter, lists, next_items=events.item)
 
     def learn(self, events: Events, queries: Queries, which: U32, share: int) -> None:
+        if has_stripe(share, POPULARITY_STRIPE) and self._reads_tags:
+            chosen = which[self._ranker.updates.heads["reads_tags"][which]]
+            self.params.tags.read(self.context.catalog, events.item[chosen])
         learn(self._learner, events, queries, which, share)
 
     def drop(self, gone: Mask) -> None:
@@ -133,3 +138,26 @@ class Blend(Model[BlendOptions]):
 
     def refresh(self, items: int) -> None:
         self.params.popularity.refresh(items)
+        last_seen = self.params.popularity.last_seen[:items]
+        self.params.tags.refresh(last_seen)
+        self._learner.trainer.refresh(last_seen)
+
+    def _rank(
+        self,
+        queries: Queries,
+        which: U32,
+        item_filter: ItemFilter,
+        lists: RankedLists,
+        next_items: U32 = _NO_ITEMS,
+        given: U32 = _NO_ITEMS,
+    ) -> None:
+        # A call without queries is a warm-up, which must reach every kernel.
+        if self.params.tags.in_use[0] or len(which) == 0:
+            items = np.empty(len(which), np.uint32)
+            if count := find_unvisited(self.params, queries, which, items):
+                self.params.tags.read_unvisited(self.context.catalog, items[:count])
+        rank(self._ranker, queries, which, item_filter, lists, next_items, given)
+
+    @property
+    def _reads_tags(self) -> bool:
+        return self.options.fields and self.context.catalog.revision > 0

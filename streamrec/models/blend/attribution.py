@@ -7,14 +7,16 @@ the view. Any other repeat counts as a plain view at most, and `links` discounts
 
 from typing import NamedTuple
 
-from streamrec.jit import jitable, unchecked_kernel
+from streamrec.jit import jitable, kernel
 from streamrec.models.blend import rate_limit, user_log
+from streamrec.models.blend.budget import BudgetRange, current_budget
 from streamrec.models.blend.context import SESSION_GAP
 from streamrec.models.blend.credit import Credits
 from streamrec.models.blend.links import Arrival, link_history, link_referrer
+from streamrec.models.blend.popularity import Popularity, recent_weight
 from streamrec.models.blend.rate_limit import BURST, RateLimit
 from streamrec.models.blend.user_log import Referrals, UserLog
-from streamrec.models.blend.visits import count_visits
+from streamrec.models.blend.visits import count_visits, first_event
 from streamrec.models.contract import Events, Queries, history_of
 from streamrec.state.arrays import NULL_NUMBER, U32
 
@@ -37,14 +39,18 @@ class Attribution(NamedTuple):
     credits: Credits
     limit: RateLimit
     log: UserLog
+    budgets: BudgetRange
+    popularity: Popularity
 
 
-@unchecked_kernel
+@kernel
 def assign_credit(
     state: Attribution, events: Events, queries: Queries, which: U32, repeats: bool
 ) -> None:
     """Write each event's credit."""
     user_log.begin_step(state.log, which)
+    reach = current_budget(state.budgets).reach
+    mean_weight = recent_weight(state.popularity)
     for event in which:
         rate_limit.prefetch_bucket(state.limit, events.user[event])
     for event in which:
@@ -69,7 +75,7 @@ def assign_credit(
             credit["weight"], visits = min(weight, 1), count_visits(history, item)
         credit["popular"] = in_burst and visits < (_POPULAR_VISITS if repeats else 1)
         credit["first_visit"] = visits == 0
-        _link(state, events, queries, event, visits, int(load))
+        _link(state, events, queries, event, visits, int(load), mean_weight, reach)
         if load > _FULL_LOAD:
             for link in state.credits.links[event, : credit["links"]]:
                 link["forward"] *= _FULL_LOAD / load
@@ -79,7 +85,14 @@ def assign_credit(
 
 @jitable
 def _link(
-    state: Attribution, events: Events, queries: Queries, event: int, visits: int, recent: int
+    state: Attribution,
+    events: Events,
+    queries: Queries,
+    event: int,
+    visits: int,
+    recent: int,
+    mean_weight: float,
+    reach: int,
 ) -> None:
     """Write the event's links. An upgrade has those of the user's first visit to the item."""
     credit, links = state.credits.heads[event], state.credits.links[event]
@@ -91,9 +104,7 @@ def _link(
     if is_referred or credit["upgrade"]:
         earlier = user_log.referrals_of(state.log, events, event, recent)
     if credit["upgrade"]:
-        first = 0
-        while history[first] != item:
-            first += 1
+        first = first_event(history, item)
         history, gap = history[:first], gaps[first]
         source, is_referred = earlier.first_referrer, earlier.first_referrer != NULL_NUMBER
         earlier = Referrals(0, 0, False, NULL_NUMBER)
@@ -101,7 +112,7 @@ def _link(
         state.log.new_referrer[event] = source
 
     plain = 0.0 if credit["upgrade"] else 1 / max(credit["weight"], 1.0)
-    arrival = Arrival(item, visits, recent, plain)
+    arrival = Arrival(item, visits, recent, plain, mean_weight / credit["weight"], reach)
     credit["opens_session"] = gap >= SESSION_GAP
     if is_referred:
         if source != item and not earlier.is_known:

@@ -11,11 +11,22 @@ import numpy as np
 
 from streamrec.jit import jitable
 from streamrec.jit.intrinsics import prefetch
-from streamrec.models.blend.fast_math import scratch
+from streamrec.models.blend.budget import Budget
+from streamrec.models.blend.embeddings import Embedding, Embeddings, matches, trust_in
+from streamrec.models.blend.fast_math import blocks, exp, scratch
 from streamrec.models.blend.graph import Graph, mass, prefetch_front, prefetch_head, strength
-from streamrec.models.blend.options import BlendOptions
 from streamrec.models.blend.popularity import HORIZON_COUNT, TOP_ITEMS, Popularity, shares
-from streamrec.models.blend.simd import LANES, Vector, load4, multiply_add, splat, store
+from streamrec.models.blend.simd import (
+    LANES,
+    Vector,
+    load4,
+    maximum,
+    minimum,
+    multiply_add,
+    splat,
+    store,
+)
+from streamrec.models.blend.tags import SIBLINGS
 from streamrec.models.contract import MAX_CANDIDATES, ItemFilter, allows
 from streamrec.state.arrays import F32, NULL_NUMBER, U32, Array
 from streamrec.state.rows import read
@@ -26,8 +37,15 @@ _GROUPS = 4
 # Slots for the null item and the most popular items.
 RESERVED = 64
 _HOP_DEPTH = 16
+# What a row counts for, by how far back its item is.
+_ROW_WEIGHTS = np.array([max(1.5 * back - 0.5, 1) ** -0.5 for back in range(16)], np.float32)
+# A candidate's score is multiplied by exp(match) to this power. The network adds the rest of what
+# the match deserves. A closer match than the limit is for edges to tell, which count users exactly.
+_MATCH_POWER, _MIN_MATCH, _MAX_MATCH = 0.35, -8.0, 6.0
 # Related pages read for the last page, and for each before it.
 RELATED_DEPTHS = (64, 16, 16)
+# Tags of the last item whose siblings are read.
+SIBLING_TAGS = 4
 # Events of the history that are candidates for a repeat.
 REPEAT_DEPTH = 128
 # A smaller graph has so few items that their slots stay in the cache.
@@ -38,32 +56,31 @@ _ONES = np.ones(4, np.float32)
 class Candidates(NamedTuple):
     """The candidates of the current query. Each process has its own."""
 
-    depths: U32  # edges to read, by how far back the row's item is
-    hops: int
-    given: U32  # the items that `Blend.score` is asked about, then zeros
     slot_of: Array  # by item, in 16 bits so that more of it stays in the cache; zeros between calls
     items: U32  # by slot, as are the rest
     evidence: F32
     trends: F32  # shares of all interactions, then the evidence of `content_candidates`
     repeats: F32
+    matches: F32  # of its embedding with the user's
+    factors: F32  # what its match multiplies its score by
     scores: F32
+    products: F32  # scratch space for `matches`
 
     @classmethod
-    def of(cls, items: int, options: BlendOptions) -> Self:
-        back = np.arange(options.sources)
-        depths = np.ceil(options.depth * np.select([back < 1, back < 4], [2, 1], 0.5))
-        from_rows = int(depths.sum()) + options.hops * _HOP_DEPTH + sum(RELATED_DEPTHS)
+    def of(cls, items: int, budget: Budget) -> Self:
+        from_rows = sum(_depth_of(budget, back) for back in range(budget.sources))
+        from_rows += budget.hops * _HOP_DEPTH + sum(RELATED_DEPTHS) + SIBLING_TAGS * SIBLINGS
         capacity = RESERVED + from_rows + TOP_ITEMS + REPEAT_DEPTH + MAX_CANDIDATES + 2 * LANES
         return cls(
-            depths=depths.astype(np.uint32),
-            hops=options.hops,
-            given=np.zeros(MAX_CANDIDATES, np.uint32),
             slot_of=np.zeros(items, np.uint16),
             items=np.zeros(capacity, np.uint32),
             evidence=scratch(capacity, LANES),
             trends=scratch(capacity, LANES),
             repeats=scratch(capacity, LANES),
+            matches=scratch(capacity),
+            factors=scratch(capacity),
             scores=scratch(capacity),
+            products=scratch(LANES, LANES),
         )
 
 
@@ -91,40 +108,45 @@ def remove_popular(candidates: Candidates) -> None:
 
 
 @jitable
-def prefetch_heads(candidates: Candidates, graph: Graph, history: U32) -> None:
+def prefetch_heads(graph: Graph, history: U32, budget: Budget) -> None:
     """Start fetching what `prefetch_rows` will read for this history."""
-    for item in history[max(len(history) - len(candidates.depths), 0) :]:
+    for item in history[max(len(history) - budget.sources, 0) :]:
         prefetch_head(graph, item)
 
 
 @jitable
-def prefetch_rows(candidates: Candidates, graph: Graph, history: U32) -> None:
+def prefetch_rows(graph: Graph, history: U32, budget: Budget) -> None:
     """Start fetching the rows that `gather` will read for this history."""
-    for back in range(min(len(history), len(candidates.depths))):
-        prefetch_front(graph, history[np.uint32(len(history) - 1 - back)])
+    for item in history[max(len(history) - budget.sources, 0) :]:
+        prefetch_front(graph, item)
 
 
 @jitable
-def gather(candidates: Candidates, graph: Graph, history: U32) -> int:
+def gather(candidates: Candidates, graph: Graph, history: U32, budget: Budget) -> int:
     """Fill the slots from the rows of a history that is not empty. Returns how many are in use."""
     neighbours, edges = read(graph.rows, history[-1])
-    for source in neighbours[: candidates.hops]:
+    for source in neighbours[: budget.hops]:
         prefetch_head(graph, source)
     count = RESERVED
-    for back in range(min(len(history), len(candidates.depths))):
+    for back in range(min(len(history), budget.sources)):
         source = history[np.uint32(len(history) - 1 - back)]
-        scale = load4(_ONES, 0) / (mass(graph, source) * max(1.5 * back - 0.5, 1))
-        depth = candidates.depths[back]
+        scale = load4(_ONES, 0) * _ROW_WEIGHTS[back] / mass(graph, source)
+        depth = _depth_of(budget, back)
         count = _add_row(candidates, count, graph, source, depth, min(back, EARLIER), scale)
         if back == 0:
-            for source in neighbours[: candidates.hops]:
+            for source in neighbours[: budget.hops]:
                 prefetch_front(graph, source)
 
     norm = strength(mass(graph, history[-1]))
-    for at, source in enumerate(neighbours[: candidates.hops]):
+    for at, source in enumerate(neighbours[: budget.hops]):
         scale = load4(_ONES, 0) * strength(load4(edges, at)) / (mass(graph, source) * norm)
         count = _add_row(candidates, count, graph, source, _HOP_DEPTH, NEIGHBOURS, scale)
     return count
+
+
+@jitable
+def _depth_of(budget: Budget, back: int) -> int:
+    return 2 * budget.depth if back == 0 else budget.depth if back < 4 else (budget.depth + 3) // 4
 
 
 @jitable
@@ -165,16 +187,6 @@ def add_candidate(candidates: Candidates, count: int, item: int) -> int:
 
 
 @jitable
-def add_given(candidates: Candidates, count: int) -> int:
-    """Give a slot to each item that is to be scored. Returns how many are in use."""
-    for item in candidates.given:
-        if item == NULL_NUMBER:
-            break
-        count = add_candidate(candidates, count, item)
-    return count
-
-
-@jitable
 def widen(candidates: Candidates, extent: Extent, popularity: Popularity) -> Extent:
     """Add all the top items, and give every candidate its trends, at a look-up for each."""
     count = extent.slots
@@ -196,6 +208,20 @@ def _write_trends(candidates: Candidates, slot: int, popularity: Popularity) -> 
 
 
 @jitable
+def match_with(
+    candidates: Candidates, first: int, count: int, embeddings: Embeddings, user: Embedding
+) -> None:
+    """Write the `matches` and `factors` of the slots from `first` to before `count`."""
+    trust = trust_in(embeddings)
+    for block in range(first // LANES, blocks(count)):
+        items = candidates.items[np.uint32(block * LANES) :]
+        match = matches(embeddings.items, items, user, candidates.products)
+        match = minimum(maximum(match, _MIN_MATCH), _MAX_MATCH) * trust
+        store(candidates.matches, block, match)
+        store(candidates.factors, block, exp(match * _MATCH_POWER))
+
+
+@jitable
 def apply_filter(
     candidates: Candidates, count: int, history: U32, item_filter: ItemFilter, query: int
 ) -> None:
@@ -207,6 +233,18 @@ def apply_filter(
     for slot in range(count):
         if not allows(item_filter, query, candidates.items[slot]):
             scores[slot] = 0
+
+
+@jitable
+def keep_only(candidates: Candidates, count: int, items: U32, kept: F32) -> None:
+    """Zero the scores of all but `items`. `kept` is scratch space."""
+    scores, slot_of = candidates.scores, candidates.slot_of
+    for at, item in enumerate(items):
+        kept[at] = scores[slot_of[item]]
+    for block in range(blocks(count)):
+        store(scores, block, splat(0.0))
+    for at, item in enumerate(items):
+        scores[slot_of[item]] = kept[at]
 
 
 @jitable

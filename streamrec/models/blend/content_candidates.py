@@ -1,8 +1,9 @@
-"""Candidates by content: pages that are about the same things as the history's latest.
+"""Candidates by the catalog: pages about the same things as the latest, or items with its tags.
 
 A page's row is read as probabilities, and each expert weights them another way. The mixture learns
 which to believe, such as how much a page deserves that has had no interaction yet. Their evidence
 lies in the half of a slot's `trends` that popularity leaves empty, so it needs no extra weights.
+An item that is not a page has its siblings by `tags` in the place of a row.
 """
 
 import math
@@ -19,11 +20,18 @@ from streamrec.content.pages import (
     weight_of,
 )
 from streamrec.jit import jitable
-from streamrec.models.blend.candidates import RELATED_DEPTHS, RESERVED, Candidates, add_candidate
+from streamrec.models.blend.candidates import (
+    RELATED_DEPTHS,
+    RESERVED,
+    SIBLING_TAGS,
+    Candidates,
+    add_candidate,
+)
 from streamrec.models.blend.graph import NEXT, Graph
 from streamrec.models.blend.popularity import HORIZON_COUNT, Popularity, recent_share
 from streamrec.models.blend.simd import load8, store
-from streamrec.state.arrays import F32, U32
+from streamrec.models.blend.tags import Tags, bucket_of, has_tag
+from streamrec.state.arrays import F32, U32, Array
 from streamrec.state.rows import read
 
 # Three lanes for the last page's row and three for earlier ones': as it is, for rarely visited
@@ -78,6 +86,34 @@ def add_related(
     for item in history[first_recent(history) :]:
         for duplicate in read(related.near_duplicates, item)[0]:
             _clear(candidates, candidates.slot_of[duplicate])
+    return count
+
+
+@jitable
+def add_siblings(
+    candidates: Candidates,
+    count: int,
+    tags: Tags,
+    graph: Graph,
+    popularity: Popularity,
+    last: int,
+    own: Array,
+) -> int:
+    """Add the items that share one of the last item's `own` tags. Returns the slots in use."""
+    tag_count = 0
+    while tag_count < SIBLING_TAGS and own[tag_count]:
+        tag_count += 1
+    unvisited = _FEW / (_FEW + graph.totals[last, NEXT])
+    for tag in own[:tag_count]:
+        siblings, size = tags.siblings[bucket_of(tag)], 1
+        for item in siblings:
+            size += has_tag(tags, item, tag)
+        for item in siblings:
+            if item != last and has_tag(tags, item, tag):
+                count = add_candidate(candidates, count, item)
+                lanes = candidates.trends[candidates.slot_of[item]]
+                _add_evidence(lanes, _LAST, popularity, item, 1 / (size * tag_count))
+                lanes[_UNVISITED] += unvisited / (size * tag_count)
     return count
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamrec.jit import jitable
 from streamrec.models.blend.fast_math import log_of
+from streamrec.models.contract import NO_GAP, Queries
 from streamrec.state.arrays import F32
 
 # Seconds of quiet that end a session, and after which a return is a new day's.
@@ -16,6 +17,11 @@ _LONGEST_RUN = 32
 BUCKETS = 20
 # How many numbers `write_features` writes.
 FEATURES = 11
+TIME_CLASSES = 5
+_BRIEF_GAP = 60.0
+# Published lists are made with no idle time, which some streams' events never have. So one in this
+# many events within a session is trained as if it had none.
+_ZERO_IDLE_EVERY = 8
 
 
 class QueryContext(NamedTuple):
@@ -25,6 +31,30 @@ class QueryContext(NamedTuple):
     length: int  # of the history
     session: int  # events in its last session
     basket: int  # events at its end that share a timestamp
+
+
+@jitable
+def idle_of(queries: Queries, query: int, is_training: bool) -> float:
+    """The idle time to rank or to train with. Without a history it is always a first event's."""
+    idle = queries.idle[query] if queries.stop[query] > queries.start[query] else NO_GAP
+    is_zeroed = is_training and queries.key[query] % np.uint64(_ZERO_IDLE_EVERY) == 0
+    return 0.0 if is_zeroed and idle < SESSION_GAP else float(idle)
+
+
+@jitable
+def has_values(queries: Queries, query: int) -> bool:
+    """Whether the caller gave any context value, such as a region."""
+    keys = np.uint64(0)
+    for key in queries.context[query]:
+        keys |= key
+    return bool(keys)
+
+
+@jitable
+def time_class(seconds: float) -> int:
+    """Which of `TIME_CLASSES` a gap is: none, brief, within a session, within a day, or longer."""
+    in_session = (seconds > 0) + (seconds > _BRIEF_GAP)
+    return in_session + (seconds >= SESSION_GAP) + (seconds >= _NEW_DAY_GAP)
 
 
 @jitable

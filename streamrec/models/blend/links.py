@@ -19,6 +19,8 @@ from streamrec.state.rows import find
 _IN_BASKET, _IN_SESSION, _ACROSS = 1.0, 0.5, 0.25
 # After this many visits to an item, a user adds nothing to the edges that lead to it.
 _MAX_VISITS = 16
+# An event passes its whole weight to this many links, and at most the mean weight to further ones.
+_WEIGHTED_REACH = 4
 
 
 class Arrival(NamedTuple):
@@ -28,17 +30,19 @@ class Arrival(NamedTuple):
     visits: int  # the user's earlier ones to the item
     recent: int  # how many of the user's last events are recent
     plain: float  # the share of its weight that a plain view would have had
+    mean: float  # the share of its weight that the mean event has
+    reach: int  # how many earlier items it may be linked with
 
 
 @jitable
 def link_history(links: Array, history: U32, gaps: F32, gap: float, arrival: Arrival) -> int:
     """Link an item with the end of the history, `gap` seconds later. Returns how many links."""
-    item, visits, recent, plain = arrival
+    item, visits, recent, plain, mean, reach = arrival
     if visits >= _MAX_VISITS:
         return 0
     count, window = 0, history[max(len(history) - recent, 0) :]
     row_is_open = visits < COUNTED_VISITS or count_visits(window, item) < COUNTED_VISITS
-    for back in range(min(len(links), len(history))):
+    for back in range(min(reach, len(history))):
         at = len(history) - 1 - back
         source = history[at]
         if back:
@@ -47,11 +51,13 @@ def link_history(links: Array, history: U32, gaps: F32, gap: float, arrival: Arr
             continue
         closeness = _IN_BASKET if gap == 0 else _IN_SESSION if gap < SESSION_GAP else _ACROSS
         amount, seen = closeness / math.sqrt(back + 1), count_visits(history, source)
+        amount *= 1.0 if back < _WEIGHTED_REACH else min(mean, 1.0)
         is_open = seen <= COUNTED_VISITS or count_visits(window, source) <= COUNTED_VISITS
         forward, backward = is_open * _discount(visits + 1), row_is_open * _discount(seen)
         backward *= 1.0 if seen == 1 else plain
         _write(links, count, source, amount * forward, amount * backward, back == 0)
         count += 1
+    # An earlier visit may have had any reach that there is space for.
     _cancel_known(links[:count], history, item, visits, len(links))
     return count
 

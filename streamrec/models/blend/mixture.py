@@ -4,6 +4,7 @@ Each lane of evidence, horizon of popularity, weighting of related pages and dec
 is an *expert*. Each context bucket has its own weights for them. A weight grows while its expert's
 share of the items that came next is larger than its share of all that could have been listed. That
 is online expectation-maximisation, on the likelihood among the items which the user has not seen.
+The sum is multiplied by a factor for the match of the embeddings, and learned with that in place.
 """
 
 from typing import NamedTuple, Self
@@ -16,10 +17,10 @@ from streamrec.models.blend.context import BUCKETS
 from streamrec.models.blend.fast_math import blocks, dots
 from streamrec.models.blend.simd import (
     LANES,
-    if_positive,
     load,
     maximum,
     minimum,
+    multiply_add,
     splat,
     store,
     total,
@@ -76,6 +77,8 @@ def score(mixture: Mixture, bucket: int, candidates: Candidates, extent: Extent)
         weights = load(mixture.weights, _GROUPS * bucket + group)
         for block in range(blocks(size)):
             store(scores, block, load(scores, block) + dots(rows, block, weights))
+    for block in range(blocks(extent.slots)):
+        store(scores, block, load(scores, block) * load(candidates.factors, block))
 
 
 @jitable
@@ -83,12 +86,14 @@ def e_step(
     mixture: Mixture, bucket: int, candidates: Candidates, extent: Extent, target: int, shares: F32
 ) -> None:
     """Write each expert's share of the `target` slot's score, and of all scores."""
-    norm = np.float32(0)
+    scores, factors, norm = candidates.scores, candidates.factors, np.float32(0)
     for group, (rows, size) in enumerate(_groups(candidates, extent)):
         weights, offered = load(mixture.weights, _GROUPS * bucket + group), splat(0.0)
         for slot in range(size):
-            offered = offered + if_positive(splat(candidates.scores[slot]), load(rows, slot), 0.0)
-        store(shares, _EARNED + group, load(rows, target) * weights / candidates.scores[target])
+            factor = factors[slot] * np.float32(scores[slot] > 0)
+            offered = multiply_add(load(rows, slot), factor, offered)
+        earned = load(rows, target) * weights * (factors[target] / scores[target])
+        store(shares, _EARNED + group, earned)
         store(shares, _EXPECTED + group, offered * weights)
         norm += total(offered * weights)
     for group in range(_GROUPS):

@@ -7,6 +7,7 @@ Ba 2015) with weight decay.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -28,12 +29,16 @@ from streamrec.models.blend.simd import (
 from streamrec.state.array_group import ArrayGroup
 from streamrec.state.arrays import F32, I64
 
-# A candidate's evidence, its popularity counts, and its log-odds by the mixture.
-FEATURES = LANES + HORIZON_COUNT + 1
+# A candidate's features: its evidence, its popularity counts, and then these. Its log-odds are the
+# first stage's, and the last two are the overlaps of its tags.
+ODDS, MATCH, OVERLAPS = range(LANES + HORIZON_COUNT, LANES + HORIZON_COUNT + 3)
+FEATURES = OVERLAPS + 2
 # Of the query as a whole: its context, and four numbers about its last item.
 CONTEXT_FEATURES = context.FEATURES + 4
 _OUTPUT = FEATURES + CONTEXT_FEATURES
 ROWS = _OUTPUT + 1
+# The rows from `MATCH` on are stored apart, since older checkpoints lack them.
+_ADDED_ROWS = FEATURES - MATCH
 # The slope of a unit that is off, so that none dies for good.
 _LEAK = 0.05
 _INIT_STD = 0.25
@@ -44,40 +49,68 @@ _FIRST_RATE, _RATE_DECAY_STEPS, _LAST_RATE = 0.02, 100, 0.002
 BETA1, BETA2, EPSILON, WEIGHT_DECAY = 0.9, 0.99, 1e-5, 0.002
 
 
-class Network(NamedTuple):
-    """The network's weights, its pending gradient and Adam's state."""
+class Block(NamedTuple):
+    """Some rows of weights, with their pending gradient and Adam's state."""
 
     weights: F32
     gradient: F32  # summed over the samples not yet applied
-    pending: I64  # how many those are
     mean: F32  # Adam's running moments
     square: F32
+
+    @classmethod
+    def declare(cls, section: ArrayGroup, name: str, rows: int, default: int | None = None) -> Self:
+        fixed = partial(section.fixed, default=default)
+        return cls(*(fixed(f"{name}/{field}", np.float32, rows, LANES) for field in cls._fields))
+
+
+class Network(NamedTuple):
+    """The network as it is stored and trained. Ranking uses a copy: see `copy_weights`."""
+
+    original: Block
+    added: Block
+    pending: I64  # how many samples have not been applied
     steps: I64
 
     @classmethod
     def declare(cls, section: ArrayGroup) -> Self:
         return cls(
-            weights=section.fixed("network/weights", np.float32, ROWS, LANES),
-            gradient=section.fixed("network/gradient", np.float32, ROWS, LANES),
+            original=Block.declare(section, "network", ROWS - _ADDED_ROWS),
+            added=Block.declare(section, "network/added", _ADDED_ROWS, default=0),
             pending=section.fixed("network/pending", np.int64, 1),
-            mean=section.fixed("network/mean", np.float32, ROWS, LANES),
-            square=section.fixed("network/square", np.float32, ROWS, LANES),
             steps=section.fixed("network/steps", np.int64, 1),
         )
 
     def start(self) -> None:
-        self.weights[:_OUTPUT] = np.random.default_rng(0).normal(0, _INIT_STD, (_OUTPUT, LANES))
+        rng = np.random.default_rng(0)
+        for weights in (self.original.weights[:-1], self.added.weights):
+            weights[:] = rng.normal(0, _INIT_STD, weights.shape)
 
 
 @jitable
-def output_weights(network: Network) -> Vector:
-    return load(network.weights, _OUTPUT)
+def _place_of(network: Network, row: int) -> tuple[Block, int]:
+    """The block that stores a row, and where."""
+    if MATCH <= row < FEATURES:
+        return network.added, row - MATCH
+    return network.original, row - _ADDED_ROWS * (row >= FEATURES)
 
 
 @jitable
-def forward(network: Network, context_features: F32, features: F32, size: int, hidden: F32) -> None:
+def copy_weights(network: Network, weights: F32) -> None:
+    """Write all `ROWS` in order, as `forward` and `backward` take them."""
+    for row in range(ROWS):
+        block, at = _place_of(network, row)
+        store(weights, row, load(block.weights, at))
+
+
+@jitable
+def output_weights(weights: F32) -> Vector:
+    return load(weights, _OUTPUT)
+
+
+@jitable
+def forward(weights: F32, context_features: F32, features: F32, size: int, hidden: F32) -> None:
     """Write the hidden units of `size` candidates, and of up to three after them."""
-    weights, base = network.weights, splat(0.0)
+    base = splat(0.0)
     for column in range(CONTEXT_FEATURES):
         base = multiply_add(load(weights, FEATURES + column), context_features[column], base)
     # Four at a time: each weight is loaded once, and the sums do not wait for one another.
@@ -96,7 +129,7 @@ def forward(network: Network, context_features: F32, features: F32, size: int, h
 
 @jitable
 def backward(
-    network: Network,
+    weights: F32,
     context_features: F32,
     features: F32,
     hidden: F32,
@@ -104,7 +137,7 @@ def backward(
     gradient: F32,
 ) -> None:
     """Write the gradient, given that of each candidate's output. Overwrites `hidden`."""
-    output = output_weights(network)
+    output = output_weights(weights)
     to_output = to_base = splat(0.0)
     for at, error in enumerate(errors):
         units = load(hidden, at)
@@ -138,7 +171,8 @@ def backward(
 @jitable
 def accumulate(network: Network, gradient: F32) -> None:
     for row in range(ROWS):
-        store(network.gradient, row, load(network.gradient, row) + load(gradient, row))
+        block, at = _place_of(network, row)
+        store(block.gradient, at, load(block.gradient, at) + load(gradient, row))
     network.pending[0] += 1
 
 
@@ -154,15 +188,12 @@ def step(network: Network) -> None:
     rate = max(_FIRST_RATE / math.sqrt(1 + steps / _RATE_DECAY_STEPS), _LAST_RATE)
     bias_correction = 1 - BETA2**steps
     for row in range(ROWS):
-        grad = load(network.gradient, row) / pending
-        mean = load(network.mean, row) * BETA1 + grad * (1 - BETA1)
-        square = load(network.square, row) * BETA2 + grad * grad * (1 - BETA2)
+        block, at = _place_of(network, row)
+        grad = load(block.gradient, at) / pending
+        mean = load(block.mean, at) * BETA1 + grad * (1 - BETA1)
+        square = load(block.square, at) * BETA2 + grad * grad * (1 - BETA2)
         move = mean / (sqrt(square / bias_correction) + EPSILON)
-        store(
-            network.weights,
-            row,
-            load(network.weights, row) * (1 - rate * WEIGHT_DECAY) + move * rate,
-        )
-        store(network.mean, row, mean)
-        store(network.square, row, square)
-        store(network.gradient, row, splat(0.0))
+        store(block.weights, at, load(block.weights, at) * (1 - rate * WEIGHT_DECAY) + move * rate)
+        store(block.mean, at, mean)
+        store(block.square, at, square)
+        store(block.gradient, at, splat(0.0))

@@ -33,7 +33,7 @@ _LONGEST = np.array([0, 0, 0, 0, 1, 0, 0, 0], np.float32)
 TOP_ITEMS = 256
 # An interaction adds at most this many times the mean weight of recent interactions. Every list
 # draws on popularity, so one very heavy event would otherwise lead them all.
-_MAX_WEIGHT_RATIO = 20.0
+MAX_WEIGHT_RATIO = 20.0
 # Which of the horizons that mean is taken over.
 _MEAN_HORIZON = 2
 _MIN_MEAN_WEIGHT = 1e-4
@@ -124,17 +124,25 @@ def recent_share(popularity: Popularity, item: int) -> np.float32:
 
 
 @jitable
+def longest_count(popularity: Popularity, item: int) -> np.float32:
+    """The item's count over the longest horizon."""
+    return total(_counts_now(popularity, item) * load8(_LONGEST, 0))
+
+
+@jitable
 def mean_weight(popularity: Popularity, item: int) -> np.float32:
     """The mean weight that the item's users have given it. It is 1 before the first."""
     return np.float32(max(popularity.extra_weight[item] + 1, _MIN_MEAN_WEIGHT))
 
 
 @jitable
-def max_weight(popularity: Popularity) -> float:
-    """The most that one interaction may add just now."""
+def recent_weight(popularity: Popularity) -> float:
+    """The mean weight of recent interactions."""
+    if not popularity.weighted[0]:
+        return 1.0
     horizon = _HORIZONS[_MEAN_HORIZON]
     interactions = -horizon * math.expm1(-popularity.clock[0] / horizon)
-    return float(_MAX_WEIGHT_RATIO * (popularity.totals[_MEAN_HORIZON] + 1) / (interactions + 1))
+    return float((popularity.totals[_MEAN_HORIZON] + 1) / (interactions + 1))
 
 
 @jitable
@@ -145,7 +153,7 @@ def record(
     popularity.clock[0] += 1
     if popularity.weighted[0] or weight != 1:
         popularity.weighted[0] = True
-        counts = total(_counts_now(popularity, item) * load8(_LONGEST, 0))
+        counts = longest_count(popularity, item)
         users = max(float(counts / mean_weight(popularity, item)) + (not is_upgrade), 1.0)
         popularity.extra_weight[item] = (counts + weight) / users - 1
     gain = load8(_COUNTED, opens_session) * weight

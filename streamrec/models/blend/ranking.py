@@ -1,49 +1,47 @@
 """From a history to a list: gather candidates, score by the mixture, rerank the best, and order."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from streamrec.content.pages import Related
+from streamrec.content.pages import NO_PAGE, Related
 from streamrec.jit import jitable
 from streamrec.models.blend import context, mixture, reranker
+from streamrec.models.blend.budget import Budget, BudgetRange
 from streamrec.models.blend.candidates import (
     RESERVED,
     Candidates,
     Extent,
-    add_given,
+    add_candidate,
     apply_filter,
     gather,
+    keep_only,
+    match_with,
     widen,
 )
-from streamrec.models.blend.content_candidates import add_related
-from streamrec.models.blend.embeddings import Embeddings, prefetch_embedding, user_vector
-from streamrec.models.blend.fast_math import blocks
+from streamrec.models.blend.content_candidates import add_related, add_siblings
+from streamrec.models.blend.embeddings import (
+    Embeddings,
+    UserInputs,
+    prefetch_embedding,
+    user_embedding,
+)
+from streamrec.models.blend.fast_math import blocks, scratch
 from streamrec.models.blend.graph import Graph
 from streamrec.models.blend.mixture import Mixture
-from streamrec.models.blend.network import Network
+from streamrec.models.blend.network import OVERLAPS, Network
 from streamrec.models.blend.ordering import keep_above, make_keys, order, position_of, threshold_for
 from streamrec.models.blend.popularity import Popularity
 from streamrec.models.blend.repeat_candidates import add_repeats
 from streamrec.models.blend.reranker import Shortlist
-from streamrec.models.blend.simd import load, splat, total
-from streamrec.models.contract import ItemFilter
-from streamrec.state.arrays import F32, NULL_NUMBER, U32, Mask
+from streamrec.models.blend.simd import load, splat, store, total
+from streamrec.models.blend.tags import Tags, write_overlaps
+from streamrec.models.contract import NO_GAP, ItemFilter
+from streamrec.state.arrays import F32, NULL_NUMBER, U32, Array, Mask
 
 # Candidates are widened for this many interactions, while rows say little and speed does not
 # matter.
 WIDEN_UNTIL = 20_000
-
-
-class KernelOptions(NamedTuple):
-    """The options, in the form that kernels take."""
-
-    reach: int
-    degree: int
-    memory: float
-    shortlist: int
-    taste: int
-    study: float
 
 
 class Parameters(NamedTuple):
@@ -55,6 +53,8 @@ class Parameters(NamedTuple):
     network: Network
     embeddings: Embeddings
     related: Related
+    tags: Tags
+    budgets: BudgetRange
 
 
 class Workspace(NamedTuple):
@@ -66,6 +66,26 @@ class Workspace(NamedTuple):
     kept: F32
     positions: U32
     taken: Mask  # by item; all false between uses
+    uses_tags: bool
+    # What stands for an empty history: the null item, which has no edges.
+    null_history: U32
+    null_gaps: F32
+
+    @classmethod
+    def of(cls, items: int, budget: Budget, uses_tags: bool) -> Self:
+        candidates = Candidates.of(items, budget)
+        capacity = len(candidates.items) + budget.shortlist
+        return cls(
+            candidates,
+            Shortlist.of(budget.shortlist),
+            keys=scratch(capacity),
+            kept=scratch(capacity),
+            positions=np.zeros(capacity, np.uint32),
+            taken=np.zeros(items, np.bool_),
+            uses_tags=uses_tags,
+            null_history=np.full(1, NULL_NUMBER, np.uint32),
+            null_gaps=np.full(1, NO_GAP, np.float32),
+        )
 
 
 class RankState(NamedTuple):
@@ -77,63 +97,105 @@ class RankState(NamedTuple):
 
 
 @jitable
-def recent_start(options: KernelOptions, history: U32) -> int:
-    """Where the items begin in the history that make up the user's vector."""
-    return max(len(history) - options.taste, 0)
-
-
-@jitable
 def score_candidates(
-    options: KernelOptions,
+    budget: Budget,
     params: Parameters,
     workspace: Workspace,
-    history: U32,
-    gaps: F32,
-    idle: float,
+    user: UserInputs,
     item_filter: ItemFilter,
     query: int,
+    given: U32,
 ) -> RankState:
-    """Score the candidates for a history that is not empty, and rerank the best of them."""
+    """Score the candidates, and rerank the best. Any `given` items take the filter's place."""
     candidates, shortlist = workspace.candidates, workspace.shortlist
-    now = context.context_of(gaps, idle)
+    history, gaps = user.history, user.gaps
+    if len(history) == 0:
+        history, gaps = workspace.null_history, workspace.null_gaps
+    now = context.context_of(gaps, user.idle)
     bucket = context.bucket_of(now)
-    recent = history[recent_start(options, history) :]
-    for item in recent:
-        prefetch_embedding(params.embeddings.vectors, item)
-    count = gather(candidates, params.graph, history)
-    trends, repeats = RESERVED, 0
-    if params.related.pages[0]:
-        count = trends = add_related(
-            candidates, count, params.related, params.graph, params.popularity, history
-        )
-    if item_filter.repeats:
-        count = repeats = add_repeats(candidates, count, history)
-    extent = Extent(add_given(candidates, count), trends, repeats)
-    if params.popularity.clock[0] < WIDEN_UNTIL or candidates.given[0] != NULL_NUMBER:
-        extent = widen(candidates, extent, params.popularity)
-    mixture.score(params.mixture, bucket, candidates, extent)
-    apply_filter(candidates, extent.slots, history, item_filter, query)
-    count = extent.slots
+    for item in history[max(len(history) - user.taste, 0) :]:
+        prefetch_embedding(params.embeddings.items, item)
 
-    # Any size near the limit will do, and is found sooner.
-    mask = make_keys(candidates.scores, count, workspace.keys)
-    threshold = threshold_for(
-        workspace.keys, count, options.shortlist - options.shortlist // 8, options.shortlist
-    )
+    last, tags = history[-1], params.tags
+    last_tags = tags.of[last] if params.popularity.last_seen[last] else tags.unvisited[last]
+    last_tags = last_tags if workspace.uses_tags and tags.in_use[0] else last_tags[:0]
+
+    # 1. Gather the candidates, and score them by the mixture and their embeddings.
+    extent = _gather_all(budget, params, workspace, history, last_tags, item_filter.repeats, given)
+    count, pooled = extent.slots, user_embedding(params.embeddings, user)
+    match_with(candidates, 0, count, params.embeddings, pooled)
+    mixture.score(params.mixture, bucket, candidates, extent)
+    if len(given):
+        keep_only(candidates, count, given, workspace.kept)
+    else:
+        apply_filter(candidates, count, history, item_filter, query)
+
+    # 2. Choose the shortlist. Any size near the limit will do, and is found sooner.
+    mask, limit = make_keys(candidates.scores, count, workspace.keys), budget.shortlist
+    threshold = threshold_for(workspace.keys, count, limit - limit // 8, limit)
     size = keep_above(workspace.keys, count, threshold, workspace.kept)
+
+    # 3. Rerank it.
     if size > 0:
         for position in range(size):
             shortlist.slots[position] = position_of(workspace.kept[position], mask)
         norm = _sum(candidates.scores, count)
         context.write_features(now, gaps, shortlist.context_features)
         reranker.write_last_item_features(
-            shortlist, candidates, params.graph, params.popularity, history[-1], norm
+            shortlist, candidates, params.graph, params.popularity, last, norm
         )
-        reranker.write_candidate_features(
-            shortlist, size, candidates, params.popularity, params.embeddings.vectors, norm
-        )
-        reranker.rerank(shortlist, size, params.network, user_vector(params.embeddings, recent))
+        reranker.write_candidate_features(shortlist, size, candidates, params.popularity, norm)
+        if len(last_tags):
+            items = shortlist.items[:size]
+            write_overlaps(tags, history, last_tags, items, shortlist.features, OVERLAPS)
+        reranker.rerank(shortlist, size)
     return RankState(bucket, extent, size)
+
+
+@jitable
+def _gather_all(
+    budget: Budget,
+    params: Parameters,
+    workspace: Workspace,
+    history: U32,
+    last_tags: Array,
+    repeats: bool,
+    given: U32,
+) -> Extent:
+    """Give a slot, with its evidence, to the candidates of every source."""
+    candidates, graph, popularity = workspace.candidates, params.graph, params.popularity
+    count = gather(candidates, graph, history, budget)
+    with_trends, with_repeats, last = RESERVED, 0, history[-1]
+    if params.related.pages[0]:
+        count = add_related(candidates, count, params.related, graph, popularity, history)
+        with_trends = count
+    if len(last_tags) and params.related.status[last] == NO_PAGE:
+        count = with_trends = add_siblings(
+            candidates, count, params.tags, graph, popularity, last, last_tags
+        )
+    if repeats and last != NULL_NUMBER:
+        count = with_repeats = add_repeats(candidates, count, history)
+    for item in given:
+        count = add_candidate(candidates, count, item)
+    extent = Extent(count, with_trends, with_repeats)
+    if popularity.clock[0] < WIDEN_UNTIL or len(given) or last == NULL_NUMBER:
+        extent = widen(candidates, extent, popularity)
+    return extent
+
+
+@jitable
+def write_given(workspace: Workspace, state: RankState, given: U32, scores: F32) -> None:
+    """Write the score of each given item, as a list of them all would have it."""
+    candidates, shortlist, by_slot = workspace.candidates, workspace.shortlist, workspace.keys
+    ceiling, norm = np.float32(1), _sum(candidates.scores, state.extent.slots)
+    for probability in shortlist.probabilities[: state.size]:
+        ceiling = min(ceiling, probability)
+    for block in range(blocks(state.extent.slots)):
+        store(by_slot, block, load(candidates.scores, block) * (ceiling / norm if norm else 0))
+    for position in range(state.size):
+        by_slot[shortlist.slots[position]] = shortlist.probabilities[position]
+    for at, item in enumerate(given):
+        scores[at] = by_slot[candidates.slot_of[item]]
 
 
 @jitable
@@ -155,14 +217,19 @@ def widen_and_rescore(
     params: Parameters,
     workspace: Workspace,
     state: RankState,
-    history: U32,
+    user: UserInputs,
     item_filter: ItemFilter,
     query: int,
 ) -> RankState:
     """Add popular items, for a list longer than the shortlist: there they beat weak edges."""
-    extent = widen(workspace.candidates, state.extent, params.popularity)
-    mixture.score(params.mixture, state.bucket, workspace.candidates, extent)
-    apply_filter(workspace.candidates, extent.slots, history, item_filter, query)
+    candidates, embeddings = workspace.candidates, params.embeddings
+    extent, pooled = (
+        widen(candidates, state.extent, params.popularity),
+        user_embedding(embeddings, user),
+    )
+    match_with(candidates, state.extent.slots, extent.slots, embeddings, pooled)
+    mixture.score(params.mixture, state.bucket, candidates, extent)
+    apply_filter(candidates, extent.slots, user.history, item_filter, query)
     return RankState(state.bucket, extent, state.size)
 
 

@@ -1,4 +1,4 @@
-"""The second stage: reranks the mixture's best candidates by the network and the embeddings."""
+"""The second stage: reranks the mixture's best candidates by the network."""
 
 from typing import NamedTuple, Self
 
@@ -7,12 +7,10 @@ import numpy as np
 from streamrec.jit import jitable
 from streamrec.models.blend import context, network
 from streamrec.models.blend.candidates import SECOND, Candidates
-from streamrec.models.blend.embeddings import prefetch_embedding
 from streamrec.models.blend.fast_math import blocks, dots, exp, log, log_of, scratch
 from streamrec.models.blend.graph import AFTER, NEXT, Graph
-from streamrec.models.blend.network import CONTEXT_FEATURES, Network
+from streamrec.models.blend.network import CONTEXT_FEATURES, MATCH, ODDS, ROWS
 from streamrec.models.blend.popularity import (
-    HORIZON_COUNT,
     Popularity,
     log_counts,
     prefetch_counts,
@@ -20,7 +18,6 @@ from streamrec.models.blend.popularity import (
 )
 from streamrec.models.blend.simd import (
     LANES,
-    Vector,
     largest,
     load,
     load8,
@@ -46,9 +43,9 @@ class Shortlist(NamedTuple):
     items: U32
     features: F32
     hidden: F32
-    embeddings: F32
     probabilities: F32
     context_features: F32  # of the query as a whole
+    weights: F32  # a copy of the network's
 
     @classmethod
     def of(cls, limit: int) -> Self:
@@ -58,9 +55,9 @@ class Shortlist(NamedTuple):
             items=np.zeros(capacity, np.uint32),
             features=scratch(capacity, 2 * LANES),
             hidden=scratch(capacity, LANES),
-            embeddings=scratch(capacity, LANES),
             probabilities=scratch(capacity),
             context_features=scratch(CONTEXT_FEATURES),
+            weights=scratch(ROWS, LANES),
         )
 
 
@@ -88,40 +85,36 @@ def write_candidate_features(
     size: int,
     candidates: Candidates,
     popularity: Popularity,
-    embeddings: F32,
     norm: np.float32,
 ) -> None:
-    """Write each candidate's features, and its log-odds by the mixture."""
+    """Write each candidate's features but for its tags', and its log-odds by the mixture."""
     features, odds = shortlist.features, shortlist.probabilities
     typical_counts = log(load8(popularity.totals, 0) + 1.0) + _TYPICAL_SHARE
     for position in range(size):
         slot = shortlist.slots[position]
         shortlist.items[position], odds[position] = candidates.items[slot], candidates.scores[slot]
         prefetch_counts(popularity, candidates.items[slot])
-        prefetch_embedding(embeddings, candidates.items[slot])
         evidence = multiply_add(load(candidates.evidence, slot), 1 / _EVIDENCE_SCALE, 1.0)
         store(features, 2 * position, log(evidence) * 0.5)
+        features[position, MATCH] = np.float32(0.7) * candidates.matches[slot]
     for block in range(blocks(size)):
         store(odds, block, log(load(odds, block) / norm))
     for position in range(size):
         item = shortlist.items[position]
         store(features, 4 * position + 2, (log_counts(popularity, item) - typical_counts) * 0.5)
-        store(shortlist.embeddings, position, load(embeddings, item))
-        features[position, LANES + HORIZON_COUNT] = np.float32(0.7) * (
-            odds[position] - np.float32(_TYPICAL_ODDS)
-        )
+        features[position, ODDS] = np.float32(0.7) * (odds[position] - np.float32(_TYPICAL_ODDS))
 
 
 @jitable
-def rerank(shortlist: Shortlist, size: int, net: Network, user: Vector) -> None:
+def rerank(shortlist: Shortlist, size: int) -> None:
     """Turn the mixture's log-odds into the network's probabilities, which add up to 1."""
-    probabilities = shortlist.probabilities
+    probabilities, net = shortlist.probabilities, shortlist.weights
     store(probabilities[np.uint32(size) :], 0, splat(_MIN_LOGIT))
     network.forward(net, shortlist.context_features, shortlist.features, size, shortlist.hidden)
     best = splat(_MIN_LOGIT)
     for block in range(blocks(size)):
         correction = dots(shortlist.hidden, block, network.output_weights(net))
-        odds = load(probabilities, block) + correction + dots(shortlist.embeddings, block, user)
+        odds = load(probabilities, block) + correction
         store(probabilities, block, odds)
         best = maximum(best, odds)
 

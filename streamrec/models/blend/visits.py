@@ -5,7 +5,7 @@ import numpy as np
 from streamrec.jit import jitable
 from streamrec.state.arrays import U32
 
-# How many of one user's visits to an item count for its embedding, and for its row of edges.
+# How many of one user's visits to an item count for its row of edges.
 COUNTED_VISITS = 4
 
 
@@ -17,6 +17,15 @@ def count_visits(history: U32, item: int) -> int:
     for at in range(len(later)):
         count = np.int32(count + np.int32((later[at] == wanted) & (history[at] != wanted)))
     return int(count)
+
+
+@jitable
+def first_event(history: U32, item: int) -> int:
+    """Where a history first has an item that it holds."""
+    at = 0
+    while history[at] != item:
+        at += 1
+    return at
 
 
 @jitable

@@ -120,7 +120,8 @@ def test_a_long_list_begins_with_the_short_one():
 @pytest.mark.parametrize(
     "options",
     [
-        "sources=1,depth=1,hops=0,reach=1,degree=1,memory=1,shortlist=1,taste=0,study=0",
+        "sources=1,depth=1,hops=0,reach=1,degree=1,memory=1,shortlist=1,taste=0,study=0,"
+        "negatives=0",
         "sources=16,depth=256,hops=16,reach=16,degree=1024,shortlist=256,taste=256,study=1",
     ],
 )
@@ -156,7 +157,7 @@ def test_it_stays_finite_and_recovers_from_a_flood_in_extreme_old_age(batch):
 
 @pytest.mark.parametrize(
     ("stream", "floor"),
-    [("ml-1m-5star", 0.325), ("globo", 0.748), ("wikispeedia", 0.67), ("online-retail", 0.158)],
+    [("ml-1m-5star", 0.355), ("globo", 0.757), ("wikispeedia", 0.673), ("online-retail", 0.202)],
 )
 def test_the_defaults_hold_their_hit_rate_on_the_real_streams(data, stream, floor):
     events = read_events([data / f"{stream}.csv.gz"]).events

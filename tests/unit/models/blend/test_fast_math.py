@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamrec.models.blend import fast_math, network, ordering
-from streamrec.models.blend.network import CONTEXT_FEATURES, FEATURES, ROWS, Network
+from streamrec.models.blend.network import CONTEXT_FEATURES, FEATURES, ROWS
 from streamrec.models.blend.simd import LANES, load, store
 
 compiled = cache(numba.njit)
@@ -83,7 +83,7 @@ def test_the_gradient_is_the_slope_of_the_output(size):
 
     deltas = 1e-6 * np.eye(weights.size).reshape(-1, ROWS, LANES)
     slopes = [(output(weights + delta) - output(weights - delta)) / 2e-6 for delta in deltas]
-    net, gradient = Network(*[weights] * len(Network._fields)), normal(rng, ROWS, LANES)
-    compiled(network.forward)(net, context_features, features, size, hidden)
-    compiled(network.backward)(net, context_features, features, hidden, errors, gradient)
+    gradient = normal(rng, ROWS, LANES)
+    compiled(network.forward)(weights, context_features, features, size, hidden)
+    compiled(network.backward)(weights, context_features, features, hidden, errors, gradient)
     assert gradient.ravel() == pytest.approx(slopes, abs=1e-3)

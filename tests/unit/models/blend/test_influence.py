@@ -158,7 +158,7 @@ def test_reloading_a_page_adds_nothing_and_loses_nothing():
 def test_erasure_removes_what_was_kept_to_count_a_user():
     with engine_for("blend") as engine:
         step(engine, [("ann", item, 0) for item in "abc"], weight=5, referrers=["", "", "a"])
-        kept = {name: one for name, one in state_of(engine).items() if "by_user" in name}
+        kept = {name: one for name, one in state_of(engine).items() if "/0/by_user" in name}
         assert all(map(any, kept.values()))
         assert len(kept) == 7
         engine.erase(["ann"])

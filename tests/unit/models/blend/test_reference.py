@@ -13,6 +13,7 @@ from tests.support.streams import ask, clicks, engine_for, feed, step
 
 STRENGTH = np.array([1, 1, 0.5, 0])
 HORIZONS = np.array([40, 300, 2000, 10_000, 100_000, 300, 2000, 20_000])
+NARROW = "sources=8,depth=8,hops=4,taste=16"
 
 
 def visits(count, seed, **sizes):
@@ -62,14 +63,32 @@ class Saved:
                 evidence[target][group] += scale * weights / (self.of("totals", source) + 10)
 
         for back, source in enumerate(items[::-1][:8]):
-            depth = 16 if back == 0 else 8 if back < 4 else 4
-            read(source, depth, min(back, 2), 1 / max(1.5 * back - 0.5, 1))
+            depth = 16 if back == 0 else 8 if back < 4 else 2
+            read(source, depth, min(back, 2), max(1.5 * back - 0.5, 1) ** -0.5)
         norm = (self.of("totals", items[-1]) + 10) @ STRENGTH
         for source, weights in list(self.rows[items[-1]].items())[:4]:
             read(source, 16, 3, weights @ STRENGTH / norm)
         return evidence
 
-    def mixture(self, items, bucket, wide=True, repeats=False):
+    def embeddings(self, table):
+        halves = (
+            ("vectors", "vectors_high") if table == "items" else (f"{table}/low", f"{table}/high")
+        )
+        return np.hstack([self.arrays[f"taste/{half}"] for half in halves])
+
+    def matches(self, items, gaps, idle):
+        """Each item's match with a history."""
+        vectors, positions, contexts = map(self.embeddings, ("items", "positions", "contexts"))
+        length_class = min(((len(items) + 1) ** 2).bit_length() - 1, 16)
+        user = 0.5 * (contexts[length_class] + contexts[17 + time_class(idle)])
+        fades = np.exp(-np.arange(len(items[-16:]))[:, None] / np.geomspace(2, 32, 32))
+        for back, fade in enumerate(fades / np.linalg.norm(fades, axis=0)):
+            longest_gap = max([idle, *gaps[len(gaps) - back :]])
+            weights = 1 + positions[5 * back.bit_length() + time_class(longest_gap)]
+            user += vectors[self.names.index(items[-1 - back])] * fade * weights
+        return dict(zip(self.names, np.clip(vectors @ user, -8, 6), strict=True))
+
+    def mixture(self, items, bucket, matches, wide=True, repeats=False):
         """With all the top items, and everyone's trends, if it is `wide`."""
         by_evidence, by_trend, by_repeat = self.arrays["mixture/weights"][bucket]
         scores = defaultdict(float)
@@ -83,7 +102,15 @@ class Saved:
         top_items = [self.names[number] for number in self.arrays["crowd/leaders"] if number]
         for item in {*top_items, *scores} if wide else top_items[:63]:
             scores[item] += self.counts(item) / (self.arrays["crowd/totals"] + 1) @ by_trend[:8]
-        return {item: score for item, score in scores.items() if repeats or item not in items}
+        return {
+            item: score * np.exp(0.35 * matches[item])
+            for item, score in scores.items()
+            if repeats or item not in items
+        }
+
+
+def time_class(seconds):
+    return sum([seconds > 0, seconds > 60, seconds >= 1800, seconds >= 12 * 3600])
 
 
 def rough_log(values):
@@ -96,17 +123,19 @@ def run_of(gaps, longest_gap):
     return next(run for run, gap in enumerate(gaps[::-1], 1) if gap > longest_gap or run == 32)
 
 
-def queries(engine, events):
-    """Ask for some users at each sort of idle time. Gives history, context bucket and list."""
+def queries(engine, saved, events):
+    """Ask for some users at each sort of idle time. Gives history, bucket, matches and list."""
     for user in ("u1", "u2", "u3", "u4", "u5"):
         own = [event for event in events if event[0] == user]
         *_, (item, gap, earlier) = histories_before(own)
         items, gaps = zip(*earlier, (item, gap), strict=True)
         for idle, first, run in ((0, 12, run_of(gaps, 0)), (60, 4, run_of(gaps, 1799))):
             bucket = first + (run > 1) + (run > 3) + (run > 7) + 4 * (len(items) > run)
-            yield items, bucket, ask(engine, user, own[-1][2] + 1000 * idle)
+            listed = ask(engine, user, own[-1][2] + 1000 * idle)
+            yield items, bucket, saved.matches(items, gaps, idle), listed
         for idle, first in ((3600, 2), (100_000, 0)):
-            yield items, first + (len(items) > 3), ask(engine, user, own[-1][2] + 1000 * idle)
+            listed = ask(engine, user, own[-1][2] + 1000 * idle)
+            yield items, first + (len(items) > 3), saved.matches(items, gaps, idle), listed
 
 
 def typed_visits(count, seed, users):
@@ -191,7 +220,7 @@ class Account:
 def test_edges_and_popularity_count_each_user_s_nearby_interactions(batch, users):
     events, accounts = typed_visits(3000, seed=1, users=users), defaultdict(Account)
     edges, interactions = defaultdict(lambda: np.zeros(3)), []
-    with engine_for("blend:memory=100000", batch=batch) as engine:
+    with engine_for("blend:memory=100000,reach=4", batch=batch) as engine:
         for start in range(0, len(events), batch):
             chunk, known = events[start : start + batch], len(accounts)
             *_, weights, referrers = zip(*chunk, strict=True)
@@ -243,13 +272,13 @@ def test_counts_are_the_decayed_sum_of_first_interactions():
 
 
 @pytest.mark.parametrize("repeats", [False, True])
-def test_without_a_shortlist_the_list_is_the_mixture(repeats):
+def test_without_a_shortlist_the_list_is_the_mixture_times_the_match(repeats):
     events = visits(5000, seed=4, users=400, items=300)
-    with engine_for("blend:shortlist=0,depth=8", top=30, repeats=repeats) as engine:
+    with engine_for(f"blend:shortlist=0,{NARROW}", top=30, repeats=repeats) as engine:
         feed(engine, events, LEARN)
         saved = Saved(engine)
-        for items, bucket, listed in queries(engine, events):
-            scores = saved.mixture(items, bucket, repeats=repeats)
+        for items, bucket, matches, listed in queries(engine, saved, events):
+            scores = saved.mixture(items, bucket, matches, repeats=repeats)
             probabilities = {item: score / sum(scores.values()) for item, score in scores.items()}
             close = {"rel": 1e-3, "abs": 1e-6}
             assert listed == pytest.approx({item: probabilities[item] for item in listed}, **close)
@@ -258,17 +287,16 @@ def test_without_a_shortlist_the_list_is_the_mixture(repeats):
 
 
 @pytest.mark.parametrize(("count", "is_young"), [(5000, True), (40_000, False)])
-def test_the_shortlist_is_scored_by_the_network_and_the_embeddings(count, is_young):
+def test_the_shortlist_is_scored_by_the_network(count, is_young):
     events = visits(count, seed=5, users=count // 12, items=300)
-    with engine_for("blend:depth=8", top=56) as engine:
+    with engine_for(f"blend:shortlist=64,{NARROW}", top=56) as engine:
         feed(engine, events, LEARN)
         saved, shortlist = Saved(engine), engine.state.slots[0].model._ranker.workspace.shortlist
         weights, totals = saved.arrays["network/weights"], saved.arrays["crowd/totals"]
         assert weights[-1].any()
-        for items, bucket, listed in queries(engine, events):
-            scores, evidence = saved.mixture(items, bucket, wide=is_young), saved.evidence(items)
-            user_vector = sum(saved.of("taste/vectors", item) for item in items[-16:])
-            user_vector /= np.sqrt(len(items[-16:]))
+        for items, bucket, matches, listed in queries(engine, saved, events):
+            scores = saved.mixture(items, bucket, matches, wide=is_young)
+            evidence = saved.evidence(items)
             expected = []
             for item in listed:
                 odds = rough_log(scores[item] / sum(scores.values()))
@@ -281,8 +309,8 @@ def test_the_shortlist_is_scored_by_the_network_and_the_embeddings(count, is_you
                     shortlist.context_features,
                 ]
                 units = inputs @ weights[:-1]
-                odds += np.maximum(units, 0.05 * units) @ weights[-1]
-                expected.append(odds + user_vector @ saved.of("taste/vectors", item))
+                units += 0.7 * matches[item] * saved.arrays["network/added/weights"][0]
+                expected.append(odds + np.maximum(units, 0.05 * units) @ weights[-1])
             relative = np.exp(expected - expected[0]) * next(iter(listed.values()))
             assert list(listed.values()) == pytest.approx(relative, rel=2e-3, abs=2e-6)
             assert min(map(scores.get, listed)) >= 0.999 * sorted(scores.values())[-64:][0]
