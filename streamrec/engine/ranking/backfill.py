@@ -7,10 +7,11 @@ import numpy as np
 
 from streamrec.engine.aggregates.decayed_counts import UNIT
 from streamrec.engine.ranking.request import Request
-from streamrec.engine.ranking.search import ALL_QUERIES, FIXED, Workspace, search
+from streamrec.engine.ranking.search import ALL_QUERIES, FIXED, Scope, Workspace, search
 from streamrec.engine.rules.grouping import Grouping, group_of
 from streamrec.engine.shared_state import SharedState
 from streamrec.engine.store.item_table import ENTRIES
+from streamrec.filtering.selections import Selections
 from streamrec.jit import jitable, kernel
 from streamrec.models.contract import ItemFilter, Queries, RankedLists, allows, history_of
 from streamrec.models.selection import mark
@@ -22,6 +23,7 @@ from streamrec.state.rows import find
 NO_SCORE, AS_COUNT, AS_DECAYED_COUNT, BY_RANK = range(4)
 # More queries than this share one search, which goes `_SPARE` items deeper for their exclusions.
 _FEW_QUERIES, _SPARE = 8, 200
+_NO_ITEMS = np.zeros(0, np.uint32)
 
 
 class Ordering(NamedTuple):
@@ -36,7 +38,8 @@ class Ordering(NamedTuple):
 class Backfill:
     """One process's means of extending lists."""
 
-    def __init__(self, state: SharedState) -> None:
+    def __init__(self, state: SharedState, selections: Selections) -> None:
+        self._selections = selections
         self._item_ids, first_seen = state.item_ids, state.aggregates.first_seen.column
         self._work = Workspace.of(state.item_ids.capacity, state.item_table.newest, first_seen)
         self._leaders = np.zeros(state.item_ids.capacity, np.uint32)
@@ -68,8 +71,13 @@ class Backfill:
         lists: RankedLists,
     ) -> bool:
         """Append what the filter allows until each list has `size`. Says if any is still short."""
-        scope = request.queries, request.which, item_filter, grouping, self._item_ids.count
-        return _extend(ordering, *scope, self._work, self._leaders, size, lists)
+        members = item_filter.conditions.members
+        listed = self._selections.listed(members) if len(members) else None
+        scope = Scope(
+            self._item_ids.count, listed is not None, _NO_ITEMS if listed is None else listed
+        )
+        demands = request.queries, request.which, item_filter, grouping, scope
+        return _extend(ordering, *demands, self._work, self._leaders, size, lists)
 
 
 @kernel
@@ -88,7 +96,7 @@ def _extend(
     which: U32,
     item_filter: ItemFilter,
     grouping: Grouping,
-    count: int,
+    scope: Scope,
     work: Workspace,
     leaders: U32,
     size: int,
@@ -103,7 +111,7 @@ def _extend(
             continue
         if is_shared and leading < 0:
             leading = search(
-                column, floor, count, item_filter, ALL_QUERIES, grouping, work, 0, depth
+                column, floor, scope, item_filter, ALL_QUERIES, grouping, work, 0, depth
             )
             for rank in range(leading):
                 leaders[rank] = work.items[rank]
@@ -122,7 +130,7 @@ def _extend(
                 work.items[rank], work.values[rank], work.taken[item] = item, FIXED, True
                 work.groups[rank] = group_of(grouping, item)
             asked = int(np.int64(query))
-            found = search(column, floor, count, item_filter, asked, grouping, work, found, size)
+            found = search(column, floor, scope, item_filter, asked, grouping, work, found, size)
             for rank in range(found):
                 items[rank], work.taken[work.items[rank]] = work.items[rank], False
         mark(work.taken, history, False)

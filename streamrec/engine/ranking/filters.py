@@ -6,7 +6,6 @@ so that it applies before any list is cut to length.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -92,7 +91,7 @@ class Filters:
             return ItemFilter(self._hidden[public], repeats)
         return ItemFilter(self._hidden[public], repeats, self._conditions)
 
-    def within(self, item_filter: ItemFilter, terms: Sequence[Term]) -> ItemFilter:
+    def within(self, item_filter: ItemFilter, terms: tuple[Term, ...]) -> ItemFilter:
         """The filter that `narrow` last gave, for the items that meet these terms instead."""
         rows, pool, _, *columns = self._conditions
         conditions = Conditions(rows, pool, self.selections.members(terms), *columns)  # type: ignore[arg-type]

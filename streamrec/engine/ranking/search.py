@@ -2,7 +2,8 @@
 
 Each block of 64 items has an upper bound, which is 0 if the filter's bitmap has no member there,
 and so has each *chunk* of 32 blocks. The best few blocks are read first. What they yield rules
-out most of the others, so the cost depends little on the catalog's size or on the filter.
+out most of the others, so the cost depends little on the catalog's size. A selective filter's few
+members are simply all read.
 """
 
 from typing import NamedTuple, Self
@@ -23,7 +24,8 @@ ALL_QUERIES = -1
 # The value of items that are listed already, which nothing displaces.
 FIXED = 2**63 - 1
 _CHUNK = 32
-_MOST_BEST_FIRST, _FEW_BLOCKS = 64, 200
+_MOST_BEST_FIRST = 64
+_PREFETCHED = 16
 # A list may be unable to fill, as there are too few groups. After this many items of groups that
 # are listed already, only a sample of each remaining chunk is read.
 _PATIENCE, _SAMPLE = 4096, 4
@@ -51,8 +53,51 @@ class Workspace(NamedTuple):
         )
 
 
+class Scope(NamedTuple):
+    """Which items are searched."""
+
+    end: int  # those with lower numbers
+    is_listed: bool  # whether only these, the filter's members:
+    listed: U32
+
+
 @kernel
 def search(
+    column: BlockMax,
+    floor: int,
+    scope: Scope,
+    item_filter: ItemFilter,
+    query: int,
+    grouping: Grouping,
+    work: Workspace,
+    found: int,
+    size: int,
+) -> int:
+    """Add to the `found` results until there are `size`, and return how many there are.
+
+    Values under `floor` are absent, and lower numbers win ties.
+    """
+    if not scope.is_listed:
+        return _search_blocks(
+            column, floor, scope.end, item_filter, query, grouping, work, found, size
+        )
+    values, items = column.values, scope.listed
+    # Values often rise with the numbers, and then the best come first from the end.
+    is_reversed = len(items) > 0 and values[items[-1]] > values[items[0]]
+    first, step = (len(items) - 1, -1) if is_reversed else (0, 1)
+    least, last = floor, scope.end  # what an item must beat
+    for turn in range(len(items)):
+        prefetch(values, 2 * items[first + step * min(turn + _PREFETCHED, len(items) - 1)])
+        item = int(np.int64(items[first + step * turn]))
+        if _beats(values[item], item, least, last):
+            found = _offer(column, item, item_filter, query, grouping, work, found, size)[0]
+            if found == size:
+                least, last = work.values[size - 1], int(np.int64(work.items[size - 1]))
+    return found
+
+
+@jitable
+def _search_blocks(
     column: BlockMax,
     floor: int,
     count: int,
@@ -63,17 +108,10 @@ def search(
     found: int,
     size: int,
 ) -> int:
-    """Add to the `found` results until there are `size`, and return how many there are.
-
-    Only the first `count` items are read, and values under `floor` are absent. Lower numbers win
-    ties.
-    """
     members, bounds = item_filter.conditions.members, work.block_bounds[: -(-count // BLOCK)]
     chunk_bounds = work.chunk_bounds[: -(-len(bounds) // _CHUNK)]
     _write_bounds(column, item_filter, query, work, bounds, chunk_bounds)
     best_first, repeated = min(size - found + 4, _MOST_BEST_FIRST), 0
-    if len(members) and _prefetch_if_few(column, item_filter, work, bounds, chunk_bounds):
-        best_first = 1
     least, last = floor, count  # what an item must beat
     for turn in range(best_first + len(chunk_bounds)):
         chunk = _argmax(chunk_bounds) if turn < best_first else turn - best_first
@@ -85,29 +123,53 @@ def search(
         if turn < best_first:
             start += _argmax(bounds[start:stop])
             stop = start + 1
-        quota = _SAMPLE if repeated > _PATIENCE and found < size else count
+        patience = repeated + _SAMPLE if repeated > _PATIENCE and found < size else FIXED
         for block in range(start, stop):
-            if quota == 0 or not _beats(bounds[block], block * BLOCK, least, last):
+            if not _beats(bounds[block], block * BLOCK, least, last):
                 continue
             word = members[block] if len(members) else _ALL_BITS
-            while word and quota:
+            while word and repeated < patience:
                 item = block * BLOCK + int(np.int64(trailing_zeros(word)))
                 word &= word - np.uint64(1)
-                if item >= count or not _beats(column.values[item], item, least, last):
-                    continue
-                if work.taken[item] or not _is_allowed(item_filter, query, item):
-                    continue
-                group = group_of(grouping, item)
-                rival = find_group(work.groups[:found], group)
-                repeated, quota = repeated + (rival >= 0), quota - 1
-                found += rival < 0 and found < size
-                _insert(work, rival if rival >= 0 else found - 1, rival >= 0, item, column, group)
-                if found == size:
-                    least, last = work.values[size - 1], int(np.int64(work.items[size - 1]))
+                if item < count and _beats(column.values[item], item, least, last):
+                    offer = _offer(column, item, item_filter, query, grouping, work, found, size)
+                    found, repeated = offer[0], repeated + offer[1]
+                    if found == size:
+                        least, last = work.values[size - 1], int(np.int64(work.items[size - 1]))
         if turn < best_first:
             bounds[start] = 0
             chunk_bounds[chunk] = _max(bounds[chunk * _CHUNK : (chunk + 1) * _CHUNK])
     return found
+
+
+@jitable
+def _offer(
+    column: BlockMax,
+    item: int,
+    item_filter: ItemFilter,
+    query: int,
+    grouping: Grouping,
+    work: Workspace,
+    found: int,
+    size: int,
+) -> tuple[int, bool]:
+    """Put an item that beats the last result in order, unless it is not allowed or its group has a
+    better one. Returns how many results there are, and whether its group was among them."""
+    is_hidden = item_filter.hidden[item] or work.taken[item]
+    if is_hidden or not (query == ALL_QUERIES or allows(item_filter, query, item)):
+        return found, False
+    items, values, groups = work.items, work.values, work.groups
+    value, group = column.values[item], group_of(grouping, item)
+    rival = find_group(groups[:found], group)
+    if rival >= 0 and not _beats(value, item, values[rival], items[rival]):
+        return found, True
+    found += rival < 0 and found < size
+    at = rival if rival >= 0 else found - 1
+    while at > 0 and _beats(value, item, values[at - 1], items[at - 1]):
+        items[at], values[at], groups[at] = items[at - 1], values[at - 1], groups[at - 1]
+        at -= 1
+    items[at], values[at], groups[at] = item, value, group
+    return found, rival >= 0
 
 
 @jitable
@@ -127,49 +189,6 @@ def _write_bounds(
         bounds[block] = bounds[block] if latest >= born_after else 0
     for chunk in range(len(chunks)):
         chunks[chunk] = _max(bounds[chunk * _CHUNK : (chunk + 1) * _CHUNK])
-
-
-@jitable
-def _prefetch_if_few(
-    column: BlockMax, item_filter: ItemFilter, work: Workspace, bounds: I64, chunks: I64
-) -> bool:
-    """Few blocks are best read in turn, with their cache misses overlapping. Says if they are."""
-    blocks = 0
-    for block in range(len(bounds)):
-        blocks += bounds[block] > 0
-    for chunk in range(len(chunks) if blocks <= _FEW_BLOCKS else 0):
-        for block in range(
-            chunk * _CHUNK, min((chunk + 1) * _CHUNK, len(bounds)) if chunks[chunk] else 0
-        ):
-            if bounds[block]:
-                item = block * BLOCK + np.int64(
-                    trailing_zeros(item_filter.conditions.members[block])
-                )
-                prefetch(column.values, 2 * item)
-                prefetch(item_filter.hidden, item // 4)
-                prefetch(work.taken, item // 4)
-    return blocks <= _FEW_BLOCKS
-
-
-@jitable
-def _is_allowed(item_filter: ItemFilter, query: int, item: int) -> bool:
-    return (
-        not item_filter.hidden[item] if query == ALL_QUERIES else allows(item_filter, query, item)
-    )
-
-
-@jitable
-def _insert(
-    work: Workspace, at: int, is_contested: bool, item: int, column: BlockMax, group: int
-) -> None:
-    """Put an item in order, in place of the result `at`. If `is_contested`, it must beat that."""
-    items, values, groups, value = work.items, work.values, work.groups, column.values[item]
-    if is_contested and not _beats(value, item, values[at], items[at]):
-        return
-    while at > 0 and _beats(value, item, values[at - 1], items[at - 1]):
-        items[at], values[at], groups[at] = items[at - 1], values[at - 1], groups[at - 1]
-        at -= 1
-    items[at], values[at], groups[at] = item, value, group
 
 
 @jitable

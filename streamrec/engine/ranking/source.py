@@ -18,7 +18,8 @@ class RankingContext:
     """The shared state, and one process's caches and scratch space."""
 
     def __init__(self, state: SharedState) -> None:
-        self.state, self.filters, self.backfill = state, Filters(state), Backfill(state)
+        self.state, self.filters = state, Filters(state)
+        self.backfill = Backfill(state, self.filters.selections)
         # By (purpose, queries, width): lists that are reused from call to call.
         self.lists = lru_cache(maxsize=64)(lambda _, *shape: RankedLists.empty(*shape))
 

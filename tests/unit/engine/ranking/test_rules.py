@@ -134,7 +134,7 @@ def test_every_kind_under_all_rules_is_full_and_the_same_alone_as_in_a_batch():
     "dates", [np.arange, lambda n: -np.arange(n), np.zeros, np.random.default_rng(0).permutation]
 )
 def test_a_search_finds_the_exact_best_under_a_filter_of_any_selectivity(dates):
-    rng, size = random.Random(0), 9000
+    rng, size = random.Random(0), 20_000
     entries = {
         f"i{n}": {"published": NOW - DAY + int(date), "price": rng.random()}
         for n, date in enumerate(dates(size))
@@ -142,7 +142,7 @@ def test_a_search_finds_the_exact_best_under_a_filter_of_any_selectivity(dates):
     with site_with() as site:
         site.stock(entries)
         newest = sorted(entries, key=lambda item: -entries[item]["published"])
-        for most in (2, 0.3, 0.02, 0.001):
+        for most in (2, 0.5, 0.02, 0.001):
             expected = [item for item in newest if entries[item]["price"] < most]
             for n in (1, 20, 300):
                 assert site.items("new", filter=f"price < {most}", n=n) == expected[:n]
