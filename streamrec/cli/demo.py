@@ -31,8 +31,8 @@ _RATE = 2000  # events a second: the mock broker keeps only a few megabytes
 _LIST_SECONDS = 0.4
 _SHOP_EVENTS = 1_200_000
 _DEFAULT_SECONDS = 60
-# One colour of each product, so that these rows of the storefront show more than one.
-_SHOP_SCENARIOS = {kind: {"kind": kind, "one_per": "product"} for kind in ("together", "trending")}
+# The shop's fashions last about an hour of its own time, and its row shows each product once.
+_SHOP_SCENARIOS = {"trending": {"days": 0.02, "one_per": "product"}}
 
 
 @click.command(epilog=MODELS_NOTE)

@@ -47,7 +47,9 @@ async function fetchRow(scenario, items) {
   const list = await get(`recommendations?${query}&n=6&fields=title,price,image`);
   const { title, price, image } = list.fields;
   list.items.forEach((item, at) => products.set(item, { title: title[at], price: price[at], image: image[at] }));
-  return { request: `GET /recommendations?${query}`, items: list.items };
+  // Items at score 0 only fill a list, and nobody has bought them with these.
+  const shown = list.items.filter((_, at) => scenario !== "together" || list.scores[at] > 0);
+  return { request: `GET /recommendations?${query}`, items: shown };
 }
 
 function showRow(id, list) {

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tools.harness import STREAMREC
+from tools.harness import STREAMREC, wait_for
 
 PATIENCE_MS = 200_000  # the first start compiles
 
@@ -37,7 +37,8 @@ def test_the_rows_follow_a_visitor_with_a_keyboard_on_a_phone(chromium, demo_url
         page.locator("#new a").first.press("Enter")
         expect(page.locator("#title")).to_be_focused()
         expect(page.locator("#title")).to_have_text("Teal kettle")
-        expect(page.locator("#similar a")).to_have_count(6)
+        # Nobody has clicked it, so only its title and categories can relate it to these.
+        expect(page.locator("#similar a").first).to_contain_text("kettle")
         expect(page.locator("#next a")).to_have_count(6)
         expect(page.locator("#trending")).to_be_hidden()
 
@@ -47,9 +48,17 @@ def test_the_rows_follow_a_visitor_with_a_keyboard_on_a_phone(chromium, demo_url
         expect(page.locator("#for-cart code")).to_contain_text("together&item=teal-kettle")
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         page.go_back()
-        expect(page.locator(".row:visible h2")).to_have_text(
-            ["Goes with your cart", "Picked for you", "Trending now", "Just in"]
-        )
+        rows = page.locator(".row:visible h2")
+        expect(rows).to_have_text(["Picked for you", "Trending now", "Just in"])
+
+        def has_complements():
+            page.locator("#trending a").first.click()
+            page.wait_for_timeout(1000)
+            return page.locator("#together").is_visible() or bool(page.click("h1 a"))
+
+        wait_for(has_complements)
+        page.click("#add")
+        expect(rows).to_have_text(["Goes with your cart", "Similar products", "Picked for you"])
         page.click("text=Start over")
         expect(page.locator("section:visible h2")).to_have_text(["Trending now", "Just in"])
         browser.close()

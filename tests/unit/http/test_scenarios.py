@@ -112,8 +112,8 @@ def test_pages_of_two_scenarios_do_not_disturb_each_other(app):
 
 @pytest.mark.parametrize(
     ("scenario", "because"),
-    [("next", "item"), ("campaign", "promoted")]
-    + [(kind, kind) for kind in ("together", "trending", "popular", "new", "recent")],
+    [("next", "item"), ("campaign", "promoted"), ("discover", "explore")]
+    + [(kind, kind) for kind in ("similar", "together", "trending", "popular", "new", "recent")],
 )
 def test_every_kind_and_rule_is_explained(app, scenario, because):
     reply = ask(app, scenario=scenario, user="cook", explain="true")
