@@ -1,4 +1,4 @@
-"""docs/guides/your-site.md, followed to the letter but for the port and the topics' names."""
+"""docs/guides/your-site.md, followed to the letter but for the ports and the topics' names."""
 
 import csv
 import json
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from confluent_kafka.admin import NewTopic
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.conftest import CHECKOUT
 from tools.harness import wait_for
@@ -24,14 +24,19 @@ class Guide:
 
     def __init__(self, site, browser):
         self.site, self.folder, self._browser = site, site.directory, browser
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = str(free.getsockname()[1])
-        text = (CHECKOUT / "docs/guides/your-site.md").read_text().replace("8080", port)
+        with (
+            socket.create_server(("127.0.0.1", 0)) as free,
+            socket.create_server(("127.0.0.1", 0)) as also_free,
+        ):
+            ports = {"8080": free.getsockname()[1], "8000": also_free.getsockname()[1]}
+        self.url = f"http://127.0.0.1:{ports['8000']}/"
+        text = (CHECKOUT / "docs/guides/your-site.md").read_text()
+        text = re.sub("|".join(ports), lambda port: str(ports[port[0]]), text)
         text = text.replace("shop-recs", site.prefix).replace("shop.clicks", site.topic())
         for name, content in re.findall(r"as `([\w.]+)`:\n\n```\w+\n(.*?)```", text, re.DOTALL):
             (self.folder / name).write_text(content)
         commands = re.findall(r"```sh\n(.*?)\n```", text, re.DOTALL)
-        self.create, self.load, self.train, self._run, self.curl = commands
+        self.create, self.load, self.train, self._run, self.curl, self._serve = commands
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         variables = site.environment({"prefix": "", "model": ""}) | {"PATH": path, "no_proxy": "*"}
         self._shell = {"shell": True, "cwd": self.folder, "env": variables}
@@ -54,18 +59,29 @@ class Guide:
     def running(self):
         for command in (self.create, self.load, self.train):
             self.output(command)
-        with subprocess.Popen(f"exec {self._run}", **self._shell) as service:
+        with (
+            subprocess.Popen(f"exec {self._run}", **self._shell) as service,
+            subprocess.Popen(f"exec {self._serve}", **self._shell) as shop,
+        ):
             try:
                 self.site.await_answers(240)
+                both = f"{self.curl} && curl -f {self.url}"
                 wait_for(
-                    lambda: (
-                        not subprocess.run(self.curl, capture_output=True, **self._shell).returncode
-                    )
+                    lambda: not subprocess.run(both, capture_output=True, **self._shell).returncode
                 )
                 yield
             finally:
                 service.terminate()
+                shop.terminate()
         assert service.returncode == 0
+
+    @contextmanager
+    def visit(self, visitor):
+        """The shop's home page, in a visitor's browser."""
+        with self._browser.new_page() as page:
+            page.context.add_cookies([{"name": "visitor", "value": visitor, "url": self.url}])
+            page.goto(self.url)
+            yield page
 
     def widget(self, sku):
         """The links' addresses by their texts, for a visitor whose browser has cached nothing."""
@@ -85,36 +101,86 @@ class Guide:
         assert "Removed 1 entry" in self.output(self.load)
 
 
+def rows(page, title="Home"):
+    """The titles in each row by its name, once the page with this title is there."""
+    expect(page.locator("h1")).to_have_text(title)
+    page.wait_for_load_state()
+    lists = page.locator("ul").all()
+    return {one.get_attribute("aria-label"): one.locator("a").all_inner_texts() for one in lists}
+
+
+def search(page, words):
+    page.get_by_label("Search").fill(words)
+    page.keyboard.press("Enter")
+    return rows(page, words).get("Results", [])
+
+
 @pytest.fixture
 def guide(bare_site, chromium):
     with sync_playwright() as playwright:
         yield Guide(bare_site, playwright.chromium.launch(executable_path=chromium))
 
 
-def test_from_an_existing_topic_to_a_widget(guide):
+def test_from_an_existing_topic_to_a_shops_pages(guide):
     guide.view({f"visitor-{n}": ["teapot", "no-such-code"] for n in range(20)})
     with guide.running():
         reply = json.loads(guide.output(guide.curl))
-        assert reply["fields"]["title"] == ["Green tea", "Two cups"]
+        assert reply["fields"]["title"][0] == "Green tea"
         assert reply["explanations"][0] == {"because": "item", "item": "teapot"}
-        links = [("Green tea", "/p/green-tea"), ("Two cups", "/p/cups")]
-        assert list(guide.widget("teapot").items()) == links
 
+        with guide.visit("v-17") as page:
+            home = rows(page)
+            assert home["Recently viewed"] == ["Teapot"]
+            assert set(home["Bestsellers"][:2]) == {"Teapot", "Green tea"}
+            assert set(home["For you"]) == {"Teapot", "Green tea", "Glass teapot", "Two cups"}
+            page.get_by_label("Recently viewed").get_by_text("Teapot").click()
+            assert "Glass teapot" in rows(page, "Teapot")["Alternatives"][:2]
+            page.click("text=Add to cart")
+            add_ons = rows(page, "Cart")["Goes well with these"]
+            assert (add_ons[0], set(add_ons[1:])) == ("Green tea", {"Black tea", "Two cups"})
+            assert search(page, "<b>") == []
+            found = search(page, "e")
+            assert (found.index("Green tea") < found.index("Black tea"), found[-1]) == (
+                True,
+                "Kettle",
+            )
+        with guide.visit("v-1") as page:
+            assert not {"Teapot", "Green tea", "Kettle"} & set(rows(page)["For you"])
+
+        links = guide.widget("teapot")
+        assert (links["Green tea"], "Kettle" in links) == ("/p/green-tea", False)
         guide.delete_product("green-tea")
-        wait_for(lambda: guide.widget("teapot") == {"Two cups": "/p/cups"})
+        wait_for(lambda: set(guide.widget("teapot")) == set(links) - {"Green tea"})
 
 
 def test_with_a_real_shops_products_and_orders(guide, data):
     shutil.copyfile(data / "online-retail-products.csv", guide.folder / "products.csv")
     shutil.copyfile(data / "online-retail-orders.csv.gz", guide.folder / "history.csv")
     with (data / "online-retail-products.csv").open() as file:
-        titles = {
-            f"/p/{row['item']}": " ".join(row["title"].split()) for row in csv.DictReader(file)
-        }
+        products = {f"/p/{row['item']}": row for row in csv.DictReader(file)}
+    titles = {address: " ".join(row["title"].split()) for address, row in products.items()}
     green_teacup, pink_teacup, lunch_bag, alarm_clock = "22697", "22698", "20725", "22727"
     guide.view({f"visitor-{n}": ["no-such-code"] for n in range(200)})
+    guide.view({"tea-lover": [green_teacup], "early-riser": [alarm_clock]})
 
     with guide.running():
+        with guide.visit("tea-lover") as page:
+            home = rows(page)
+            assert [len(row) for row in home.values()] == [4, 1, 4]
+            assert sum("REGENCY" in title for title in home["For you"]) >= 3, home
+            page.goto(f"{guide.url}p/{lunch_bag}")
+            alternatives = rows(page, titles[f"/p/{lunch_bag}"])["Alternatives"]
+            assert sum("LUNCH BAG" in title for title in alternatives) >= 3, alternatives
+
+            page.goto(f"{guide.url}cart?sku={green_teacup}&sku={pink_teacup}")
+            cart = rows(page, "Cart")["Goes well with these"]
+            assert sum("REGENCY" in title for title in cart) >= 2, cart
+            page.goto(f"{guide.url}cart?sku={pink_teacup}&sku={green_teacup}")
+            assert rows(page, "Cart")["Goes well with these"] == cart
+            assert "REGENCY TEACUP" in search(page, "pink")[0]
+        with guide.visit("early-riser") as page:
+            assert "ALARM CLOCK" in search(page, "pink")[0]
+
         for sku, word in [(green_teacup, "REGENCY"), (lunch_bag, "BAG"), (alarm_clock, "ALARM")]:
             links = guide.widget(sku)
             assert [titles[address] for address in links.values()] == list(links)

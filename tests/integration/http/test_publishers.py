@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from playwright.sync_api import sync_playwright
+
 from tests.conftest import CHECKOUT
 from tests.support.http_service import DAY, Shop, now, send_entries
 from tests.support.pages import about, attributes, prose
@@ -16,7 +18,7 @@ from tools.harness import wait_for
 HOME = "https://example.org"
 
 
-def test_from_an_access_log_and_a_folder_to_related_articles(bare_site):
+def test_from_an_access_log_and_a_folder_to_related_articles_and_a_front_page(bare_site, chromium):
     folder = bare_site.directory
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
@@ -40,11 +42,23 @@ def test_from_an_access_log_and_a_folder_to_related_articles(bare_site):
         wait_for(lambda: naming in subprocess.run(curl, capture_output=True, **shell).stdout)
         return json.loads(subprocess.check_output(curl, **shell))
 
-    with subprocess.Popen(f"exec {run}", **shell) as service:
+    def front_page():
+        """The titles in each list, for a reader whose browser has cached nothing."""
+        with browser.new_page() as page:
+            page.goto((folder / "front.html").as_uri())
+            page.locator("[data-scenario=new] a").first.wait_for()
+            return [one.locator("a").all_inner_texts() for one in page.locator("ol").all()]
+
+    with sync_playwright() as playwright, subprocess.Popen(f"exec {run}", **shell) as service:
         try:
-            first = reply(ask, b"items")
+            browser = playwright.chromium.launch(executable_path=chromium)
+            first, (top, latest) = reply(ask, b"items"), front_page()
+            assert latest == ["A comet returns", "Choosing a telescope", "Slow bread"]
+            assert sorted(top) == sorted(latest)
             subprocess.run(publish, check=True, **shell)
             second = reply(ask_again, b'"dough"')
+            top, latest = front_page()
+            assert (latest[0], len(top), "Sourdough bread" in top) == ("Sourdough bread", 3, True)
         finally:
             service.terminate()
     assert service.returncode == 0
