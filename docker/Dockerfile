@@ -6,7 +6,7 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY topics topics
 COPY streamrec streamrec
 RUN python -m venv /opt/streamrec \
-    && /opt/streamrec/bin/pip install --no-cache-dir --constraint constraints.txt '.[registry,web]'
+    && /opt/streamrec/bin/pip install --no-cache-dir --constraint constraints.txt '.[backup,registry,web]'
 
 FROM python:3.13-slim
 # A new volume takes its owner from the folder that it is mounted on.

@@ -119,5 +119,5 @@ spec:
         accessModes: [ReadWriteOnce]
         resources:
           requests:
-            # Three checkpoints, and one being written.
-            storage: 10Gi
+            # Three checkpoints with their changes, and the snapshots.
+            storage: 20Gi

@@ -27,6 +27,7 @@ _COMMANDS = (
     "export",
     "experiment",
     "inspect",
+    "rollback",
     "models",
 )
 

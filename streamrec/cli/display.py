@@ -75,5 +75,10 @@ def format_time(milliseconds: int) -> str:
     return f"{to_datetime(milliseconds):%Y-%m-%d %H:%M:%S}Z"
 
 
+def format_exact_time(milliseconds: int) -> str:
+    """ISO 8601 to the millisecond, so that it can be given to a command."""
+    return f"{to_datetime(milliseconds):%Y-%m-%dT%H:%M:%S}.{milliseconds % 1000:03}Z"
+
+
 def _text(value: bytes | str | None) -> str | None:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value

@@ -26,6 +26,8 @@ _METAVARS = {
     "model": "NAME[:OPTIONS]",
     "state_dir": "DIR",
     "checkpoint_every": "SECONDS",
+    "snapshot_every": "SECONDS",
+    "backup": "URL",
     "commit_every": "SECONDS",
     "delivery": "exactly-once|at-least-once",
     "output": "json|msgpack",

@@ -3,14 +3,13 @@
 import csv
 import sys
 from collections import Counter
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 
-from streamrec.cli.display import format_time
+from streamrec.cli.display import format_exact_time, format_time
 from streamrec.cli.terminal import print_json, printable
 from streamrec.csv_text import as_cell
 from streamrec.errors import InputError
@@ -18,6 +17,8 @@ from streamrec.state.array_group import under
 from streamrec.state.checkpoint import Checkpoint, format_of
 from streamrec.state.directory import StateDirectory
 from streamrec.state.header import Header
+from streamrec.state.snapshots import Snapshots
+from streamrec.state.vocabulary import stored_ids
 
 
 @click.command()
@@ -25,7 +26,10 @@ from streamrec.state.header import Header
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option("--edges", is_flag=True, help="Print the item graph as CSV: source,target,weight.")
 def inspect(directory: Path, as_json: bool, edges: bool) -> None:
-    """Describe the newest checkpoint in a state directory. Safe while the service runs."""
+    """Describe a state directory's newest checkpoint, and list its snapshots.
+
+    It is safe while the service runs.
+    """
     if as_json and edges:
         raise click.UsageError("give --json or --edges, not both")
     found = StateDirectory(directory).newest()
@@ -39,6 +43,10 @@ def inspect(directory: Path, as_json: bool, edges: bool) -> None:
         return
     summary = _summary(path, checkpoint.header)
     summary["scenario_state"] = _scenario_state(checkpoint)
+    summary["snapshots"] = [
+        {"time": format_exact_time(time), "file": str(file), "bytes": size}
+        for time, file, size in Snapshots(directory).all()
+    ]
     if as_json:
         print_json(summary)
         return
@@ -64,6 +72,9 @@ def inspect(directory: Path, as_json: bool, edges: bool) -> None:
             ("topic", one["source"]["topic"] if "source" in one else "none"),
             ("offsets", offsets or "none"),
         ]
+    rows += [
+        ("snapshot", f"{one['time']} ({one['bytes'] / 1e6:.1f} MB)") for one in summary["snapshots"]
+    ]
     for name, text in rows:
         click.echo(f"{name:<8} {printable(text)}")
 
@@ -101,15 +112,12 @@ def _scenario_state(checkpoint: Checkpoint) -> dict[str, int]:
 def _print_edges(checkpoint: Checkpoint) -> None:
     """Print the first model's first ragged array, which holds its direct transitions."""
     ids, model = under("item_ids", checkpoint.arrays), under("models/0", checkpoint.arrays)
-    text, bounds = ids["text"].tobytes(), [0, *np.cumsum(ids["lengths"]).tolist()]
-    names = np.array(
-        [as_cell(text[start:stop].decode()) for start, stop in pairwise(bounds)], object
-    )
+    names = np.array([as_cell(one.decode()) for one in stored_ids(ids)], object)
     sizes = next((name for name in model if name.endswith("/sizes")), None)
     if sizes is None:
         raise InputError(f"{checkpoint.header.models[0].name} keeps no edges in a checkpoint")
     rows = under(sizes.rpartition("/")[0], model)
-    sources = np.repeat(names, rows["sizes"])
+    sources = np.repeat(names[: len(rows["sizes"])], rows["sizes"])
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["source", "target", "weight"])
     # Of an edge with several weights, the first counts direct transitions.

@@ -8,7 +8,8 @@ from streamrec.cli.terminal import stop_on_signals
 from streamrec.config.settings import Settings
 from streamrec.service.bootstrap import Overrides, serve
 
-_SERVICE = ("state_dir", "checkpoint_every", "http", "publish", "answer_from")
+_STORAGE = ("state_dir", "checkpoint_every", "snapshot_every", "backup")
+_SERVICE = ("http", "publish", "answer_from")
 _DELIVERY = ("delivery", "commit_every", "output", "fresh_sample")
 _MAX_DEFAULT_WORKERS = 4
 
@@ -19,7 +20,7 @@ def default_workers() -> int:
 
 
 @click.command(epilog=MODELS_NOTE)
-@with_settings(*KAFKA, *ENGINE, *_SERVICE, *_DELIVERY)
+@with_settings(*KAFKA, *ENGINE, *_STORAGE, *_SERVICE, *_DELIVERY)
 @click.option(
     "--until-caught-up",
     is_flag=True,

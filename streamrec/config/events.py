@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError, field_validator
 from streamrec.engine import MAX_CONTEXT
 from streamrec.options import Options, Strings
 from streamrec.plugins import ImportPath
+from streamrec.preprocessing.times import from_text
 from streamrec.preprocessing.types import RESERVED, EventTypes, TypeRule, type_name
 from streamrec.toml_tables import as_text, flatten
 from streamrec.urls import UrlOptions
@@ -90,6 +91,12 @@ class EventSettings(Options):
     duplicate_window: Annotated[int, Field(ge=1, le=10_000_000)] = 100_000
     """How many offsets later in its partition a repeated event id still counts as a duplicate."""
 
+    exclude_users: Strings = ()
+    """Users whose events are answered, but not learned."""
+
+    exclude_times: Strings = ()
+    """Spans of time, as ISO 8601 `START/END`, whose events are answered, but not learned."""
+
     types: dict[str, TypeRule] = Field(default_factory=dict)
     only: dict[str, frozenset[str]] = Field(default_factory=dict)
     fields: FieldNames = Field(default_factory=FieldNames)
@@ -128,5 +135,23 @@ class EventSettings(Options):
             for path, values in flatten(table).items()
         }
 
+    @field_validator("exclude_times")
+    @classmethod
+    def _check_spans(cls, spans: tuple[str, ...]) -> tuple[str, ...]:
+        for span in spans:
+            _read_span(span)
+        return spans
+
+    def excluded_spans(self) -> list[tuple[int, int]]:
+        """In epoch milliseconds. A span's end is not part of it."""
+        return [_read_span(span) for span in self.exclude_times]
+
     def event_types(self) -> EventTypes:
         return EventTypes(self.types, self.only_types)
+
+
+def _read_span(span: str) -> tuple[int, int]:
+    start, end = map(from_text, span.partition("/")[::2])
+    if start is None or end is None or start >= end:
+        raise ValueError("give a start and a later end, as in 2025-06-01T09:00Z/2025-06-01T11:00Z")
+    return start, end

@@ -25,6 +25,7 @@ from streamrec.engine.ipc.process import ChildProcess, Pipe
 from streamrec.engine.metrics.ranks import McNemar, RankMetrics
 from streamrec.engine.parallel.pool import WorkerPool
 from streamrec.engine.query import MAX_QUERIES, Query, QueryEngine, Recommendations
+from streamrec.engine.rollback import rolled_back
 from streamrec.engine.scenario import (
     DEFAULT_SCENARIO,
     KINDS,
@@ -78,4 +79,5 @@ __all__ = [
     "StepResult",
     "WorkerPool",
     "missing_types",
+    "rolled_back",
 ]

@@ -36,8 +36,9 @@ from streamrec.errors import InputError
 from streamrec.jit.parallel import compile_together
 from streamrec.models.contract import Model, RankedLists
 from streamrec.state.arena import Arena
-from streamrec.state.arrays import F64, I64, NULL_NUMBER, U32
+from streamrec.state.arrays import F64, I64, NULL_NUMBER, U32, Views
 from streamrec.state.checkpoint import Checkpoint
+from streamrec.state.header import Header
 from streamrec.state.rows import share_of
 from streamrec.state.vocabulary import StringColumn, Vocabulary
 
@@ -218,6 +219,11 @@ class Engine:
         with self.lock.shared:
             return snapshot.take(self.state)
 
+    def view(self) -> tuple[Header, Views]:
+        """What `snapshot` copies, in place. It is consistent until the state next changes."""
+        with self.lock.shared:
+            return snapshot.view(self.state)
+
     @property
     def learned(self) -> int:
         """How many events have been learned."""
@@ -284,7 +290,7 @@ class Engine:
     def model_bytes(self, model: int) -> int:
         """A model's size in a checkpoint, without the ids and histories that all models share."""
         slot, users, items = self.state.slots[model], self.user_ids.count, self.item_ids.count
-        saved = slot.model.section.save(items) | slot.user_arrays.save(users, items)
+        saved = slot.model.section.view(items) | slot.user_arrays.view(users, items)
         return sum(array.nbytes for array in saved.values())
 
     def model_seconds(self) -> tuple[F64, F64]:

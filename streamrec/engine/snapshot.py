@@ -2,12 +2,14 @@
 
 import structlog
 
+from streamrec.engine import rollback
 from streamrec.engine.config import EngineConfig, Limits
 from streamrec.engine.shared_state import ModelSlot, SharedState
 from streamrec.errors import InputError
 from streamrec.models.registry import ModelSpec
 from streamrec.state.array_group import prefixed, under
-from streamrec.state.arrays import Arrays
+from streamrec.state.arrays import Arrays, Views
+from streamrec.state.blocks import copies
 from streamrec.state.checkpoint import Checkpoint
 from streamrec.state.header import Header, StoredModel
 
@@ -16,18 +18,24 @@ log = structlog.get_logger()
 
 def take(state: SharedState) -> Checkpoint:
     """A copy of all that has been learned. Equal states give equal bytes."""
+    header, arrays = view(state)
+    return Checkpoint(header, copies(arrays))
+
+
+def view(state: SharedState) -> tuple[Header, Views]:
+    """What `take` copies, in place."""
     users, items = state.user_ids.count, state.item_ids.count
-    arrays = prefixed("user_ids", state.user_ids.save())
-    arrays |= prefixed("item_ids", state.item_ids.save())
-    arrays |= prefixed("users", state.users.save(users))
-    arrays |= prefixed("accounts", state.store.identities.save(users))
-    arrays |= prefixed("items", state.items.save(items))
+    arrays = prefixed("user_ids", state.user_ids.view())
+    arrays |= prefixed("item_ids", state.item_ids.view())
+    arrays |= prefixed("users", state.users.view(users))
+    arrays |= prefixed("accounts", state.store.identities.view(users))
+    arrays |= prefixed("items", state.items.view(items))
     arrays |= prefixed("aggregates", state.aggregates.save())
     models = []
     for number, slot in enumerate(state.all_slots):
-        arrays |= prefixed(f"models/{number}", slot.model.section.save(items))
-        arrays |= prefixed(f"audiences/{number}", slot.user_arrays.save(users, items))
-        arrays |= prefixed(f"served/{number}", slot.by_user.save(users))
+        arrays |= prefixed(f"models/{number}", slot.model.section.view(items))
+        arrays |= prefixed(f"audiences/{number}", slot.user_arrays.view(users, items))
+        arrays |= prefixed(f"served/{number}", slot.by_user.view(users))
         models.append(
             StoredModel(
                 label=slot.spec.label,
@@ -48,7 +56,7 @@ def take(state: SharedState) -> Checkpoint:
         models=models,
         urls=state.config.urls.model_dump(mode="json") if state.config.urls.enabled else None,
     )
-    return Checkpoint(header, arrays)
+    return header, arrays
 
 
 def capacity_for(config: EngineConfig, checkpoint: Checkpoint | None) -> Limits:
@@ -84,6 +92,7 @@ def restore(state: SharedState, checkpoint: Checkpoint) -> None:
             _load(state, slot, match, checkpoint)
     for unnamed in (model for model in header.models if model not in matches):
         _load(state, state.set_aside(_spec_of(unnamed)), unnamed, checkpoint)
+    rollback.finish(state, arrays)
 
 
 def _load(state: SharedState, slot: ModelSlot, stored: StoredModel, checkpoint: Checkpoint) -> None:
@@ -109,11 +118,7 @@ def _match(slot: ModelSlot, checkpoint: Checkpoint) -> StoredModel | None:
         if model.name == slot.spec.name
         and slot.model.section.fits(_migrated(slot, model, checkpoint.arrays))
     ]
-    return min(
-        fitting,
-        key=lambda model: sum(model.options.get(name) != one for name, one in options.items()),
-        default=None,
-    )
+    return min(fitting, key=lambda model: model.differences(options), default=None)
 
 
 def _migrated(slot: ModelSlot, stored: StoredModel, arrays: Arrays) -> Arrays:

@@ -46,6 +46,9 @@ class Backend:
     def on_metrics(self, messages: list[dict[str, Any]]) -> None:
         self.stats.record_metrics(messages)
 
+    def on_storage(self, figures: dict[str, float]) -> None:
+        self.stats.storage = figures
+
     def on_status(
         self, is_caught_up: bool, lag: int, totals: Counter[str], reasons: Counter[str]
     ) -> None:

@@ -58,10 +58,13 @@ class HttpProcess:
     def send_metrics(self, messages: list[dict[str, Any]]) -> None:
         self._send("on_metrics", messages)
 
-    def send_status(self, is_caught_up: bool, lag: Callable[[], int]) -> None:
+    def send_status(
+        self, is_caught_up: bool, lag: Callable[[], int], storage: Callable[[], dict[str, float]]
+    ) -> None:
         if self._children and time.monotonic() >= self._next_status:
             self._next_status = time.monotonic() + _STATUS_SECONDS
             self._send("on_status", is_caught_up, lag(), self.totals, self._reasons)
+            self._send("on_storage", storage())
 
     def close(self) -> None:
         for child in self._children:

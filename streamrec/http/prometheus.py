@@ -19,6 +19,11 @@ _HELP = {
     "users": "Users remembered.",
     "items": "Items remembered.",
     "lag": "Offsets not yet answered in this instance's partitions.",
+    "checkpoint_age_seconds": "Time since the last checkpoint. None is saved if nothing changes.",
+    "checkpoint_failures": "Checkpoints and snapshots that could not be saved.",
+    "backup_age_seconds": "Age of the last checkpoint backed up, or the time since the start.",
+    "backup_failing": "1 if the last attempt at a backup failed.",
+    "backup_failures": "Attempts at a backup that failed.",
 }
 
 
@@ -35,6 +40,9 @@ class PrometheusCollector(Collector):
                 yield CounterMetricFamily(f"streamrec_{name}", _HELP[name], total)
         for name, size in stats.sizes.items():
             yield GaugeMetricFamily(f"streamrec_{name}", _HELP[name], size)
+        for name, value in stats.storage.items():
+            family = CounterMetricFamily if name.endswith("_failures") else GaugeMetricFamily
+            yield family(f"streamrec_{name}", _HELP[name], value)
 
         dead = CounterMetricFamily("streamrec_dead_letters", "Records rejected.", labels=["reason"])
         for reason, total in stats.reasons.items():

@@ -24,6 +24,7 @@ class Stats:
         self.types: Counter[tuple[str, str]] = Counter()  # by name and meaning
         self.sizes: dict[str, int] = {}
         self.edges: dict[str, int] = {}
+        self.storage: dict[str, float] = {}  # about checkpoints and backups
         # By model and measure: hits and evaluated events, in all and as (time, hits, evaluated).
         self.scores: dict[tuple[str, str], tuple[int, int]] = defaultdict(lambda: (0, 0))
         self._score_series: dict[tuple[str, str], deque[tuple[float, int, int]]] = defaultdict(
@@ -62,6 +63,7 @@ class Stats:
         return {
             **self.sizes,
             **self.totals,
+            **self.storage,
             "events_per_second": throughput[-1][1] if throughput else None,
             "reasons": self.reasons.most_common(),
             "types": [(*key, count) for key, count in self.types.most_common()],

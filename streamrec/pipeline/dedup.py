@@ -13,11 +13,13 @@ import numpy as np
 
 from streamrec.jit import jitable, kernel
 from streamrec.jit.intrinsics import prefetch_to_write
-from streamrec.state.arrays import I64, Arrays, Mask
+from streamrec.state.arrays import I64, Arrays, Mask, PackedRows, Views
 
 # The table's columns. A row without a fingerprint is free.
 _FINGERPRINT, _PARTITION, _OFFSET = range(3)
 _PREFETCH_DISTANCE = 8
+# Saved entries are in this many ranges of fingerprints, so that a new one moves few others.
+_RANGE_BITS = 13
 
 
 class Deduplicator:
@@ -47,10 +49,18 @@ class Deduplicator:
         entries = entries.take(entries[:, _PARTITION].argsort(), axis=0)
         starts = np.flatnonzero(np.diff(entries[:, _PARTITION], prepend=-1))
         for its in np.split(entries, starts)[1:]:
-            partition = its[0, _PARTITION]
-            saved[f"{partition}/keys"] = its[:, _FINGERPRINT].copy()
-            saved[f"{partition}/offsets"] = its[:, _OFFSET].copy()
+            partition, order = its[0, _PARTITION], its[:, _FINGERPRINT].argsort()
+            saved[f"{partition}/keys"] = its[order, _FINGERPRINT]
+            saved[f"{partition}/offsets"] = its[order, _OFFSET]
         return saved
+
+    def view(self) -> Views:
+        """What `save` gives, as rows that mostly stay the same from one save to the next."""
+        saved = self.save()
+        return {
+            name: _in_ranges(array, saved[f"{name.partition('/')[0]}/keys"])
+            for name, array in saved.items()
+        }
 
     def load(self, saved: Arrays, is_valid: Callable[[int], bool]) -> None:
         """Take what `save` gave, for the partitions whose offsets are still valid."""
@@ -73,6 +83,13 @@ class Deduplicator:
         self._table = np.zeros((1 << max(3 * len(entries) + 2 * spare, 1000).bit_length(), 3), int)
         every = np.ones(len(entries), np.bool_)
         self._size = _find(self._table, entries, every, 0, ~every)
+
+
+def _in_ranges(column: I64, sorted_keys: I64) -> PackedRows:
+    lowest = np.arange(-1 << _RANGE_BITS - 1, 1 << _RANGE_BITS - 1) << 64 - _RANGE_BITS
+    starts = sorted_keys.searchsorted(lowest)
+    sizes = np.diff(starts, append=len(column))
+    return PackedRows(column, len(starts), len(column), lambda some: (starts[some], sizes[some]))
 
 
 @kernel

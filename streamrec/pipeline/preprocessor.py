@@ -13,6 +13,7 @@ from streamrec.engine import COLLAPSE, DISLIKE, EVALUATE, IMPRESSION, LEARN, REC
 from streamrec.pipeline.columns import only_where
 from streamrec.pipeline.dedup import Deduplicator
 from streamrec.pipeline.events import EventBatch
+from streamrec.pipeline.exclusion import Exclusion
 from streamrec.preprocessing.types import Action
 from streamrec.state.arrays import I64, Bytes, Mask
 
@@ -48,6 +49,7 @@ class Preprocessor:
 
     def __init__(self, settings: EventSettings, dedup: Deduplicator | None = None) -> None:
         self._collapses = settings.collapse_repeats
+        self._exclusion = Exclusion(settings)
         self._dedup = dedup or Deduplicator(settings.duplicate_window)
 
     def apply(
@@ -85,4 +87,6 @@ class Preprocessor:
             values=events.values,
             list_ids=events.list_ids,
         )
+        if self._exclusion:
+            flags[self._exclusion.find(batch)] &= RECOMMEND
         return Preprocessed(batch, duplicates)

@@ -17,6 +17,7 @@ from streamrec.kafka.consumer import AssignedConsumer
 from streamrec.kafka.membership import Membership, timeouts
 from streamrec.kafka.settings import TopicPartition
 from streamrec.pipeline.decoding import Decoder
+from streamrec.service.backups import BackupUploader, restore_backup
 from streamrec.service.checkpointer import Checkpointer
 from streamrec.service.delivery.instance_id import InstanceId
 from streamrec.service.delivery.ownership import PartitionOwnership
@@ -40,6 +41,7 @@ from streamrec.service.source.reader import TopicReader
 from streamrec.service.source.topics import InputTopics
 from streamrec.service.source.unkeyed import UnkeyedDetector
 from streamrec.state.arena import Arena
+from streamrec.state.backup_store import BackupStore
 from streamrec.state.directory import StateDirectory
 
 log = structlog.get_logger()
@@ -82,6 +84,7 @@ def build_service(
     # 2. Check all that can be wrong with the settings, before the restore.
     for topic in settings.inputs:
         Decoder(settings, topic)
+    store = BackupStore(settings.backup, settings.prefix) if settings.backup else None
     admin = connect(settings)
     admin.require_access(settings.all_topics)
     admin.require_group_access()
@@ -95,6 +98,8 @@ def build_service(
     publisher = Publisher(admin, settings.output, settings.urls.enabled, state_topic.name)
 
     # 3. Restore the engine and the service's own state.
+    if store and not directory.checkpoints():
+        restore_backup(store, directory)
     path, checkpoint = directory.newest() or (None, None)
     checkpoint = checkpoint and checkpoint.without_models(overrides.discard_models)
     valid_topics = inputs.restore(checkpoint.header.topics if checkpoint else [])
@@ -111,8 +116,6 @@ def build_service(
     state_topic.subscribe(markers.KIND, state.markers.apply)
     catalog = CatalogConsumer(admin, engine, settings.state_dir)
     resources.callback(catalog.close)
-    checkpointer = Checkpointer(directory, settings.checkpoint_every, engine, inputs, state)
-    resources.callback(checkpointer.close)
 
     # 4. Settle our last transaction, and then read where the group is.
     metrics = MetricsReporter(engine, lambda: instance.id, settings.event_types())
@@ -123,6 +126,12 @@ def build_service(
     )
     ownership = PartitionOwnership(membership, inputs, settings_check, carried)
     resources.callback(ownership.close)
+    backups = None
+    if store:
+        every = settings.backup_every
+        backups = BackupUploader(store, every, instance.id, lambda: ownership.has_joined)
+    checkpointer = Checkpointer(directory, settings, engine, inputs, state, backups)
+    resources.callback(checkpointer.close)
 
     def new_committer() -> Committer:
         if settings.delivery == "exactly-once":

@@ -1,91 +1,193 @@
-"""Saving checkpoints at intervals, without making the loop wait for the disk."""
+"""Saving checkpoints and snapshots at intervals, without making the loop wait for the disk."""
 
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import structlog
 
+from streamrec import clock
+from streamrec.config.checkpoints import CheckpointSettings
 from streamrec.engine import Engine
 from streamrec.errors import ServiceError
+from streamrec.service.backups import BackupUploader
 from streamrec.service.processing.state import ServiceState
 from streamrec.service.source.topics import InputTopics
-from streamrec.state.checkpoint import Checkpoint
-from streamrec.state.directory import StateDirectory
-from streamrec.state.header import TopicOffsets
+from streamrec.state import blocks
+from streamrec.state.array_group import prefixed
+from streamrec.state.arrays import Views
+from streamrec.state.checkpoint import SERVICE
+from streamrec.state.directory import KEPT_CHECKPOINTS, StateDirectory
+from streamrec.state.header import Header, TopicOffsets
+from streamrec.state.rotation import Rotation
+from streamrec.state.snapshots import Snapshots
 
 log = structlog.get_logger()
 
-# All that can make one checkpoint differ from the last: the offsets, and the catalog's revision.
-_Revision = tuple[list[TopicOffsets], int]
+Result = TypeVar("Result")
+# Work that the loop does a stage at a time. It yields what must finish before the next stage.
+Stages = Generator[Future[Any], None, Result]
+
+
+class _Revision(NamedTuple):
+    """All that can call for another checkpoint."""
+
+    offsets: list[TopicOffsets]
+    catalog: int
+    may_back_up: bool
 
 
 class Checkpointer:
-    """Copies the state between transactions, and writes it on a thread of its own."""
+    """Saves the state between transactions, and leaves the slow parts to a thread of its own."""
 
     def __init__(
         self,
         directory: StateDirectory,
-        every: float,
+        settings: CheckpointSettings,
         engine: Engine,
         inputs: InputTopics,
         state: ServiceState,
+        backups: BackupUploader | None = None,
     ) -> None:
-        self._directory, self._every = directory, every
+        self._directory, self._settings, self._backups = directory, settings, backups
         self._engine, self._inputs, self._state = engine, inputs, state
+        self._rotation, self._snapshots = Rotation(directory), Snapshots(directory.path)
         self._writer = ThreadPoolExecutor(1, "checkpoints")
-        self._writing: Future[None] | None = None
-        self._next = time.monotonic() + every
+        self._round: Stages[None] | None = None
+        self._awaited: Future[Any] | None = None
+        self._next = time.monotonic() + settings.checkpoint_every
         self._saved: _Revision | None = None
-        # Zero at each start, as the last run may have ended before it cleared the old files.
-        self._erasures_cleared = 0
+        self._snapshotted: _Revision | None = None
+        self._period = self._period_of(clock.now_ms())  # of snapshots, at the last round
+        newest = directory.checkpoints()[-1:]
+        self._saved_at = newest[0].stat().st_mtime if newest else clock.now_ms() / 1000
+        self._failures = 0
+        blocks.warm_up()
 
-    def is_due(self) -> bool:
-        return time.monotonic() >= self._next and (self._writing is None or self._writing.done())
-
-    def save(self) -> None:
-        """Copy the state now and write it in the background, unless the disk has it already."""
-        began, revision = time.monotonic(), self._revision()
-        self._next = began + self._every
-        if revision != self._saved:
-            checkpoint = self._engine.snapshot().with_service(revision[0], self._state.save())
-            erasures, stall = self._state.markers.count, time.monotonic() - began
-            # This one still names users whose tombstones are not final, so it must go in its turn.
-            self._state.markers.count += any(self._state.decisions.values())
-            self._writing = self._writer.submit(self._write, checkpoint, revision, erasures, stall)
+    def poll(self) -> None:
+        """Do what is due, never waiting for the disk. Call it only between transactions."""
+        if self._round is None:
+            if self._backups:
+                self._backups.poll()
+            if time.monotonic() >= self._next or self._period != self._period_of(clock.now_ms()):
+                self._round = self._save_round(KEPT_CHECKPOINTS)
+        if self._awaited is None or self._awaited.done():
+            self._advance()
 
     def save_last(self) -> None:
         """Save and wait for it, as when the service stops. Raises if it failed."""
-        self._wait()
-        self.save()
-        self._wait()
+        self._finish_round()
+        # An erasure does away with the older files, so it needs a spare.
+        self._round = self._save_round(2 if self._state.markers.count else 1)
+        self._finish_round()
         if self._revision() != self._saved:
             raise ServiceError(
                 f"could not save a checkpoint in {self._directory.path}. Nothing is lost while "
                 "the topic retains the events since the last one. Make room, and start again."
             )
+        if self._backups:
+            self._backups.upload_last()
 
     def close(self) -> None:
         self._writer.shutdown()
+        if self._round:
+            self._round.close()
+        if self._backups:
+            self._backups.close()
 
-    def _revision(self) -> _Revision:
-        return self._inputs.stored_offsets(), self._engine.catalog_revision
+    def status(self) -> dict[str, float]:
+        """The figures for monitoring, by name."""
+        age = max(clock.now_ms() / 1000 - self._saved_at, 0)
+        ours = {"checkpoint_age_seconds": age, "checkpoint_failures": self._failures}
+        return ours | (self._backups.status() if self._backups else {})
 
-    def _wait(self) -> None:
-        if self._writing is not None:
-            self._writing.result()
-
-    def _write(
-        self, checkpoint: Checkpoint, revision: _Revision, erasures: int, stall: float
-    ) -> None:
+    def _save_round(self, files: int) -> Stages[None]:
+        """Save until there are so many files and none holds an erased user, and then a snapshot."""
+        self._next = time.monotonic() + self._settings.checkpoint_every
+        self._period, what = self._period_of(clock.now_ms()), "checkpoint"
+        erasures, revision = self._state.markers.count, self._revision()
         try:
-            # After an erasure, the older files hold the erased user.
-            has_erased = erasures > self._erasures_cleared
-            path = (self._directory.replace_all if has_erased else self._directory.save)(checkpoint)
+            takes_snapshot = revision != self._snapshotted and self._lacks_snapshot()
+            if revision == self._saved and not takes_snapshot:
+                return
+            path, revision = yield from self._save()
+            while not self._rotation.is_complete(files, erasures):
+                path, revision = yield from self._save()
+            self._saved, what = revision, "snapshot"
+            if takes_snapshot:
+                yield from self._in_background(self._add_snapshot, path)
+                self._snapshotted = revision
+        except ServiceError:
+            raise
         except Exception as error:
             # The earlier ones still stand, and the topic has the rest: the service goes on.
             cause = error.strerror if isinstance(error, OSError) else repr(error)
-            log.error("could not save a checkpoint", cause=cause)
-        else:
-            self._saved, self._erasures_cleared = revision, erasures
-            events = checkpoint.header.events
-            log.info("saved a checkpoint", file=path.name, events=events, stall=round(stall, 3))
+            log.error(f"could not save a {what}", cause=cause)
+            self._failures += 1
+
+    def _save(self) -> Stages[tuple[Path, _Revision]]:
+        markers, rotation = self._state.markers, self._rotation
+        # 1. While the loop goes on, write most of what has changed.
+        header, arrays = self._view()
+        draft = yield from self._in_background(rotation.begin, header, arrays, markers.count)
+        with closing(draft):
+            yield from self._in_background(draft.precopy, arrays)
+
+            # 2. Stall the loop to copy the rest.
+            began, revision, erasures = time.monotonic(), self._revision(), markers.count
+            header, arrays = self._view()
+            draft.capture(arrays)
+            stall = time.monotonic() - began
+            # This one still names users whose tombstones are not final, so it must go in its turn.
+            markers.count += any(self._state.decisions.values())
+
+            # 3. Finish the file.
+            path = yield from self._in_background(rotation.finish, draft, header, erasures)
+        self._saved_at = header.saved / 1000
+        log.info("saved a checkpoint", file=path.name, events=header.events, stall=round(stall, 3))
+        if self._backups and revision.may_back_up:
+            self._backups.offer(path, erasures)
+        return path, revision
+
+    def _view(self) -> tuple[Header, Views]:
+        header, arrays = self._engine.view()
+        update = {"topics": self._inputs.stored_offsets()}
+        return header.stamped().model_copy(update=update), arrays | prefixed(
+            SERVICE, self._state.view()
+        )
+
+    def _revision(self) -> _Revision:
+        may_back_up = self._backups is not None and self._backups.has_caught_up()
+        return _Revision(self._inputs.stored_offsets(), self._engine.catalog_revision, may_back_up)
+
+    def _period_of(self, time_ms: int) -> float:
+        """Periods follow the wall clock, so that a group's instances take snapshots together."""
+        every = self._settings.snapshot_every
+        return time_ms / 1000 // every if every else 0
+
+    def _lacks_snapshot(self) -> bool:
+        taken = {self._period_of(snapshot.time) for snapshot in self._snapshots.all()}
+        return self._settings.snapshot_every > 0 and self._period not in taken
+
+    def _add_snapshot(self, source: Path) -> None:
+        path = self._snapshots.add(source)
+        self._snapshots.thin(self._settings.snapshot_megabytes * 10**6)
+        log.info("took a snapshot", file=path.name)
+
+    def _in_background(self, function: Callable[..., Result], *arguments: Any) -> Stages[Result]:
+        future = self._writer.submit(function, *arguments)
+        yield future
+        return future.result()
+
+    def _advance(self) -> None:
+        self._awaited = next(self._round, None) if self._round else None
+        if self._awaited is None:
+            self._round = None
+
+    def _finish_round(self) -> None:
+        while self._round:
+            wait([self._awaited] if self._awaited else [])
+            self._advance()

@@ -88,8 +88,7 @@ class Service:
         self.state.prune()
         if self.state.overlap and self._has_caught_up():
             self.state.overlap.prune()
-        if self.checkpointer.is_due():
-            self.checkpointer.save()
+        self.checkpointer.poll()
         if self.inputs.poll():
             self.ownership.rebalance_if_stalled(self.source.awaiting_others())
         took_over = self.ownership.poll(self.engine.learned, self.transaction.connect)
@@ -98,7 +97,7 @@ class Service:
         if self.ownership.is_leader and self.catalog.rejects:
             new = self.reported_rejects.take_new(self.catalog.topic.id, self.catalog.rejects)
             self._publish(OutputBatch(rejects=new, counts=Counter(dead_letters=len(new))))
-        self.http.send_status(self.ownership.has_joined, self.source.lag)
+        self.http.send_status(self.ownership.has_joined, self.source.lag, self.checkpointer.status)
 
     def _maintain_erasures(self, took_over: bool) -> None:
         """Send what an earlier owner may not have, and drop what has become old."""

@@ -1,13 +1,17 @@
 """A group of named shared arrays, indexed by user or by item, that are saved together."""
 
+from typing import TypeVar
+
 import numpy as np
 from numpy.lib import recfunctions
 from numpy.typing import ArrayLike, DTypeLike
 
 from streamrec.state import rows as row_store
 from streamrec.state.arena import Arena
-from streamrec.state.arrays import Array, Arrays, Mask
+from streamrec.state.arrays import Array, Arrays, Mask, PackedRows, Views
 from streamrec.state.rows import RaggedArray
+
+Value = TypeVar("Value")
 
 
 class ArrayGroup:
@@ -97,10 +101,16 @@ class ArrayGroup:
         saved |= {name: column[:count].copy() for name, column in self._columns.items()}
         for name, rows in self._rows.items():
             packed = row_store.pack(rows, count)
-            if rows.values.dtype.names:
-                packed["values"] = recfunctions.structured_to_unstructured(packed["values"])
-            saved |= prefixed(name, packed)
+            saved |= prefixed(name, packed | {"values": PackedRows.as_stored(packed["values"])})
         return saved
+
+    def view(self, count: int) -> Views:
+        """What `save` copies, in place."""
+        views: Views = {**self._fixed}
+        views |= {name: column[:count] for name, column in self._columns.items()}
+        for name, rows in self._rows.items():
+            views |= prefixed(name, _view_of(rows, count))
+        return views
 
     def fits(self, saved: Arrays) -> bool:
         """Whether `saved` has all that this still empty group needs, in the same width."""
@@ -110,8 +120,14 @@ class ArrayGroup:
         )
 
     def load(self, saved: Arrays, count: int, items: int) -> None:
-        """Load what `save` gave. Kernels trust their indexes, so those are checked here."""
-        columns = {name: column[:count] for name, column in self._columns.items()}
+        """Load what `save` gave. Kernels trust their indexes, so those are checked here.
+
+        After a rollback there may be fewer than `count` numbers, and the others stay empty.
+        """
+        columns = {
+            name: column[: min(len(saved[name]), count) if name in saved else count]
+            for name, column in self._columns.items()
+        }
         for name, array in (self._fixed | columns).items():
             if name not in saved and self._may_lack(name):
                 array[...] = self._defaults[name]
@@ -125,7 +141,7 @@ class ArrayGroup:
             )
             if rows.values.dtype.names:
                 values = recfunctions.unstructured_to_structured(values, rows.values.dtype)
-            is_consistent = len(sizes) == count and sizes.sum() == len(keys) == len(values)
+            is_consistent = len(sizes) <= count and sizes.sum() == len(keys) == len(values)
             if not is_consistent or 2 * len(keys) > len(rows.keys) or keys.max(initial=0) >= items:
                 raise ValueError(f"the rows of {name} do not fit together")
             row_store.unpack(rows, sizes, keys, values)
@@ -135,7 +151,7 @@ class ArrayGroup:
         return self._defaults[declared] is not None
 
 
-def prefixed(prefix: str, arrays: Arrays) -> Arrays:
+def prefixed(prefix: str, arrays: dict[str, Value]) -> dict[str, Value]:
     return {f"{prefix}/{name}": array for name, array in arrays.items()}
 
 
@@ -143,6 +159,18 @@ def under(prefix: str, arrays: Arrays) -> Arrays:
     """The inverse of `prefixed`, leaving out all other arrays."""
     start = f"{prefix}/"
     return {name[len(start) :]: array for name, array in arrays.items() if name.startswith(start)}
+
+
+def _view_of(rows: RaggedArray, count: int) -> Views:
+    starts, sizes = rows.heads[:count, row_store.START], rows.heads[:count, row_store.SIZE]
+
+    def packed(pool: Array) -> PackedRows:
+        return PackedRows(pool, count, entries, lambda some: (starts[some], sizes[some]))
+
+    # Shared memory is allocated even by reading it, so rows that were never used are not read.
+    if not (entries := row_store.entries(rows)):
+        sizes = np.broadcast_to(np.uint32(0), count)
+    return {"sizes": sizes, "keys": packed(rows.keys), "values": packed(rows.values)}
 
 
 def _copy(name: str, source: Array, target: Array) -> None:

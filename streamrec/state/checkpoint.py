@@ -1,40 +1,46 @@
-"""The checkpoint's file format, and reading and writing it.
+"""A checkpoint, and reading and writing one whole. `block_file` has the file's format."""
 
-    "STREAMRC" | format: u32 | header length: u32 | MessagePack header | raw arrays | SHA-256
-
-All is little-endian. The header holds a `Header` and each array's name, type and shape; arrays
-follow in that order, each starting at a multiple of 64. The hash covers every byte before it.
-"""
-
-import fcntl
 import hashlib
-import math
-import os
+import re
 import struct
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+from collections.abc import Collection
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import msgpack
 import numpy as np
 
-from streamrec.errors import InputError
 from streamrec.state.array_group import prefixed, under
-from streamrec.state.arrays import Arrays, Bytes
+from streamrec.state.arrays import Arrays, Views
+from streamrec.state.block_file import (
+    ALIGNMENT,
+    MAGIC,
+    CorruptCheckpoint,
+    array_bytes,
+    read_arrays,
+    read_index,
+)
+from streamrec.state.draft import PARTIAL, Draft, block_bytes_for
 from streamrec.state.header import Header, TopicOffsets
-from streamrec.state.migrations import FORMAT, migrate
+from streamrec.state.migrations import FORMAT, Stored, migrate
+
+__all__ = [
+    "SERVICE",
+    "Checkpoint",
+    "CorruptCheckpoint",
+    "format_of",
+    "names_no_user",
+    "read",
+    "write",
+]
 
 SERVICE = "service"  # the prefix of the arrays that are not the engine's
-_MAGIC = b"STREAMRC"
-_PREAMBLE = struct.Struct("<8sII")
+_OF_ITEMS = re.compile(r"item_ids/|models/|items/(seen|born)$|aggregates/[^/]+/by_item/")
+# The magic, the format, and in format 1 the header's length.
+_START = struct.Struct("<8sII")
 _HASH_SIZE = 32
-_ALIGNMENT = 64
-_TYPES = {np.dtype(code).str for code in "?bBhHiIqQefd"}
-
-
-class CorruptCheckpoint(Exception):
-    """The file is truncated, damaged or no checkpoint at all."""
 
 
 @dataclass(frozen=True)
@@ -58,87 +64,63 @@ class Checkpoint:
         return Checkpoint(self.header.model_copy(update={"models": models}), self.arrays)
 
 
+def names_no_user(name: str) -> bool:
+    """Whether an array is about items alone, so that it may outlast an erasure."""
+    return _OF_ITEMS.match(name) is not None
+
+
 def write(path: Path, checkpoint: Checkpoint) -> None:
     """Write atomically: even after a power cut, `path` is either complete or untouched."""
-    partial = path.with_suffix(".partial")
-    digest = hashlib.sha256()
-    try:
-        # It holds users' histories, so only its owner may read it.
-        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            for piece in _pieces(checkpoint):
-                digest.update(piece)
-                file.write(piece)
-            file.write(digest.digest())
-            file.flush()
-            _sync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    directory = os.open(path.parent, os.O_RDONLY)
-    try:
-        _sync(directory)
-    finally:
-        os.close(directory)
+    arrays: Views = {**checkpoint.arrays}
+    with closing(Draft.new(path.with_suffix(PARTIAL), block_bytes_for(arrays))) as draft:
+        draft.capture(arrays)
+        draft.commit(checkpoint.header.model_dump(), path)
 
 
 def read(path: Path) -> Checkpoint:
     """Read a checkpoint, verify it and migrate it to the current format."""
-    content = np.fromfile(path, np.uint8)
-    body, checksum = content[:-_HASH_SIZE], content[-_HASH_SIZE:]
-    if len(body) < _PREAMBLE.size or body[: len(_MAGIC)].tobytes() != _MAGIC:
-        raise CorruptCheckpoint("it does not begin like a checkpoint")
-    if hashlib.sha256(body.data).digest() != checksum.tobytes():
-        raise CorruptCheckpoint("its checksum does not match")
-    _, version, header_size = _PREAMBLE.unpack_from(body.data)
-    if version > FORMAT:
-        raise InputError(
-            f"{path} has format {version} and this streamrec reads up to format {FORMAT}. "
-            "Upgrade streamrec."
-        )
-    try:
-        return _parse(body, version, header_size)
-    except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
-        raise CorruptCheckpoint(f"its header does not describe its content ({error!r})") from error
+    with path.open("rb") as file:
+        version = _format(file)
+        try:
+            stored = _read_format_1(file) if version == 1 else _read_blocks(file)
+            header, arrays = migrate(version, *stored)
+            return Checkpoint(Header.model_validate(header), arrays)
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+            raise CorruptCheckpoint(
+                f"its header does not describe its content ({error!r})"
+            ) from error
 
 
 def format_of(path: Path) -> int:
     """The format that a file says it has; today's if it does not say."""
     with path.open("rb") as file:
-        start = file.read(_PREAMBLE.size)
-    is_whole = len(start) == _PREAMBLE.size and start.startswith(_MAGIC)
-    return int(_PREAMBLE.unpack(start)[1]) if is_whole else FORMAT
+        return _format(file)
 
 
-def _sync(descriptor: int) -> None:
-    os.fsync(descriptor)
-    # On macOS the data has only reached the drive's cache. Some file systems cannot do more.
-    if hasattr(fcntl, "F_FULLFSYNC"):
-        with suppress(OSError):
-            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+def _format(file: BinaryIO) -> int:
+    start = file.read(_START.size)
+    is_whole = len(start) == _START.size and start.startswith(MAGIC)
+    return int(_START.unpack(start)[1]) if is_whole else FORMAT
 
 
-def _pieces(checkpoint: Checkpoint) -> Iterator[bytes | memoryview]:
-    layout = [[name, array.dtype.str, array.shape] for name, array in checkpoint.arrays.items()]
-    header = msgpack.packb({"facts": checkpoint.header.model_dump(), "arrays": layout})
-    yield _PREAMBLE.pack(_MAGIC, FORMAT, len(header)) + header
-    offset = _PREAMBLE.size + len(header)
-    for array in checkpoint.arrays.values():
-        yield bytes(-offset % _ALIGNMENT)
-        yield array.ravel().view(np.uint8).data
-        offset += -offset % _ALIGNMENT + array.nbytes
+def _read_blocks(file: BinaryIO) -> Stored:
+    index = read_index(file)
+    return index.manifest.header, read_arrays(file, index)
 
 
-def _parse(body: Bytes, version: int, header_size: int) -> Checkpoint:
-    offset = _PREAMBLE.size + header_size
-    header = msgpack.unpackb(body[_PREAMBLE.size : offset].data)
-    arrays = {}
+def _read_format_1(file: BinaryIO) -> Stored:
+    """After its start come a MessagePack header, the aligned arrays, and a SHA-256 of all."""
+    file.seek(0)
+    content = np.fromfile(file, np.uint8)
+    body, checksum = content[:-_HASH_SIZE], content[-_HASH_SIZE:]
+    if len(body) < _START.size or hashlib.sha256(body.data).digest() != checksum.tobytes():
+        raise CorruptCheckpoint("its checksum does not match")
+    offset = _START.size + _START.unpack_from(body.data)[2]
+    header, arrays = msgpack.unpackb(body[_START.size : offset].data), {}
     for name, code, shape in header["arrays"]:
-        if code not in _TYPES or not all(isinstance(side, int) and side >= 0 for side in shape):
-            raise ValueError(f"array {name} is not made of numbers")
-        start = offset + -offset % _ALIGNMENT
-        offset = start + math.prod(shape) * np.dtype(code).itemsize
+        start = offset + -offset % ALIGNMENT
+        offset = start + array_bytes(name, code, shape)
         arrays[str(name)] = body[start:offset].view(code).reshape(shape)
     if offset != len(body):
         raise ValueError("the arrays do not end where the file does")
-    metadata, arrays = migrate(version, header["facts"], arrays)
-    return Checkpoint(Header.model_validate(metadata), arrays)
+    return header["facts"], arrays

@@ -1,19 +1,21 @@
-"""A state directory: the last few checkpoints, a lock, and the instance's identity."""
+"""A state directory: the last few checkpoints, snapshots, a lock, and the instance's identity."""
 
 import fcntl
 import hashlib
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import structlog
 
-from streamrec import __version__, clock
+from streamrec import clock
 from streamrec.errors import InputError
-from streamrec.state import checkpoint
+from streamrec.state import checkpoint, snapshots
+from streamrec.state.block_file import verify
 from streamrec.state.checkpoint import Checkpoint, CorruptCheckpoint
+from streamrec.state.draft import PARTIAL, create, publish
 from streamrec.state.migrations import FORMAT
 
 log = structlog.get_logger()
@@ -55,8 +57,9 @@ class StateDirectory:
                 raise InputError(
                     f"cannot write to the state directory {self.path}: {error.strerror}"
                 ) from None
-            for partial in self.path.glob("checkpoint-*.partial"):
-                partial.unlink()
+            for names in ("checkpoint-*", f"{snapshots.FOLDER}/snapshot-*"):
+                for partial in self.path.glob(names + PARTIAL):
+                    partial.unlink()
             yield self._id(file.read())
 
     def renew_id(self) -> str:
@@ -84,6 +87,8 @@ class StateDirectory:
                 log.error("skipping a damaged checkpoint", file=str(path), cause=str(error))
                 self._corrupt.append(path)
             except OSError as error:
+                if path not in self.checkpoints():  # A running service has replaced it.
+                    return self.newest()
                 raise InputError(f"cannot read {path}: {error.strerror}") from None
         if paths:
             raise InputError(
@@ -92,27 +97,47 @@ class StateDirectory:
             )
         return None
 
-    def save(self, content: Checkpoint) -> Path:
-        """Add a checkpoint, and remove those that are no longer needed."""
-        # A damaged file must not push an intact one out.
-        intact = [old for old in self.checkpoints() if old not in self._corrupt]
-        oldest = clock.now_ms() / 1000 - OLD_FORMAT_SECONDS
-        old_format = [old for old in intact if checkpoint.format_of(old) < FORMAT][-1:]
-        kept = intact[1 - KEPT_CHECKPOINTS :] + [
-            old for old in old_format if old.stat().st_mtime > oldest
-        ]
-        return self._add(content, kept)
+    def current(self) -> list[Path]:
+        """The checkpoints in today's format that are not known to be damaged, oldest first."""
+        return [path for path in self._intact() if checkpoint.format_of(path) >= FORMAT]
 
-    def replace_all(self, content: Checkpoint) -> Path:
-        """Save, and delete every earlier checkpoint. A second copy is written as the spare."""
-        return self._add(content, [self._add(content, self.checkpoints())])
-
-    def _add(self, content: Checkpoint, kept: list[Path]) -> Path:
+    def next_path(self) -> Path:
         earlier = self.checkpoints()
         serial = int(earlier[-1].stem.removeprefix("checkpoint-")) + 1 if earlier else 1
-        path = self.path / f"checkpoint-{serial:010}.srec"
-        stamp = {"version": __version__, "saved": clock.now_ms()}
-        checkpoint.write(path, Checkpoint(content.header.model_copy(update=stamp), content.arrays))
-        for old in set(earlier) - set(kept):
-            old.unlink()
+        return self.path / f"checkpoint-{serial:010}.srec"
+
+    def save(self, content: Checkpoint) -> Path:
+        """Add a checkpoint in a new file, and remove those that are no longer needed."""
+        path = self.next_path()
+        checkpoint.write(path, Checkpoint(content.header.stamped(), content.arrays))
+        self.prune()
         return path
+
+    def replace_all(self, content: Checkpoint) -> Path:
+        """Save, so that no earlier state can come back. A second copy is written as the spare."""
+        self.save(content)
+        self.prune(kept=1)
+        return self.save(content)
+
+    def receive(self, parts: Iterable[memoryview]) -> None:
+        """Add a checkpoint's file from elsewhere, unless it is damaged."""
+        path = self.next_path()
+        partial = path.with_suffix(PARTIAL)
+        try:
+            with create(partial) as file:
+                file.writelines(parts)
+                verify(file)
+                publish(file, partial, path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def prune(self, kept: int = KEPT_CHECKPOINTS, keeps_old_format: bool = True) -> None:
+        """Delete all but the newest. A damaged file never pushes an intact one out."""
+        current, oldest = self.current(), clock.now_ms() / 1000 - OLD_FORMAT_SECONDS
+        old_format = [path for path in self._intact() if path not in current][-1:]
+        recent = [path for path in old_format if keeps_old_format and path.stat().st_mtime > oldest]
+        for path in {*self.checkpoints()} - {*current[-kept:], *recent}:
+            path.unlink()
+
+    def _intact(self) -> list[Path]:
+        return [path for path in self.checkpoints() if path not in self._corrupt]

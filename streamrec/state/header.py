@@ -4,6 +4,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, model_validator
 
+from streamrec import __version__, clock
+
 
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
@@ -19,6 +21,10 @@ class StoredModel(_Record):
     slot: NonNegativeInt  # the number in its arrays' names
     state_version: NonNegativeInt
     set_aside: bool = False  # it is kept, but was not running
+
+    def differences(self, options: dict[str, Any]) -> int:
+        """How many of these options it has another value for."""
+        return sum(self.options.get(name) != value for name, value in options.items())
 
 
 class TopicOffsets(_Record):
@@ -51,3 +57,7 @@ class Header(_Record):
     topics: list[TopicOffsets] = []  # none unless a service has run on it
     version: str = ""  # of the streamrec that saved it
     saved: int = 0  # epoch milliseconds
+
+    def stamped(self) -> Self:
+        """With this version and the present time."""
+        return self.model_copy(update={"version": __version__, "saved": clock.now_ms()})

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from streamrec.state.array_group import ArrayGroup, prefixed, under
-from streamrec.state.arrays import Arrays, Mask
+from streamrec.state.arrays import Arrays, Mask, Views
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,9 @@ class UserArrays:
         self.by_user.compact(users)
         self.by_item.compact(items)
 
-    def save(self, users: int, items: int) -> Arrays:
-        saved = prefixed("by_user", self.by_user.save(users))
-        return saved | prefixed("by_item", self.by_item.save(items))
+    def view(self, users: int, items: int) -> Views:
+        views = prefixed("by_user", self.by_user.view(users))
+        return views | prefixed("by_item", self.by_item.view(items))
 
     def load(self, saved: Arrays, users: int, items: int) -> None:
         self.by_user.load(under("by_user", saved), users, items)

@@ -2,13 +2,14 @@
 
 import secrets
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from streamrec.ids import MAX_ID_BYTES
 from streamrec.jit.hashing import utf8
 from streamrec.state.arena import Arena
-from streamrec.state.arrays import NULL_NUMBER, U32, Arrays, Mask
+from streamrec.state.arrays import NULL_NUMBER, U32, Arrays, Mask, PackedRows, Views
 from streamrec.state.id_table import (
     COUNT,
     FREE_FROM,
@@ -26,7 +27,7 @@ from streamrec.state.id_table import (
     remove,
 )
 
-__all__ = ["MAX_ID_BYTES", "StringColumn", "Vocabulary"]
+__all__ = ["MAX_ID_BYTES", "StringColumn", "Vocabulary", "stored_ids"]
 
 
 class Vocabulary:
@@ -94,6 +95,16 @@ class Vocabulary:
         gather(self.table, text)
         return {"lengths": lengths, "text": text}
 
+    def view(self) -> Views:
+        """What `save` copies, in place."""
+        spans, counters = self.table.spans[: self.count], self.table.counters
+        lengths = spans.view(np.uint16)[::4]
+        size = int(counters[TEXT_END] - counters[GARBAGE])
+        text = PackedRows(
+            self.table.text, len(spans), size, lambda at: (spans[at] >> 16, lengths[at])
+        )
+        return {"lengths": lengths, "text": text}
+
     def load(self, saved: Arrays | None = None) -> None:
         """Fill the table with what `save` gave, or make it empty."""
         lengths = saved["lengths"].astype(np.uint64) if saved else np.zeros(1, np.uint64)
@@ -110,3 +121,9 @@ class Vocabulary:
         counters[SALT] = secrets.randbits(63)
         counters[GENERATION] += 1
         rehash(self.table)
+
+
+def stored_ids(saved: Arrays) -> list[bytes]:
+    """The ids in what `Vocabulary.save` gave, by number. A free number's is empty."""
+    text, bounds = saved["text"].tobytes(), [0, *np.cumsum(saved["lengths"]).tolist()]
+    return [text[start:stop] for start, stop in pairwise(bounds)]

@@ -18,17 +18,23 @@ from streamrec.engine import COLLAPSE, Engine, EngineConfig
 from streamrec.errors import InputError
 from streamrec.models.registry import ModelSpec
 from streamrec.pipeline.dedup import Deduplicator
+from streamrec.pipeline.exclusion import Exclusion
+from streamrec.training.batches import as_batch
 from streamrec.training.trainer import train
 
 
 def select_events(dataset: Dataset, settings: EventSettings) -> Dataset:
-    """Leave out the types that `only_types` does not allow, and duplicates."""
+    """Leave out the types that `only_types` does not allow, duplicates and excluded events."""
     if "type" in dataset.events.columns:
         dataset = _without_other_types(dataset, settings)
     if "event_id" in dataset.events.columns:
         copies = _find_duplicates(dataset.events, settings.duplicate_window)
         dataset = replace(dataset, events=dataset.events.drop("event_id"))
         dataset = _without(dataset, copies, f"left out {counted(int(copies.sum()), 'duplicate')}")
+    if settings.exclude_users or settings.exclude_times:
+        batch = as_batch(dataset.events, settings.types)
+        excluded = pl.Series(Exclusion(settings).find(batch))
+        dataset = _without(dataset, excluded, f"excluded {counted(int(excluded.sum()), 'event')}")
     return dataset
 
 

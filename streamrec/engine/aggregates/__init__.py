@@ -23,7 +23,7 @@ from streamrec.engine.batch import Batch
 from streamrec.engine.scenario import DEFAULT_SCENARIO, Scenario
 from streamrec.models.contract import Events
 from streamrec.state.array_group import prefixed, under
-from streamrec.state.arrays import Arrays, Mask
+from streamrec.state.arrays import U32, Arrays, Mask, Views
 
 TRENDING_DAYS, POPULAR_DAYS = 0.125, 7.0
 
@@ -106,8 +106,8 @@ class Aggregates:
         for aggregate in self._active:
             aggregate.compact()
 
-    def save(self) -> Arrays:
-        saved: Arrays = {}
+    def save(self) -> Views:
+        saved: Views = {}
         for aggregate in sorted(self._active, key=lambda one: one.name):
             saved |= prefixed(aggregate.name, aggregate.save())
         return saved
@@ -120,6 +120,10 @@ class Aggregates:
             else:
                 aggregate.rebuild()
             aggregate.refresh()
+
+    def roll_back(self, numbers: U32) -> None:
+        for aggregate in self._active:
+            aggregate.roll_back(numbers)
 
     def _declare(self, name: str, build: Callable[..., AggregateT], *arguments: Any) -> AggregateT:
         """The aggregate of this name. Only `__init__` may be the first to ask for one."""

@@ -10,7 +10,7 @@ from streamrec.engine.store.item_table import ItemTable
 from streamrec.models.contract import Events, Queries
 from streamrec.state.arena import Arena
 from streamrec.state.array_group import ArrayGroup, prefixed, under
-from streamrec.state.arrays import U32, Arrays, Mask
+from streamrec.state.arrays import U32, Arrays, Mask, Views
 from streamrec.state.field_table import FieldTable
 from streamrec.state.vocabulary import Vocabulary
 
@@ -46,6 +46,8 @@ class Aggregate:
     Each process builds its own, so `__init__` declares arrays and writes nothing. What is declared
     in `by_item` and `by_user` is saved under `name`, and loses evicted items and erased users.
     The keys of their rows are items. All hooks run under the exclusive lock.
+
+    `by_item` is kept in snapshots, which outlast erasures, so it must hold nothing about users.
     """
 
     def __init__(self, name: str, context: AggregateContext) -> None:
@@ -76,9 +78,10 @@ class Aggregate:
         self.by_item.compact(self.context.item_ids.count)
         self.by_user.compact(self.context.user_ids.count)
 
-    def save(self) -> Arrays:
-        saved = prefixed("by_item", self.by_item.save(self.context.item_ids.count))
-        return saved | prefixed("by_user", self.by_user.save(self.context.user_ids.count))
+    def save(self) -> Views:
+        """The arrays to be saved. Large ones must be views, since a copy would stall the stream."""
+        saved = prefixed("by_item", self.by_item.view(self.context.item_ids.count))
+        return saved | prefixed("by_user", self.by_user.view(self.context.user_ids.count))
 
     def load(self, saved: Arrays) -> None:
         users, items = self.context.user_ids.count, self.context.item_ids.count
@@ -87,6 +90,12 @@ class Aggregate:
 
     def rebuild(self) -> None:
         """Start from the users' histories, in place of `load`: the checkpoint lacks this state."""
+
+    def roll_back(self, numbers: U32) -> None:
+        """Bring the rest in line with a `by_item` that has been loaded from a snapshot.
+
+        `numbers` has each item's new number. The keys in `by_user` have theirs already.
+        """
 
     def refresh(self) -> None:
         """Recompute whatever is derived from the saved arrays."""

@@ -20,7 +20,7 @@ from streamrec.jit import jitable, kernel
 from streamrec.jit.intrinsics import prefetch_to_write
 from streamrec.models.contract import Events
 from streamrec.state.array_group import ArrayGroup, prefixed, under
-from streamrec.state.arrays import F32, I64, NULL_NUMBER, U32, U64, Arrays, Mask
+from streamrec.state.arrays import F32, I64, NULL_NUMBER, U32, U64, Arrays, Mask, Views
 from streamrec.state.rows import SIZE, RaggedArray, append, find, keep_last, leads, read, resize
 
 # Slot 0 is none. A float32, as postings have, holds any slot exactly.
@@ -70,6 +70,8 @@ class Baskets(Aggregate):
             counters=self._by_slot.fixed("counters", np.int64, 3),
             max_lines=_max_lines(context.config.limits.interactions),
         )
+        # Snapshots hold no baskets, since those name users, but only how many had been begun.
+        self._begun = self.by_item.fixed("begun", np.int64, 1)
         self._incoming, self._orders = self.by_user.unsaved(np.uint64, 2, context.config.batch)
 
     @property
@@ -105,9 +107,10 @@ class Baskets(Aggregate):
         self._by_slot.compact(self._slots)
         self._by_item_of_users.compact(self.context.item_ids.count)
 
-    def save(self) -> Arrays:
-        saved = super().save() | prefixed("by_slot", self._by_slot.save(self._slots))
-        return saved | prefixed("users", self._by_item_of_users.save(self.context.item_ids.count))
+    def save(self) -> Views:
+        self._begun[0] = self.store.counters[_BEGUN]
+        saved = super().save() | prefixed("by_slot", self._by_slot.view(self._slots))
+        return saved | prefixed("users", self._by_item_of_users.view(self.context.item_ids.count))
 
     def load(self, saved: Arrays) -> None:
         super().load(saved)
@@ -126,6 +129,14 @@ class Baskets(Aggregate):
             or store.last_basket[:users, _FIRST_ITEM].max() >= items
         ):
             raise ValueError("the baskets do not fit together")
+
+    def roll_back(self, numbers: U32) -> None:
+        """Remove the baskets that were begun since, and post the others anew."""
+        items = self.context.item_ids.count
+        self._by_item_of_users.drop(np.ones(items, np.bool_))
+        self.store.last_basket[: self.context.user_ids.count] = NULL_NUMBER
+        self.store.frequency[:items] = 0
+        _keep_first(self.store, int(self._begun[0]), numbers)
 
     def rebuild(self) -> None:
         """Histories have no orders, so the baskets are each user's events of one time."""
@@ -215,16 +226,38 @@ def _add_line(store: BasketStore, slot: int, item: int) -> None:
     append(store.lines, slot, item, 0.0)
     store.counters[_LINES] += 1
     # The first item is posted with the second, since a basket of one relates nothing.
+    size = len(read(store.lines, slot)[0])
+    for line in range(0 if size == 2 else max(size - 1, 1), size):
+        _post(store, slot, line)
+
+
+@kernel
+def _post(store: BasketStore, slot: int, line: int) -> None:
     (lines, counts), user = read(store.lines, slot), store.owner[slot]
-    for at in range(0 if len(lines) == 2 else max(len(lines) - 1, 1), len(lines)):
-        posted = lines[at]
-        earlier = find(read(store.postings, posted)[0], user)
-        if earlier >= 0:
-            _remove_posting(store.postings, posted, earlier)
-        append(store.postings, posted, user, slot)
-        keep_last(store.postings, posted, MAX_POSTINGS)
-        if earlier < 0 and counts[at] == 0:
-            store.frequency[posted], counts[at] = store.frequency[posted] + 1, 1
+    item = lines[line]
+    earlier = find(read(store.postings, item)[0], user) if user != NULL_NUMBER else -1
+    if earlier >= 0:
+        _remove_posting(store.postings, item, earlier)
+    append(store.postings, item, user, slot)
+    keep_last(store.postings, item, MAX_POSTINGS)
+    if earlier < 0 and counts[line] == 0:
+        store.frequency[item], counts[line] = store.frequency[item] + 1, 1
+
+
+@kernel
+def _keep_first(store: BasketStore, count: int, numbers: U32) -> None:
+    """Keep those of the first `count` baskets that are left, renumbered. None may be posted."""
+    for basket in range(store.counters[_RETIRED], store.counters[_BEGUN]):
+        slot = basket % (SLOTS - 1) + 1
+        lines, counts = read(store.lines, slot)
+        for line in range(len(lines)):
+            lines[line] = numbers[lines[line]] if lines[line] < len(numbers) else NULL_NUMBER
+            counts[line] = 0
+        if basket >= count:
+            _release(store, slot, True)
+        elif len(lines) > 1:
+            for line in range(len(lines)):
+                _post(store, slot, line)
 
 
 @kernel

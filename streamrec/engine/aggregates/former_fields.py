@@ -8,7 +8,7 @@ import numpy as np
 
 from streamrec.engine.aggregates.base import Aggregate, AggregateContext
 from streamrec.jit.hashing import hash_text
-from streamrec.state.arrays import Arrays
+from streamrec.state.arrays import Arrays, Views
 
 _NAMES = 512
 
@@ -23,7 +23,7 @@ class FormerFields(Aggregate):
     def __contains__(self, field: str) -> bool:
         return bool((self._hashes == np.uint64(hash_text(field))).any())
 
-    def save(self) -> Arrays:
+    def save(self) -> Views:
         current = {*map(hash_text, self.context.fields.names())}
         former = sorted({*self._hashes.tolist()} - current - {0})
         return {"hashes": np.array(sorted([*current, *former][:_NAMES]), np.uint64)}

@@ -26,7 +26,8 @@ class StreamClock(Aggregate):
         super().__init__(name, context)
         self._users = self.by_user.fixed("users", np.uint32, _USERS)
         self._times = self.by_user.fixed("times", np.int64, _USERS)
-        self.latest = self.by_user.fixed("reading", np.int64, 5)
+        # It goes back with the counts that are measured by it.
+        self.latest = self.by_item.fixed("reading", np.int64, 5)
         self.of_step = self.by_user.unsaved(np.int64, 5)  # as of the step that is being learned
 
     @property
@@ -49,6 +50,9 @@ class StreamClock(Aggregate):
         super().load(saved)
         if self._users.max() >= self.context.user_ids.count or not 0 <= self.latest[-1] < _USERS:
             raise ValueError("the stream's clock has an unknown user")
+
+    def roll_back(self, numbers: U32) -> None:
+        self._users[:], self._times[:] = NULL_NUMBER, 0
 
     def rebuild(self) -> None:
         store, count = self.context.store, self.context.user_ids.count

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamrec.jit import jitable
 from streamrec.state.arena import Arena
-from streamrec.state.arrays import I64, NULL_NUMBER, U32, Arrays, Mask
+from streamrec.state.arrays import I64, NULL_NUMBER, U32, Arrays, Mask, Views
 
 
 class IdentityLinks(NamedTuple):
@@ -35,8 +35,8 @@ class IdentityLinks(NamedTuple):
             owner[gone | gone[owner]] = NULL_NUMBER
             self._count(len(gone))
 
-    def save(self, users: int) -> Arrays:
-        return {"owner": self.owner[:users].copy()} if self.owner[:users].any() else {}
+    def view(self, users: int) -> Views:
+        return {"owner": self.owner[:users]} if self.owner[:users].any() else {}
 
     def load(self, saved: Arrays, users: int) -> None:
         if saved:

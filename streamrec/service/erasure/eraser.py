@@ -5,7 +5,7 @@
    tombstones for their lists, and the markers' records for the state topic.
 3. `screen` turns away their earlier events that arrive later, or are read again.
 
-The checkpointer deletes older checkpoints when the markers' count has risen.
+The checkpointer brings every checkpoint up to date when the markers' count has risen.
 """
 
 from collections.abc import Callable, Iterator

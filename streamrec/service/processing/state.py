@@ -12,7 +12,7 @@ from streamrec.service.erasure.markers import ErasureMarkers
 from streamrec.service.processing.overlap import TrainingOverlap
 from streamrec.service.source.offsets import OffsetTable, topic_key, topic_of
 from streamrec.state.array_group import prefixed, under
-from streamrec.state.arrays import Arrays
+from streamrec.state.arrays import Arrays, Views
 
 
 class ServiceState:
@@ -50,10 +50,11 @@ class ServiceState:
         self.dedup.prune(low_watermarks)
         self.decisions.prune(low_watermarks)
 
-    def save(self) -> Arrays:
+    def view(self) -> Views:
+        """The arrays for a checkpoint."""
         self.prune()
         return (
-            prefixed("duplicates", self.dedup.save())
+            prefixed("duplicates", self.dedup.view())
             | prefixed("erasures", self.markers.save())
             | prefixed("verdicts", self.decisions.save())
             | prefixed("requested", self.answer_keys.save())

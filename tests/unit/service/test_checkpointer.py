@@ -6,15 +6,19 @@ from types import SimpleNamespace
 import pytest
 from structlog.testing import capture_logs
 
+from streamrec import clock
 from streamrec.config.settings import Settings
 from streamrec.errors import ServiceError
 from streamrec.service.checkpointer import Checkpointer
 from streamrec.service.processing.state import ServiceState
 from streamrec.service.source.offsets import OffsetTable
-from streamrec.state import checkpoint
 from streamrec.state.directory import StateDirectory
+from streamrec.state.draft import Draft
 from streamrec.state.header import TopicOffsets
+from streamrec.state.snapshots import Snapshots
 from tests.support.streams import clicks, engine_for, feed
+
+HOUR = 3_600_000
 
 
 @pytest.fixture
@@ -29,7 +33,7 @@ def parts(tmp_path):
 
         directory, state = StateDirectory(tmp_path), ServiceState(Settings(), OffsetTable(), {}, [])
         inputs = SimpleNamespace(stored_offsets=stored_offsets)
-        with closing(Checkpointer(directory, 30, engine, inputs, state)) as saver:
+        with closing(Checkpointer(directory, Settings(), engine, inputs, state)) as saver:
             yield SimpleNamespace(saver=saver, engine=engine, directory=directory, state=state)
 
 
@@ -61,7 +65,35 @@ def test_any_error_in_a_write_is_logged_and_fails_the_last_save(parts, monkeypat
     def fail(*_):
         raise MemoryError
 
-    monkeypatch.setattr(checkpoint, "write", fail)
+    monkeypatch.setattr(Draft, "commit", fail)
     with capture_logs() as logs, pytest.raises(ServiceError, match="could not save"):
         parts.saver.save_last()
     assert [(line["log_level"], line["cause"]) for line in logs] == [("error", "MemoryError()")]
+    assert parts.saver.status()["checkpoint_failures"] == 1
+    assert not list(parts.directory.path.iterdir())
+
+
+def test_each_period_with_a_change_gets_one_snapshot(parts, monkeypatch):
+    start, counts = clock.now_ms() // HOUR * HOUR, []
+    for minutes, events in [(0, 10), (30, 10), (60, 0), (120, 0), (130, 10)]:
+        monkeypatch.setattr(clock, "now_ms", lambda now=start + minutes * 60_000: now)
+        if events:
+            feed(parts.engine, clicks(events))
+        parts.saver.save_last()
+        counts.append(len(Snapshots(parts.directory.path).all()))
+    assert counts == [1, 1, 2, 2, 3]
+
+
+def test_a_user_who_is_erased_in_the_middle_of_a_save_is_not_in_its_file(parts, monkeypatch):
+    def precopy_and_erase(draft, arrays, precopy=Draft.precopy):
+        precopy(draft, arrays)
+        feed(parts.engine, clicks(5))
+        parts.engine.erase(["someone-who-left"])
+        parts.state.markers.count += 1
+
+    feed(parts.engine, [("someone-who-left", "i1", 1)])
+    monkeypatch.setattr(Draft, "precopy", precopy_and_erase)
+    parts.saver.save_last()
+    path, saved = parts.directory.newest()
+    assert b"someone-who-left" not in path.read_bytes()
+    assert saved.header.topics[0].learned == [saved.header.events] == [6]

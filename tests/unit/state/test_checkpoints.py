@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,9 +14,11 @@ from structlog.testing import capture_logs
 
 from streamrec.errors import InputError
 from streamrec.state import checkpoint
+from streamrec.state.block_file import FOOTER, PREAMBLE, read_index
 from streamrec.state.checkpoint import Checkpoint, CorruptCheckpoint
 from streamrec.state.directory import StateDirectory
 from streamrec.state.header import Header
+from tests.conftest import FORMAT_1
 from tests.support.streams import clicks, engine_for, feed
 
 
@@ -24,8 +27,16 @@ def sample(events=1):
     return Checkpoint(Header(events=events, users=0, items=0, top=20, room={}, models=[]), arrays)
 
 
-def sealed(body):
-    return bytes(body) + hashlib.sha256(body).digest()
+def sealed(content, index):
+    """A file of one segment, with a right checksum for its entries and its manifest."""
+    blocks = FOOTER.unpack(content[-FOOTER.size :])[0]
+    index = replace(index, digest=hashlib.sha256(content[PREAMBLE.size + blocks :]))
+    return index.preamble() + content[PREAMBLE.size :]
+
+
+def index_of(path):
+    with path.open("rb") as file:
+        return read_index(file)
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +45,7 @@ def real(tmp_path_factory):
     with engine_for("igsi") as engine:
         feed(engine, clicks(200, users=10, items=10))
         checkpoint.write(path, engine.snapshot())
-    return path, path.read_bytes()
+    return path, path.read_bytes(), index_of(path), checkpoint.read(path)
 
 
 def test_what_is_written_is_read_and_only_by_its_owner(tmp_path):
@@ -49,7 +60,8 @@ def test_what_is_written_is_read_and_only_by_its_owner(tmp_path):
 @settings(max_examples=200)
 @given(st.data())
 def test_any_flip_or_cut_is_noticed(real, data):
-    path, whole = real
+    path, whole, *_ = real
+    whole = data.draw(st.sampled_from([whole, (FORMAT_1 / "service.srec").read_bytes()]))
     at, content = data.draw(st.integers(0, len(whole) - 1)), bytearray(whole)
     content[at] ^= data.draw(st.integers(1, 255))
     path.write_bytes(data.draw(st.sampled_from([content, whole[:at]])))
@@ -61,11 +73,22 @@ def test_any_flip_or_cut_is_noticed(real, data):
 @settings(max_examples=400)
 @given(st.data())
 def test_nonsense_under_a_right_checksum_is_refused_or_runs(real, data):
-    path, whole = real
-    body = bytearray(whole[:-32])
-    for _ in range(data.draw(st.integers(1, 3))):
-        body[data.draw(st.integers(0, len(body) - 1))] = data.draw(st.integers(0, 255))
-    path.write_bytes(sealed(body))
+    path, whole, index, stored = real
+
+    def garble(content, start=0):
+        for _ in range(data.draw(st.integers(1, 3))):
+            content[data.draw(st.integers(start, len(content) - 1))] = data.draw(
+                st.integers(0, 255)
+            )
+
+    if name := data.draw(
+        st.none() | st.sampled_from([n for n, a in stored.arrays.items() if a.size])
+    ):
+        garble((array := stored.arrays[name].copy()).reshape(-1).view(np.uint8))
+        checkpoint.write(path, Checkpoint(stored.header, stored.arrays | {name: array}))
+    else:
+        garble(content := bytearray(whole), PREAMBLE.size + FOOTER.unpack(whole[-FOOTER.size :])[0])
+        path.write_bytes(sealed(content, index))
     with (
         suppress(CorruptCheckpoint, InputError),
         engine_for("igsi", checkpoint=checkpoint.read(path)) as engine,
@@ -77,9 +100,7 @@ def test_a_later_format_asks_for_an_upgrade_instead_of_falling_back(tmp_path):
     directory = StateDirectory(tmp_path)
     directory.save(sample())
     path = directory.save(sample())
-    body = bytearray(path.read_bytes()[:-32])
-    body[8] = 99
-    path.write_bytes(sealed(body))
+    path.write_bytes(sealed(path.read_bytes(), replace(index_of(path), format=99)))
     with pytest.raises(InputError, match=r"format 99.*Upgrade"):
         directory.newest()
 

@@ -14,6 +14,7 @@ from streamrec.state import checkpoint
 from streamrec.state.arena import Arena
 from streamrec.state.array_group import ArrayGroup
 from streamrec.state.directory import OLD_FORMAT_SECONDS, StateDirectory
+from streamrec.state.rotation import Rotation
 from tests.conftest import FORMAT_1
 from tests.support.streams import clicks, engine_for, feed, histories_of, state_of
 
@@ -32,7 +33,10 @@ def test_the_last_file_of_the_old_format_stays_for_a_while(tmp_path, ended_by):
         os.utime(last, (0, time.time() - OLD_FORMAT_SECONDS - 1))
         directory.save(content)
     else:
-        directory.replace_all(content)
+        rotation = Rotation(directory)
+        draft = rotation.begin(content.header, content.arrays, erasures=1)
+        draft.capture(content.arrays)
+        rotation.finish(draft, content.header, erasures=1)
     assert {checkpoint.format_of(path) for path in directory.checkpoints()} == {2}
 
 
