@@ -21,9 +21,6 @@ def kernel(function: Function) -> Function:
     return _compiled(function)
 
 
-unchecked_kernel = kernel
-
-
 def nogil_kernel(function: Function) -> Function:
     """A kernel that lets other threads run meanwhile.
 

@@ -19,7 +19,7 @@ from streamrec.engine.rules.sites import assign_site
 from streamrec.engine.store.identity import link
 from streamrec.engine.store.interactions import InteractionStore
 from streamrec.engine.store.visitors import Visitors, merge_accounts
-from streamrec.jit import jitable, unchecked_kernel
+from streamrec.jit import jitable, kernel
 from streamrec.jit.intrinsics import prefetch_to_write
 from streamrec.jit.randomness import draw, mix
 from streamrec.models.contract import NO_GAP, Events, Queries
@@ -32,7 +32,7 @@ from streamrec.state.rows import SIZE, START, RaggedArray, append, find, keep_la
 _VISIT_MILLISECONDS = 30 * 60 * 1000
 
 
-@unchecked_kernel
+@kernel
 def ingest_batch(
     store: InteractionStore,
     visitors: Visitors,
