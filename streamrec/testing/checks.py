@@ -290,15 +290,19 @@ def check_scoring_candidates(model: ModelUnderTest) -> None:
 
 @_check
 def check_ranking_candidates(model: ModelUnderTest) -> None:
-    """A query with candidates gets exactly those that pass its filter, best first."""
+    """A query with candidates gets each back once, best first, with the filtered ones last."""
     candidates = [f"i{at}" for at in range(0, 80, 8)]
     with model.running() as driver:
         driver.feed(_SHORT_VISITS)
         listed = driver.query(20, history=["i8", "i15"], candidates=candidates, exclude=["i24"])
     _require_ordered(listed)
-    expected = sorted(set(candidates) - {"i8", "i24"})
     require(
-        sorted(listed.items) == expected, f"it ranked the candidates {expected} as {listed.items}"
+        sorted(listed.items) == sorted(candidates),
+        f"it ranked the candidates {candidates} as {listed.items}",
+    )
+    require(
+        (listed.items[-1], listed.scores[-1]) == ("i24", 0),
+        f"the excluded i24 must come last at score 0, and not as in {listed}",
     )
 
 
