@@ -19,12 +19,12 @@ class Trusting(Sequence):
 
 
 def paced_clicks(count, items=40, length=6):
-    """Visits in which the pause decides the next item: one further after 2 s, seven after 100 s."""
+    """Visits in which the pause decides how much further the next item is, in four ways."""
     rng, events = random.Random(0), []
     for user in range(count // length):
         item, time = rng.randrange(items), START + user * 1000
         for _ in range(length):
             events.append((f"u{user}", f"i{item}", time))
-            stride, pause = rng.choice([(1, 2000), (7, 100_000)])
+            stride, pause = rng.choice([(1, 2000), (23, 15_000), (7, 100_000), (13, 700_000)])
             item, time = (item + stride) % items, time + pause
     return sorted(events, key=lambda event: event[2])

@@ -77,7 +77,8 @@ class Sequence(Model[SequenceOptions]):
             self.blend.rank(queries, which, item_filter, lists)
         else:
             wide = self._wide_lists(queries, which, item_filter, lists.items.shape[1])
-            rerank(self._reranker, queries, which, wide, lists)
+            is_untrained = item_filter.repeats and not self.context.repeats
+            rerank(self._reranker, queries, which, wide, lists, is_untrained)
 
     def score(self, queries: Queries, query: int, candidates: U32) -> F32:
         scores = self.blend.score(queries, query, candidates)
@@ -85,7 +86,8 @@ class Sequence(Model[SequenceOptions]):
         wide, lists = (RankedLists.empty(len(queries.start), len(order)) for _ in range(2))
         wide.items[query], wide.scores[query] = candidates[order], scores[order]
         wide.size[query] = len(order)
-        rerank(self._reranker, queries, np.array([query], np.uint32), wide, lists)
+        which = np.array([query], np.uint32)
+        rerank(self._reranker, queries, which, wide, lists, not self.context.repeats)
         scores[np.argsort(candidates)] = lists.scores[query, np.argsort(lists.items[query])]
         return scores
 

@@ -47,9 +47,17 @@ class Reranker(NamedTuple):
 
 @kernel
 def rerank(
-    reranker: Reranker, queries: Queries, which: U32, wide: RankedLists, lists: RankedLists
+    reranker: Reranker,
+    queries: Queries,
+    which: U32,
+    wide: RankedLists,
+    lists: RankedLists,
+    has_untrained_repeats: bool,
 ) -> None:
-    """Write each query's list from its `wide` one, which blend made and which is no shorter."""
+    """Write each query's list from its `wide` one, which blend made and which is no shorter.
+
+    The flag says that those may hold the user's own items, though training leaves them out.
+    """
     for query in which:
         items, scores = lists.items[query], lists.scores[query]
         size = lists.size[query] = min(wide.size[query], len(items))
@@ -57,7 +65,11 @@ def rerank(
         if reranker.mixer.weights[context, NETWORK] < MIN_WEIGHT:
             count = 0
         if count:
-            _score(reranker, queries, query, wide, count, context)
+            _write_features(reranker, queries, query, wide, count)
+            if has_untrained_repeats:
+                history = history_of(queries, query)[0]
+                _level_repeats(reranker.features, wide.items[query, :count], history)
+            _mix(reranker, count, context)
         for rank in range(count):
             _insert(items, scores, rank, wide.items[query, rank], reranker.probabilities[rank])
         for rank in range(count, size):
@@ -78,7 +90,8 @@ def measure_samples(
         mixer.contexts[event] = context if picked >= 0 else NO_SAMPLE
         if picked < 0:
             continue
-        _score(reranker, queries, event, wide, count, context)
+        _write_features(reranker, queries, event, wide, count)
+        _mix(reranker, count, context)
         mean, spread = mixer.surprises[event], mixer.spreads[event]
         mean[:], spread[:] = 0, 0
         for rank in range(count):
@@ -110,11 +123,11 @@ def _count_candidates(queries: Queries, query: int, wide: RankedLists) -> int:
 
 
 @jitable
-def _score(
-    reranker: Reranker, queries: Queries, query: int, wide: RankedLists, count: int, context: int
+def _write_features(
+    reranker: Reranker, queries: Queries, query: int, wide: RankedLists, count: int
 ) -> None:
-    """Write the features and the probabilities of the query's first `count` candidates."""
-    table, work, weights = reranker.embeddings, reranker.activations, reranker.mixer.weights
+    """Write the features of the query's first `count` candidates."""
+    table, work = reranker.embeddings, reranker.activations
     history, gaps = history_of(queries, query)
     encode_history(reranker.weights, table.averaged, history, gaps, queries.idle[query], work)
     level, scores = 0.0, wide.scores[query]
@@ -125,9 +138,29 @@ def _score(
         features[BLEND], features[RANK] = level, -math.log(rank + 1)
         features[NETWORK] = dot(work.user, table.averaged[item])
         features[FREQUENCY] = math.log(1 + frequency_of(table, item, reranker.now[0]))
+
+
+@jitable
+def _level_repeats(features: F32, items: U32, history: U32) -> None:
+    """Give the user's own items at most the candidates' mean score by the network.
+
+    It has never been wrong about one, so it would put them all first for being like themselves.
+    """
+    mean = np.float32(0)
+    for rank in range(len(items)):
+        mean += features[rank, NETWORK] / np.float32(len(items))
+    for rank, item in enumerate(items):
+        if features[rank, NETWORK] > mean and find(history, item) >= 0:
+            features[rank, NETWORK] = mean
+
+
+@jitable
+def _mix(reranker: Reranker, count: int, context: int) -> None:
+    """Write the candidates' probabilities, from their features."""
+    for rank in range(count):
         logit = 0.0
         for feature in range(FEATURES):
-            logit += weights[context, feature] * features[feature]
+            logit += reranker.mixer.weights[context, feature] * reranker.features[rank, feature]
         reranker.probabilities[rank] = logit
     softmax(reranker.probabilities[:count])
 

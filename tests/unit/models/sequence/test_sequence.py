@@ -13,6 +13,7 @@ import streamrec
 from streamrec.engine import EVALUATE, LEARN, RECOMMEND, Query
 from streamrec.errors import InputError
 from streamrec.models import sequence
+from streamrec.models.contract import NO_GAP, Queries
 from streamrec.testing import ModelUnderTest, checks
 from streamrec.testing.streams import batch_of
 from tests.support.sequences import TRUSTING, paced_clicks
@@ -29,7 +30,7 @@ def updates(engine):
 def paced():
     """An engine that has learned the paced stream, and both its models' ranks there."""
     with engine_for("sequence", "blend", top=1, batch=50) as engine:
-        events, ranks = paced_clicks(9000), []
+        events, ranks = paced_clicks(12_000), []
         for at in range(0, len(events), 50):
             ranks.append(engine.step(batch_of(events[at : at + 50], LEARN | EVALUATE)).fresh)
         yield engine, np.hstack(ranks)
@@ -49,6 +50,23 @@ def test_given_candidates_are_ordered_by_the_network_too(paced):
     for pause, expected in [(2000, "i11"), (100_000, "i17")]:
         query = Query(size=3, now=pause, user="asker", candidates=["i30", "i11", "i17"])
         assert engine.query_engine().answer(query).items[0] == expected
+
+
+def test_the_network_does_not_lift_a_users_own_items_which_it_never_trained_on():
+    """Users keep to one of two shelves, so their own items are as like them as any can be."""
+    rng = random.Random(0)
+    events = [
+        (f"u{user}", f"i{user % 2 * 20 + at}", 0)
+        for user in range(500)
+        for at in rng.sample(range(20), 6)
+    ]
+    with engine_for(TRUSTING) as engine:
+        feed(engine, events, LEARN)
+        model, numbers = engine.models[0], engine.item_ids.numbers
+        queries = Queries.single(numbers(["i0", "i1"]), [NO_GAP, 0])
+        candidates = numbers([f"i{at}" for at in range(40)])
+        lifts = model.score(queries, 0, candidates) / model.blend.score(queries, 0, candidates)
+    assert lifts[:2].max() < np.median(lifts[2:20])
 
 
 def test_a_longer_list_begins_with_every_shorter_one():
