@@ -83,7 +83,8 @@ class RecommendRequest(PublicRequest, _PrivateRequest):
 class RankRequest(_PrivateRequest):
     """The body of /rank. An id may be a number, as in events."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+    # Candidates seldom repeat, and caching their strings more than doubles the time to read them.
+    model_config = ConfigDict(coerce_numbers_to_str=True, cache_strings=False)
 
     candidates: Annotated[list[Item], Field(max_length=MAX_CANDIDATES, fail_fast=True)]
     """The items to order. Each comes back once, even if it is unknown or a rule excludes it."""

@@ -52,6 +52,8 @@ def serve(pipe_descriptor: int, engine_arena: int, http_arena: int, listener: in
     # A request waits this long for the thread that draws a chart.
     sys.setswitchinterval(0.0005)
     gc.freeze()
+    # At the default, the live objects of one batch of requests would start a collection.
+    gc.set_threshold(50_000)
     uvloop.run(main(app))
 
 

@@ -64,17 +64,23 @@ class LargeShop(NamedTuple):
 
 def throughput(_: Path) -> Iterator[Figure]:
     """Lists a second with 450,000 products, against an empty route of the same server."""
-    with _large_shop({}) as site:
-        yield from empty_route_figures(site)
+    with _large_shop(_shop_events(), {}) as site:
+        yield from _empty_route_figures(site, "a shop")
+
+
+def throughput_on_globo(_: Path) -> Iterator[Figure]:
+    """The same on Globo's clicks, which blend predicts well and so spends less time on."""
+    with _large_shop(read_events([need(GLOBO)], limit=_EVENTS).events, {}) as site:
+        yield from _empty_route_figures(site, "Globo")
 
 
 def scenarios(_: Path) -> Iterator[Figure]:
     """The time of each kind, each rule and /rank with 450,000 products, on one connection."""
-    with _large_shop(_RULES) as site:
-        yield from plain_list_figures(site)
+    with _large_shop(_shop_events(), _RULES) as site:
+        yield from _plain_list_figures(site)
 
 
-def empty_route_figures(site: LargeShop) -> Iterator[Figure]:
+def _empty_route_figures(site: LargeShop, stream: str) -> Iterator[Figure]:
     loads = {
         "empty": [get("/healthz")],
         "plain": site.lists(),
@@ -98,11 +104,11 @@ def empty_route_figures(site: LargeShop) -> Iterator[Figure]:
         results = _measure(site.engine, processes, connections, chosen, seconds=1)
         empty = results.pop("empty")
         for name, load in results.items():
-            what = f"HTTP lists {name}{suffix}, against /healthz"
+            what = f"HTTP lists on {stream}, {name}{suffix}, against /healthz"
             yield Figure(what, load.rate, empty.rate, "requests/s", _cpu_note(load, empty))
 
 
-def plain_list_figures(site: LargeShop) -> Iterator[Figure]:
+def _plain_list_figures(site: LargeShop) -> Iterator[Figure]:
     rng = random.Random(0)
     loads = {
         "plain": site.lists(),
@@ -160,16 +166,20 @@ def http_latency(directory: Path) -> Iterator[Figure]:
         yield Figure(f"p{share} of GET /recommendations, against /healthz", *both, "ms", note)
 
 
-@contextmanager
-def _large_shop(scenarios: dict[str, dict[str, Any]]) -> Iterator[LargeShop]:
-    """The default model, trained on a synthetic shop whose last event is now."""
-    now, settings = clock.now_ms(), Settings(scenarios=scenarios)
-    timestamp, draw = pl.col("timestamp"), pl.int_range(pl.len()) % 10
-    events = shop(_EVENTS, users=_USERS, items=_PRODUCTS).events.with_columns(
-        timestamp=timestamp - timestamp.max() + now,
+def _shop_events() -> pl.DataFrame:
+    """A synthetic shop's events, of which four in ten are purchases and one is an impression."""
+    draw = pl.int_range(pl.len()) % 10
+    return shop(_EVENTS, users=_USERS, items=_PRODUCTS).events.with_columns(
         type=pl.when(draw < 4).then(pl.lit("purchase")).when(draw == 4).then(pl.lit("impression")),
-        order=pl.when(draw < 4).then(pl.format("{}-{}", "user", timestamp // _HOUR)),
+        order=pl.when(draw < 4).then(pl.format("{}-{}", "user", pl.col("timestamp") // _HOUR)),
     )
+
+
+@contextmanager
+def _large_shop(events: pl.DataFrame, scenarios: dict[str, dict[str, Any]]) -> Iterator[LargeShop]:
+    """The default model, trained on the events as if the last had just happened."""
+    now, settings = clock.now_ms(), Settings(scenarios=scenarios)
+    events = events.with_columns(pl.col("timestamp") - pl.col("timestamp").max() + now)
     products = events["item"].unique(maintain_order=True).to_list()
     products += [f"unsold-{number}" for number in range(_PRODUCTS - len(products))]
     rng = random.Random(0)
