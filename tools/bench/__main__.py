@@ -16,6 +16,7 @@ from tools.bench import (
     plot,
     scenarios,
     similar,
+    storage,
     web,
 )
 from tools.bench.common import Absent, Benchmark
@@ -41,7 +42,8 @@ BENCHMARKS: dict[str, Benchmark] = {
     "rank": scenarios.rank,
     "scenario-costs": scenarios.costs,
     "scale": growth.scale,
-    "checkpoint": growth.checkpoint,
+    "checkpoint-writes": storage.writes,
+    "checkpoint-stall": storage.stall,
     "endless": growth.endless,
     "limits": growth.limits,
     "bot": growth.bot,

@@ -13,7 +13,6 @@ import polars as pl
 from streamrec.datasets import read_events, shop
 from streamrec.engine import EVALUATE, RECOMMEND, Engine, EngineConfig, Limits
 from streamrec.models.registry import DEFAULT_MODEL, ModelSpec
-from streamrec.state.checkpoint import write
 from streamrec.training.trainer import as_batch, step_ranges
 from tools.bench.common import GLOBO, Figure, need
 
@@ -35,30 +34,14 @@ def scale(_: Path) -> Iterator[Figure]:
             yield Figure(f"{what} at ten times, against {name}", ours, small[what, unit], unit)
 
 
-def checkpoint(directory: Path) -> Iterator[Figure]:
-    """The copy, for which answering stalls, against the write, which goes on behind it."""
-    with _engine() as engine:
-        _feed(engine, shop(7_000_000, users=1_010_000, items=100_000).events, RECOMMEND)
-        began = time.perf_counter()
-        snapshot = engine.snapshot()
-        copied = time.perf_counter()
-        write(directory / "checkpoint", snapshot)
-        written = time.perf_counter()
-    size = (directory / "checkpoint").stat().st_size / 1e6
-    note = f"{snapshot.header.users:,} users, {size:,.0f} MB"
-    yield Figure(
-        "stall for a checkpoint, against its write", copied - began, written - copied, "s", note
-    )
-
-
 def endless(_: Path) -> Iterator[Figure]:
     """Users who come once, to items that nobody visits again, at the default limits."""
     chunk, used = 4_000_000, []
-    with _engine() as engine:
+    with default_engine() as engine:
         for start in range(0, 4 * chunk, chunk):
             numbers = np.arange(start, start + chunk)
-            _feed(engine, _events(numbers // 2, numbers), RECOMMEND)
-            used.append(_megabytes(engine))
+            feed(engine, _events(numbers // 2, numbers), RECOMMEND)
+            used.append(megabytes(engine))
         note = f"{engine.evictions.users:,} users and {engine.evictions.items:,} items evicted"
     yield Figure("memory after 16M one-off events, against 8M", used[3], used[1], "MB", note)
 
@@ -66,14 +49,14 @@ def endless(_: Path) -> Iterator[Figure]:
 def limits(_: Path) -> Iterator[Figure]:
     """A shop that outgrows the default limits. The sizes are the largest that were seen."""
     events = shop(42_000_000, users=2_200_000, items=1_100_000).events
-    with _engine() as engine:
+    with default_engine() as engine:
         fullest = dict.fromkeys(engine.sizes(), 0) | {"events in histories": 0}
         for piece in events.iter_slices(500_000):
-            _feed(engine, piece, RECOMMEND)
+            feed(engine, piece, RECOMMEND)
             sizes = engine.sizes() | {"events in histories": engine.state.users.entries()}
             fullest = {name: max(size, fullest[name]) for name, size in sizes.items()}
         note = ", ".join(f"{size / 1e6:.1f}M {name}" for name, size in fullest.items())
-        used, saved = _megabytes(engine), engine.snapshot().arrays.values()
+        used, saved = megabytes(engine), engine.snapshot().arrays.values()
     copy = sum(array.nbytes for array in saved) / 1e6
     yield Figure(
         "memory at the default limits, against a checkpoint's copy", used, copy, "MB", note
@@ -82,14 +65,14 @@ def limits(_: Path) -> Iterator[Figure]:
 
 def bot(_: Path) -> Iterator[Figure]:
     """One user visits every item. Its cost must stop growing once its history is full."""
-    with _engine() as engine:
+    with default_engine() as engine:
         crawl = _events(np.zeros(400_000, np.int64), np.arange(400_000))
         parts = [crawl[:20_000], crawl[20_000:40_000], crawl[40_000:380_000], crawl[380_000:]]
-        _, early, _, late = (_feed(engine, part, EVALUATE | RECOMMEND) for part in parts)
+        _, early, _, late = (feed(engine, part, EVALUATE | RECOMMEND) for part in parts)
     yield Figure("a bot's event after 380,000 items, against 20,000", late, early, "µs")
 
 
-def _engine(model: str = DEFAULT_MODEL, **limits: int) -> Engine:
+def default_engine(model: str = DEFAULT_MODEL, **limits: int) -> Engine:
     return Engine(EngineConfig((ModelSpec.parse(model),), limits=Limits(**limits)))
 
 
@@ -98,7 +81,7 @@ def _events(users: np.ndarray, items: np.ndarray) -> pl.DataFrame:
     return frame.cast({"user": pl.String, "item": pl.String})
 
 
-def _feed(engine: Engine, events: pl.DataFrame, flags: int) -> float:
+def feed(engine: Engine, events: pl.DataFrame, flags: int) -> float:
     """Returns microseconds an event."""
     stream = as_batch(events, {})
     stream.flags[:] |= flags
@@ -108,7 +91,7 @@ def _feed(engine: Engine, events: pl.DataFrame, flags: int) -> float:
     return 1e6 * (time.perf_counter() - began) / len(events)
 
 
-def _megabytes(engine: Engine) -> float:
+def megabytes(engine: Engine) -> float:
     """The pages of shared memory that have been touched."""
     return os.fstat(engine.state.arena.descriptor).st_blocks * 512 / 1e6
 
@@ -116,10 +99,10 @@ def _megabytes(engine: Engine) -> float:
 def _costs(streams: list[pl.DataFrame]) -> list[dict[tuple[str, str], float]]:
     """The streams take turns, a piece each, so that a slow minute hits all alike."""
     with ExitStack() as stack:
-        engines = [stack.enter_context(_engine(**_ROOMY)) for _ in streams]
+        engines = [stack.enter_context(default_engine(**_ROOMY)) for _ in streams]
         cut = [events.iter_slices(math.ceil(len(events) / _PIECES)) for events in streams]
         times = [
-            [_feed(engine, piece, EVALUATE) for engine, piece in zip(engines, pieces, strict=True)]
+            [feed(engine, piece, EVALUATE) for engine, piece in zip(engines, pieces, strict=True)]
             for pieces in zip(*cut, strict=True)
         ]
         return [
@@ -132,11 +115,11 @@ def _costs(streams: list[pl.DataFrame]) -> list[dict[tuple[str, str], float]]:
 
 def _memory(engine: Engine, events: pl.DataFrame) -> dict[tuple[str, str], float]:
     """What a model without edges takes is put down to users, and the rest to edges."""
-    with _engine("popular", **_ROOMY) as edgeless:
-        _feed(edgeless, events, 0)
-        for_users = _megabytes(edgeless)
+    with default_engine("popular", **_ROOMY) as edgeless:
+        feed(edgeless, events, 0)
+        for_users = megabytes(edgeless)
     sizes = engine.sizes()
     return {
         ("memory a user", "bytes"): 1e6 * for_users / sizes["users"],
-        ("memory an edge", "bytes"): 1e6 * (_megabytes(engine) - for_users) / sizes["edges"],
+        ("memory an edge", "bytes"): 1e6 * (megabytes(engine) - for_users) / sizes["edges"],
     }

@@ -1,19 +1,25 @@
 """Each fault, done from outside to an instance that is answering. They need Linux."""
 
+import json
 import os
 import resource
 import shutil
 import signal
+import subprocess
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
 from confluent_kafka import KafkaException, Producer, TopicPartition
 
+from streamrec.cli.display import format_exact_time
+from streamrec.state import checkpoint
+from tools.audit import learned_edges
 from tools.chaos.background import MAX_WAIT_SECONDS, wait_until
 from tools.chaos.fleet import TIMEOUT_SECONDS, Fleet
+from tools.harness import STREAMREC
 
 Fault = Callable[[Fleet, str], None]
 FAULTS: dict[str, Fault] = {}
@@ -85,22 +91,66 @@ def freeze_past_the_timeouts(fleet: Fleet, state: str) -> None:
 
 @fault
 def kill_with_a_checkpoint_half_written(fleet: Fleet, state: str) -> None:
-    process, directory = fleet.running[state].process, fleet.site.directory / state
+    directory = fleet.site.directory / state
+    partial = _catch_writing(fleet.running[state].process, directory, "*.partial")
+    os.truncate(partial, partial.stat().st_size // 2)
+    kill_the_consumer(fleet, state)
 
-    def caught_writing() -> bool:
-        if not any(directory.glob("*.partial")):
-            return False
-        process.send_signal(signal.SIGSTOP)
-        # It is reported once all its threads have stopped.
-        os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-        if partial := next(directory.glob("*.partial"), None):
-            os.truncate(partial, partial.stat().st_size // 2)
-        else:
-            process.send_signal(signal.SIGCONT)
+
+@fault
+def kill_with_a_snapshot_half_written(fleet: Fleet, state: str) -> None:
+    folder = fleet.site.directory / state / "snapshots"
+    _catch_writing(fleet.running[state].process, folder, "*.partial")
+    fleet.running[state].kill()
+    for snapshot in folder.glob("*.snap"):
+        checkpoint.read(snapshot)
+    fleet.restart(state)
+
+
+@fault
+def kill_during_an_upload_and_lose_the_disk(fleet: Fleet, state: str) -> None:
+    folder = fleet.site.directory / "backups"
+    fleet.stop(state)
+    fleet.restart(state, backup=folder)
+    name = fleet.await_log(state, "started")["instance"]
+    fleet.await_log(state, "backed up")
+    _catch_writing(fleet.running[state].process, folder, f"*/*-{name}.srec#*")
+    fleet.running[state].kill()
+    shutil.rmtree(fleet.site.directory / state)
+    fleet.restart(state, backup=folder)
+    assert fleet.await_log(state, "started")["events"] > 0, "it did not start from a backup"
+
+
+@fault
+def kill_a_rollback(fleet: Fleet, state: str) -> None:
+    """It must have happened wholly or not at all. It is then undone, so that all counts hold."""
+    site, directory = fleet.site, fleet.site.directory / state
+    fleet.await_log(state, "took a snapshot", 2)
+    fleet.stop(state)
+    summary, before = (
+        json.loads(site.output("inspect", directory, "--json")),
+        learned_edges(site, state),
+    )
+    rollback = ["rollback", "--state-dir", str(directory), "--to"]
+    oldest = summary["snapshots"][0]["time"]
+
+    def is_killed() -> bool:
+        command = [*STREAMREC, *rollback, oldest]
+        with subprocess.Popen(
+            command, env=site.environment({}), stdout=subprocess.DEVNULL
+        ) as process:
+            partial = _catch_writing(process, directory, "checkpoint-*.partial")
+            process.kill()
         return partial is not None
 
-    wait_until(caught_writing, "a checkpoint to be begun", interval=0.002)
-    kill_the_consumer(fleet, state)
+    wait_until(is_killed, "a rollback to be caught writing")
+    interrupted = learned_edges(site, state)
+    site.output(*rollback, oldest)
+    rolled_back = learned_edges(site, state)
+    assert rolled_back != before and interrupted in (before, rolled_back)
+    site.output(*rollback, format_exact_time(summary["saved"]))
+    assert learned_edges(site, state) == before
+    fleet.restart(state)
 
 
 @fault
@@ -131,12 +181,17 @@ def fill_the_disk(fleet: Fleet, state: str) -> None:
         link = directory / f"checkpoint-{serial:010}.partial"
         with suppress(FileExistsError):
             link.symlink_to("/dev/full")
-        wait_until(
-            lambda: (
-                fleet.assert_running() or failures() > before or _newest(directory)[0] >= serial
-            ),
-            "a checkpoint on the full disk",
-        )
+        with ExitStack() as held:
+            # A file that is open is not updated, so the next ones are written anew.
+            for path in directory.glob("*.srec"):
+                with suppress(FileNotFoundError):
+                    held.enter_context(path.open("rb"))
+            wait_until(
+                lambda: (
+                    fleet.assert_running() or failures() > before or _newest(directory)[0] >= serial
+                ),
+                "a checkpoint on the full disk",
+            )
         if link.is_symlink():
             link.unlink(missing_ok=True)
         return failures() > before
@@ -199,6 +254,26 @@ def bring_old_offsets_back(fleet: Fleet, state: str) -> None:
     wait_until(is_accepted, "the group to be empty", interval=1)
     for one in fleet.running:
         fleet.restart(one)
+
+
+def _catch_writing(process: subprocess.Popen[bytes], folder: Path, pattern: str) -> Path | None:
+    """Stop a process while it has such a file. Returns that, or None if the process ends first."""
+
+    def stopped_with() -> list[Path]:
+        if not any(folder.glob(pattern)):
+            return []
+        process.send_signal(signal.SIGSTOP)
+        # It is reported once all its threads have stopped.
+        with suppress(ChildProcessError):  # It has ended.
+            os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        if not (found := list(folder.glob(pattern))):
+            process.send_signal(signal.SIGCONT)
+        return found
+
+    wanted = f"{pattern} to be begun"
+    return wait_until(
+        lambda: [None] if process.poll() is not None else stopped_with(), wanted, interval=0.001
+    )[0]
 
 
 def _kill_child(fleet: Fleet, state: str, child: psutil.Process, message: str) -> None:

@@ -17,6 +17,8 @@ SETTINGS = {
     "config": Path(__file__).with_name("experiment.toml"),
     "workers": 2,
     "checkpoint_every": 0.5,
+    "snapshot_every": 1,
+    "backup_every": 0.5,
     "kafka_session_timeout_ms": TIMEOUT_SECONDS * 1000,
     "kafka_transaction_timeout_ms": TIMEOUT_SECONDS * 1000,
 }
@@ -61,8 +63,10 @@ class Fleet:
         instance.process.terminate()
         assert instance.wait(MAX_WAIT_SECONDS) == 0, instance.text
 
-    def restart(self, state: str) -> None:
-        self.running[state] = self.site.start("--http", "127.0.0.1:0", state=state, web_public=True)
+    def restart(self, state: str, **settings: object) -> None:
+        self.running[state] = self.site.start(
+            "--http", "127.0.0.1:0", state=state, web_public=True, **settings
+        )
 
     def orphans(self) -> list[psutil.Process]:
         alive = []

@@ -1,0 +1,155 @@
+"""What checkpoints cost in writes, stalls and memory. These need Linux."""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import polars as pl
+from structlog.testing import capture_logs
+
+from streamrec.config.settings import Settings
+from streamrec.datasets import shop
+from streamrec.engine import HISTORY_ONLY, RECOMMEND, Engine
+from streamrec.service.checkpointer import Checkpointer
+from streamrec.service.processing.state import ServiceState
+from streamrec.service.source.offsets import OffsetTable
+from streamrec.state.directory import KEPT_CHECKPOINTS, StateDirectory
+from streamrec.state.header import TopicOffsets
+from streamrec.state.snapshots import Snapshots
+from streamrec.training.trainer import as_batch, step_ranges
+from tools.bench.common import Absent, Figure
+from tools.bench.growth import default_engine, feed, megabytes
+
+_SAVES_AN_HOUR, _EVENTS_A_SAVE, _SAVES = 120, 30, 12
+_MANY_USERS, _USERS_AT_ONCE = 10_000_000, 1_000_000
+
+
+def writes(folder: Path) -> Iterator[Figure]:
+    """A million users and one event a second, against writing a whole checkpoint each time."""
+    events = shop(5_000_000, users=1_010_000, items=100_000).events
+    later = events[-2 * _SAVES * _EVENTS_A_SAVE :].iter_slices(_EVENTS_A_SAVE)
+    with default_engine() as engine, _service(engine, folder) as (checkpointer, state):
+        feed(engine, events[: -2 * _SAVES * _EVENTS_A_SAVE], RECOMMEND)
+        for piece in events[:KEPT_CHECKPOINTS].iter_slices(1):
+            feed(engine, piece, RECOMMEND)
+            checkpointer.save_last()
+        whole = StateDirectory(folder).checkpoints()[-1].stat().st_size / 1e6
+        if not _written():
+            raise Absent(f"writes to {folder} are not counted: set TMPDIR to a disk")
+        for erases in (False, True):
+            before = _written() + _size(folder)
+            for _ in range(_SAVES):
+                feed(engine, next(later), RECOMMEND)
+                if erases:
+                    engine.erase([events["user"][1000 * state.markers.count]])
+                    state.markers.count += 1
+                checkpointer.save_last()
+            # Each byte by which a file grows is written once more, when it has doubled.
+            cost = (_written() + _size(folder) - before) / 1e6 / _SAVES * _SAVES_AN_HOUR
+            what = "writes an hour" + " with an erasure every 30 s" * erases
+            yield Figure(
+                f"{what}, against whole checkpoints",
+                cost,
+                whole * _SAVES_AN_HOUR,
+                "MB",
+                f"{engine.sizes()['users']:,} users, {engine.sizes()['edges']:,} edges",
+            )
+    yield Figure(
+        "a snapshot, against a checkpoint", Snapshots(folder).all()[0].size / 1e6, whole, "MB"
+    )
+
+
+def stall(folder: Path) -> Iterator[Figure]:
+    """Ten million users and 1,000 events a second, against copying the state."""
+    events = shop(1_000_000, users=200_000, items=100_000).events
+    with default_engine(users=2 * _MANY_USERS, interactions=5 * _MANY_USERS) as engine:
+        feed(engine, events, RECOMMEND)
+        _add_users(engine, events)
+        random, used = np.random.default_rng(0), megabytes(engine)
+        Path("/proc/self/clear_refs").write_text("5")
+        before, began = _status("VmRSS"), time.monotonic()
+        sent, stalls = 0, []
+        with (
+            _service(engine, folder, checkpoint_every=1) as (checkpointer, _),
+            capture_logs() as logs,
+        ):
+            # Three new files, and then an update of each.
+            while (
+                sum(line["event"] == "saved a checkpoint" for line in logs) < 2 * KEPT_CHECKPOINTS
+            ):
+                time.sleep(0.05)
+                count = int(1000 * (time.monotonic() - began)) - sent
+                feed(engine, _visits(events, random.integers(_MANY_USERS, size=count)), RECOMMEND)
+                sent += count
+                stalls.append(_timed(checkpointer.poll))
+            extra = (_status("VmHWM") - before) / 1e3
+        copy = _timed(engine.snapshot)
+        users, cpu = engine.sizes()["users"], max(cpu for _, cpu in stalls)
+    note = f"{users:,} users; at most {cpu:.2f} s of CPU, against {copy[1]:.2f}"
+    yield Figure(
+        "longest stall for a checkpoint, against a copy", max(stalls)[0], copy[0], "s", note
+    )
+    yield Figure("memory for saving, against the state's", extra, used, "MB")
+
+
+@contextmanager
+def _service(
+    engine: Engine, folder: Path, **settings: float
+) -> Iterator[tuple[Checkpointer, ServiceState]]:
+    """The service's checkpointer, with the count of events in place of Kafka's offsets."""
+
+    def stored_offsets() -> list[TopicOffsets]:
+        at = [engine.learned]
+        return [TopicOffsets(cluster="", topic="", id="", learned=at, answered=at, epochs=[0])]
+
+    state, inputs = (
+        ServiceState(Settings(), OffsetTable(), {}, []),
+        SimpleNamespace(stored_offsets=stored_offsets),
+    )
+    saver = Checkpointer(StateDirectory(folder), Settings(**settings), engine, inputs, state)
+    with closing(saver), capture_logs():
+        yield saver, state
+
+
+def _add_users(engine: Engine, events: pl.DataFrame) -> None:
+    """Each gets three events and a list. To save minutes, the models rank and learn none."""
+    random = np.random.default_rng(0)
+    for _ in range(3):
+        for users in random.permutation(_MANY_USERS).reshape(-1, _USERS_AT_ONCE):
+            batch = as_batch(_visits(events, users), {})
+            batch.flags[:] = HISTORY_ONLY
+            for start, stop in step_ranges(engine, len(users)):
+                engine.step(batch.slice(start, stop))
+    lists = engine.state.slots[0].served.items
+    lists[1 : engine.user_ids.count] = lists[1]
+
+
+def _visits(events: pl.DataFrame, users: np.ndarray) -> pl.DataFrame:
+    return events[users % len(events)].with_columns(
+        user="visitor-" + pl.Series(users).cast(pl.String)
+    )
+
+
+def _timed(function: Callable[[], object]) -> tuple[float, float]:
+    """Its seconds by the clock, and of this thread's CPU."""
+    wall, cpu = time.perf_counter(), time.thread_time()
+    function()
+    return time.perf_counter() - wall, time.thread_time() - cpu
+
+
+def _size(folder: Path) -> int:
+    return sum(path.stat().st_size for path in StateDirectory(folder).checkpoints())
+
+
+def _written() -> int:
+    """The bytes that this process has sent to the disk, in whole pages."""
+    return int(re.findall(r"^write_bytes: (\d+)", Path("/proc/self/io").read_text(), re.M)[0])
+
+
+def _status(name: str) -> int:
+    """In kilobytes."""
+    return int(re.findall(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
