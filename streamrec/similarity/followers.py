@@ -7,10 +7,10 @@ from streamrec.models.contract import Queries, RankedLists
 from streamrec.state.arrays import I64, U32
 from streamrec.state.rows import find
 
-# About what the best candidate scores where there is a graph.
-_BEST_SCORE = 0.25
-# Being rarer than this share of the given item's popularity is little further help.
-_SMOOTHING = 0.25
+# Half of what the best candidate scores where there is a graph, since this is weaker evidence.
+_BEST_SCORE = 0.15
+# Added to the ratio of two popularities, so that hubs lose much and rare items gain little.
+_SMOOTHING = 2.0
 
 
 @kernel

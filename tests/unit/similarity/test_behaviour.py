@@ -6,6 +6,8 @@ from itertools import permutations, product
 import pytest
 
 from streamrec.engine import LEARN
+from streamrec.engine.ranking.similar_source import sources_of
+from streamrec.engine.ranking.source import RankingContext
 from tests.support.pages import NOW, stock
 from tests.support.similar import like, titled
 from tests.support.streams import engine_for, feed
@@ -81,3 +83,10 @@ def test_new_pages_are_listed_and_reach_readers_for_a_while(data):
         assert sum(launch.listed_by[page, one] for one in relatives) >= 2, page
     assert min(launch.readers[page] for page in bench.NEW_PAGES) >= 10
     assert launch.readers_later.total() == 0
+
+
+@pytest.mark.slow
+def test_a_model_built_on_blend_lends_its_graph():
+    with engine_for("sequence") as engine:
+        (model,) = engine.models
+        assert sources_of(RankingContext(engine.state), model).graph is model.blend.params.graph
