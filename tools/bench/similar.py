@@ -33,6 +33,7 @@ NEW_PAGES = {
 READERS = 1000
 _EXPLORING = {"front": {"explore": 0.1}}
 _PRODUCTS, _EMBEDDED, _LENGTH = 450_000, 50_000, 384
+_LISTS, _TURN = 18_000, 100
 _NOW = 1_800_000_000_000
 
 
@@ -60,7 +61,9 @@ def accuracy(_: Path) -> Iterator[Figure]:
         f"{launch.readers_later.total()} after 10,000 more clicks"
     )
     reached = launch.readers.total()
-    yield Figure("new pages listed with explore = 0.1, against readers", reached, READERS, "", note)
+    yield Figure(
+        "new pages listed with explore = 0.1, against readers", reached, READERS, "count", note
+    )
 
 
 def category_shares(data: Path) -> dict[str, tuple[float, float]]:
@@ -152,8 +155,8 @@ def cost(_: Path) -> Iterator[Figure]:
         ours = _seconds_to_stock(engine, products)
         yield Figure(f"loading {_PRODUCTS:,} products, against no index", ours, baseline, "s")
         for what, items in {
-            "clicked items": rng.choices(clicks["item"].to_list(), k=3000),
-            "any items": [str(rng.randrange(_PRODUCTS)) for _ in range(3000)],
+            "clicked items": rng.choices(clicks["item"].to_list(), k=_LISTS),
+            "any items": [str(rng.randrange(_PRODUCTS)) for _ in range(_LISTS)],
         }.items():
             yield from _against_plain(engine, f"{_PRODUCTS:,} products, {what}", items)
 
@@ -174,7 +177,7 @@ def embeddings(_: Path) -> Iterator[Figure]:
         lists = (answer(Query(10, 0, history=[str(at)], scenario="similar")) for at in range(200))
         hits = [len({*one.items} & {*exact}) for one, exact in zip(lists, nearest, strict=True)]
         yield Figure("embeddings: the ten nearest found, against all", np.mean(hits), 10, "items")
-        items = rng.integers(_EMBEDDED, size=3000).astype(str).tolist()
+        items = rng.integers(_EMBEDDED, size=_LISTS).astype(str).tolist()
         yield from _against_plain(engine, f"{_EMBEDDED:,} embeddings", items)
         checkpoint = engine.snapshot()
     with Engine(engine.config, checkpoint=checkpoint) as engine:
@@ -183,15 +186,15 @@ def embeddings(_: Path) -> Iterator[Figure]:
 
 
 def _against_plain(engine: Engine, what: str, items: Sequence[str]) -> Iterator[Figure]:
-    """The median time of an answer. Each list is about another item, so caches are cold."""
-    query_engine, times = engine.query_engine(), {}
+    """The median time of an answer. The scenarios take turns, each list about another item."""
+    query_engine, names = engine.query_engine(), ("next", "similar", *engine.config.scenarios)
     query_engine.warm_up()
-    for name in ("next", "similar", *engine.config.scenarios):
-        times[name] = []
-        for item in items:
-            query, began = Query(20, 0, history=[item], scenario=name), time.perf_counter()
-            query_engine.answer(query)
-            times[name].append(1e6 * (time.perf_counter() - began))
+    times: dict[str, list[float]] = {name: [] for name in names}
+    for at, item in enumerate(items):
+        name = names[at // _TURN % len(names)]
+        query, began = Query(20, 0, history=[item], scenario=name), time.perf_counter()
+        query_engine.answer(query)
+        times[name].append(1e6 * (time.perf_counter() - began))
     plain = statistics.median(times.pop("next"))
     for name, each in times.items():
         rule = "explore" if name in _EXPLORING else name
