@@ -26,6 +26,7 @@ from tools.harness import STREAMREC
 
 ORDERS = DATA / "online-retail-orders.csv.gz"
 STREAMS = [MOVIELENS, GLOBO, DATA / "wikispeedia.csv.gz", DATA / "online-retail.csv.gz"]
+_CASES = 1000
 _PRODUCTS, _MAILED, _NOW, _DAY = 450_000, 1_000_000, 1_800_000_000_000, 86_400_000
 
 
@@ -81,26 +82,30 @@ class BatchCosine:
 
 
 def rank(_: Path) -> Iterator[Figure]:
-    """A user's next item among 99 random known ones, at 40 points of a stream's second half."""
-    for path in STREAMS:
-        events = read_events([need(path)], limit=400_000).events
+    """The very next event's item among 99 random known ones, all along a stream's second half."""
+    streams = {
+        path.name.split(".")[0]: read_events([need(path)], limit=400_000) for path in STREAMS
+    }
+    frames = {name: dataset.events for name, dataset in streams.items()}
+    frames["a twentieth of ml-1m-5star"] = frames["ml-1m-5star"].gather_every(20)
+    for name, events in frames.items():
         model, counts, rng = Recommender(), Counter[str](), random.Random(0)
-        hits, cases = Counter[str](), 0
-        for start, stop in pairwise([0, *np.linspace(0.5, 0.99, 40) * len(events)]):
-            model.learn(learned := events[int(start) : int(stop)])
-            counts.update(learned["item"].to_list())
-            known = [*counts]
-            upcoming = events[int(stop) :].unique("user", keep="first", maintain_order=True)
-            for user, item in upcoming.head(50).select("user", "item").iter_rows():
-                candidates = [*{*rng.sample(known, 100)} - {item}]
-                candidates = rng.sample([item, *sorted(candidates)[:99]], 100)
-                ours = [name for name, _ in model.rank(candidates, user)[:5]]
-                popular = sorted(candidates, key=lambda name: -counts[name])[:5]
-                hits.update(ours=item in ours, popular=item in popular)
-                cases += 1
-        rates = hits["ours"] / cases, hits["popular"] / cases
-        what = f"`rank` on {path.name.removesuffix('.csv.gz')}, against popularity"
-        yield Figure(what, *rates, "HR@5", f"{cases:,} users' next items, strangers included")
+        hits, points = (
+            Counter[str](),
+            np.linspace(len(events) // 2, len(events) - 1, _CASES, dtype=int),
+        )
+        for start, stop in pairwise([0, *points.tolist()]):
+            model.learn(events[start:stop])
+            counts.update(events["item"][start:stop].to_list())
+            user, item = events["user"][stop], events["item"][stop]
+            others = [other for other in rng.sample([*counts], 100) if other != item][:99]
+            candidates = rng.sample([item, *others], 100)
+            ours = dict(model.rank(candidates, user)[:5])
+            popular = sorted(candidates, key=counts.__getitem__, reverse=True)[:5]
+            hits.update(ours=item in ours, popular=item in popular)
+        rates = hits["ours"] / _CASES, hits["popular"] / _CASES
+        note = f"{_CASES:,} events, strangers' included"
+        yield Figure(f"`rank` on {name}, against popularity", *rates, "HR@5", note)
 
 
 _RULES: dict[str, dict[str, Any]] = {

@@ -14,7 +14,7 @@ def order_candidates(
 ) -> RankedLists:
     """A single query's list of all `items`, given each one's decayed count."""
     scores = np.zeros(len(items), np.float32)
-    if len(items) and len(history_of(queries, 0)[0]):
+    if len(items) and (len(history_of(queries, 0)[0]) or queries.context.size):
         scores = model.score(queries, 0, items)
     if len(items) and not scores.any():
         relative = np.exp((popularity - popularity.max()) / UNIT)
