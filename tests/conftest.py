@@ -52,6 +52,12 @@ def chromium():
     return shutil.which("chromium") or pytest.skip("chromium is not on the PATH")
 
 
+@pytest.fixture(scope="session")
+def promtool():
+    """The path of Prometheus's checker."""
+    return shutil.which("promtool") or pytest.skip("promtool is not on the PATH")
+
+
 @pytest.fixture
 def registry(request):
     """A mock Schema Registry. An indirect parameter names the product that it imitates."""

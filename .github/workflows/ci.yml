@@ -16,7 +16,7 @@ jobs:
   check:
     runs-on: ubuntu-latest
     timeout-minutes: 60
-    # .ci/run installs Java, Maven and Chromium with Debian's apt-get, as root.
+    # .ci/run installs Java, Maven, Chromium and promtool with Debian's apt-get, as root.
     container:
       image: python:3.11-bookworm
       # Tests kill processes and wait until they are gone, so something must reap the orphans.

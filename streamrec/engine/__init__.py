@@ -18,6 +18,7 @@ from streamrec.engine.batch import (
     Batch,
     StepResult,
 )
+from streamrec.engine.browser import Browser, TitledItem
 from streamrec.engine.config import MAX_BATCH, MAX_WORKERS, EngineConfig, Limits
 from streamrec.engine.engine import CatalogUpdate, Engine
 from streamrec.engine.experiment import NO_MODEL, RERANKING, Experiment
@@ -59,6 +60,7 @@ __all__ = [
     "RERANKING",
     "UNSCORED",
     "Batch",
+    "Browser",
     "CatalogUpdate",
     "ChildProcess",
     "Engine",
@@ -77,6 +79,7 @@ __all__ = [
     "Scenario",
     "Scenarios",
     "StepResult",
+    "TitledItem",
     "WorkerPool",
     "missing_types",
     "rolled_back",

@@ -36,7 +36,7 @@ from streamrec.errors import InputError
 from streamrec.jit.parallel import compile_together
 from streamrec.models.contract import Model, RankedLists
 from streamrec.state.arena import Arena
-from streamrec.state.arrays import F64, I64, NULL_NUMBER, U32, Views
+from streamrec.state.arrays import F64, I64, NULL_NUMBER, U32, Arrays, Views
 from streamrec.state.checkpoint import Checkpoint
 from streamrec.state.header import Header
 from streamrec.state.rows import share_of
@@ -224,6 +224,12 @@ class Engine:
         with self.lock.shared:
             return snapshot.view(self.state)
 
+    def view_catalog(self) -> Arrays:
+        """The entries' fields and dates of publication, in place. `view` leaves them out."""
+        state = self.state
+        items = state.item_ids.count if state.fields.revision else 0
+        return state.fields.view(items) | {"published": state.item_table.published[:items]}
+
     @property
     def learned(self) -> int:
         """How many events have been learned."""
@@ -232,7 +238,7 @@ class Engine:
     @property
     def catalog_revision(self) -> int:
         """It rises whenever the catalog changes what a checkpoint holds, which needs no event."""
-        return int(self.state.item_table.counters[REVISION])
+        return int(self.state.item_table.counters[REVISION]) + self.state.fields.revision
 
     @property
     def max_step_size(self) -> int:

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamrec.engine.batch import MAX_CONTEXT
+from streamrec.engine.browser import Browser
 from streamrec.engine.config import EngineConfig, Limits
 from streamrec.engine.experiment import NO_MODEL
+from streamrec.engine.ipc.lock import ReadWriteLock
 from streamrec.engine.ranking.field_check import (
     find_problem,
     required_by,
@@ -111,6 +113,13 @@ class QueryEngine:
     def attach(cls, arena: Arena, config: EngineConfig, capacity: Limits) -> Self:
         """From another process, given an `Engine`'s arena, `config` and `capacity`."""
         return cls(SharedState(arena, config, capacity))
+
+    @property
+    def lock(self) -> ReadWriteLock:
+        return self._state.lock
+
+    def browser(self) -> Browser:
+        return Browser(self._state)
 
     def stats(self) -> EngineStats:
         return self._state.stats()

@@ -20,11 +20,12 @@ def page(comparison: "Comparison") -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    summary = comparison.summary
+    summary, lead = comparison.summary, comparison.summary["winner"]
     return templates.get_template("report.html").render(
         summary=summary,
         caption=findings.caption(summary),
         notes=findings.notes(summary),
+        winner=lead["model"] if lead and lead["significant"] else None,
         types=table.type_rows(summary),
         groups=table.groups(summary),
         segments=table.SEGMENTS,

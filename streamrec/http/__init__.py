@@ -4,5 +4,6 @@ It runs in processes of its own, which read the engine's shared memory under the
 So a request never waits for Kafka, and the stream never waits for a request's parsing.
 
 The service starts them through `process.HttpProcess`. Inside each, `server` runs the routes
-of `app`, and `handler` turns a request into a query of the engine.
+of `app`, and `handler` turns a request into a query of the engine. `health` judges the
+service's state, for `prometheus` and `dashboard`.
 """

@@ -1,35 +1,35 @@
 """The HTTP routes. All are `async`, so they run on the one thread that may use the backend."""
 
-from importlib.resources import files
-from typing import Annotated, Any
+from typing import Annotated
 
-import orjson
 from fastapi import FastAPI, HTTPException, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
-from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from streamrec import __version__
 from streamrec.config.http import WebOptions
-from streamrec.engine import QueryError, Scenario
+from streamrec.engine import QueryError
 from streamrec.errors import ServiceError
 from streamrec.http.auth import AuthMiddleware
-from streamrec.http.backend import Backend
-from streamrec.http.charts import Chart, draw
+from streamrec.http.backend import Backend, NotReady
 from streamrec.http.cors import RouteCorsMiddleware
-from streamrec.http.handler import RecommendHandler, field_names
+from streamrec.http.dashboard import add_dashboard
+from streamrec.http.handler import field_names
+from streamrec.http.health import State
 from streamrec.http.prometheus import PrometheusCollector
+from streamrec.http.responses import json_response
 from streamrec.http.routing import DirectRoute
 from streamrec.http.schemas import PublicRequest, RankRequest, RecommendRequest, RecommendResponse
 
 _PUBLIC_PATH = "/public/recommendations"
-_PRIVATE_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-_PAGE_HEADERS = _PRIVATE_HEADERS | {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
-}
 _RETRY_HEADERS = {"Retry-After": "1"}
-_ASSETS = files("streamrec.http") / "assets"
+_WHY_BEHIND = {
+    State.KAFKA_AWAY: "Kafka is away",
+    State.STARTING: "it is starting",
+    State.FROZEN: "its main loop is frozen",
+    State.BLOCKED: "nothing is being committed",
+    State.CATCHING_UP: "it is catching up",
+}
 
 
 def build_app(backend: Backend, options: WebOptions) -> FastAPI:
@@ -51,24 +51,26 @@ def build_app(backend: Backend, options: WebOptions) -> FastAPI:
         """A scenario's list, for a user or for given items. A request changes nothing."""
         if params.scenario is None and (params.user is None) == (not params.item):
             raise HTTPException(422, "give either user= or at least one item=")
-        return _json(await _ready_handler(backend).recommend(params), _PRIVATE_HEADERS)
+        return json_response(await backend.readers.handler.recommend(params))
 
     @app.post("/rank", response_model=RecommendResponse)
     async def rank(params: RankRequest) -> Response:
         """The candidates, such as search results, in the order that suits the user or the items."""
-        return _json(_ready_handler(backend).rank(params), _PRIVATE_HEADERS)
+        return json_response(backend.readers.handler.rank(params))
 
     @app.get("/readyz")
     async def readyz() -> Response:
-        """It has read the catalog and learned all that its group has processed."""
-        _ready_handler(backend)
-        return Response("ready\n", media_type="text/plain")
+        """It can serve lists. An old model beats none, so one that is behind is ready too."""
+        with backend.readers.engine.lock.shared:
+            cause = _WHY_BEHIND.get(backend.health.state())
+        text = f"ready, but behind: {cause}" if cause else "ready"
+        return Response(f"{text}\n", media_type="text/plain")
 
     @app.get("/metrics")
     async def metrics() -> Response:
         """For Prometheus."""
         return Response(
-            generate_latest(PrometheusCollector(backend.stats)), media_type=CONTENT_TYPE_LATEST
+            generate_latest(PrometheusCollector(backend)), media_type=CONTENT_TYPE_LATEST
         )
 
     @app.exception_handler(QueryError)
@@ -80,14 +82,20 @@ def build_app(backend: Backend, options: WebOptions) -> FastAPI:
         problem = {"type": "value_error", "loc": location, "msg": str(error)}
         return JSONResponse({"detail": [problem]}, 422)
 
+    @app.exception_handler(NotReady)
+    async def not_ready(_: Request, __: NotReady) -> Response:
+        is_away = backend.health.state() is State.KAFKA_AWAY
+        detail = "still waiting for Kafka" if is_away else "still catching up"
+        return JSONResponse({"detail": detail}, 503, _RETRY_HEADERS)
+
     @app.exception_handler(ServiceError)
     async def unavailable(_: Request, error: ServiceError) -> Response:
-        """The service died in the middle of a write, and this process is about to follow it."""
+        """The service has died or frozen in the middle of a write."""
         return JSONResponse({"detail": str(error)}, 503, _RETRY_HEADERS)
 
     if options.public:
         _add_public_route(app, backend, options)
-    _add_dashboard(app, backend)
+    add_dashboard(app, backend)
     return app
 
 
@@ -100,53 +108,4 @@ def _add_public_route(app: FastAPI, backend: Backend, options: WebOptions) -> No
         if not set(field_names(params.fields)) <= set(options.public_fields):
             raise HTTPException(403, f"public fields are: {', '.join(options.public_fields)}")
         caching = {"Cache-Control": f"public, max-age={options.cache_seconds}"}
-        return _json(await _ready_handler(backend).recommend(params), caching)
-
-
-def _add_dashboard(app: FastAPI, backend: Backend) -> None:
-    app.mount("/assets", StaticFiles(directory=str(_ASSETS)))
-
-    @app.get("/", include_in_schema=False)
-    async def dashboard() -> Response:
-        return _page("index.html")
-
-    @app.get("/shop", include_in_schema=False)
-    async def storefront() -> Response:
-        return _page("shop.html")
-
-    @app.get("/dashboard/status", include_in_schema=False)
-    async def status() -> Response:
-        handler, params = backend.handler, RecommendRequest(n=10, fields=["title"])
-        lists = {
-            "trending": await handler.recommend(params) if handler else None,
-            "scenarios": _needed_parameters(handler.scenarios) if handler else {},
-        }
-        return _json(backend.stats.summary() | lists, _PRIVATE_HEADERS)
-
-    @app.get("/dashboard/{chart}.svg", include_in_schema=False)
-    async def chart_svg(chart: Chart) -> Response:
-        # Drawing takes as long as a hundred lists, so it must not keep them waiting.
-        svg = await run_in_threadpool(draw, chart, backend.stats.series(chart))
-        return Response(svg, headers=_PRIVATE_HEADERS, media_type="image/svg+xml")
-
-
-def _needed_parameters(scenarios: dict[str, Scenario]) -> dict[str, str | None]:
-    """By scenario: the parameter that it is asked with, if it needs one."""
-    return {
-        name: "user" if one.needs_user else "item" if one.needs_items else None
-        for name, one in scenarios.items()
-    }
-
-
-def _ready_handler(backend: Backend) -> RecommendHandler:
-    if (handler := backend.handler) is None:
-        raise HTTPException(503, "still catching up", _RETRY_HEADERS)
-    return handler
-
-
-def _page(name: str) -> Response:
-    return Response((_ASSETS / name).read_bytes(), headers=_PAGE_HEADERS, media_type="text/html")
-
-
-def _json(content: dict[str, Any], headers: dict[str, str]) -> Response:
-    return Response(orjson.dumps(content), headers=headers, media_type="application/json")
+        return json_response(await backend.readers.handler.recommend(params), caching)

@@ -4,7 +4,7 @@ import ipaddress
 import socket
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from typing import Any
 
@@ -13,11 +13,11 @@ import structlog
 from streamrec.config.http import HttpSettings
 from streamrec.engine import ChildProcess, EngineConfig, Limits
 from streamrec.errors import InputError, ServiceError
+from streamrec.http.dead_letters import DeadLetterCounts
+from streamrec.http.health import Status, Vitals
 from streamrec.state.arena import Arena
 
 log = structlog.get_logger()
-
-_STATUS_SECONDS = 0.25
 
 
 class HttpProcess:
@@ -30,21 +30,21 @@ class HttpProcess:
     def __init__(self, settings: HttpSettings, arena: Arena) -> None:
         self._children: list[ChildProcess] = []
         self.totals: Counter[str] = Counter()
-        self._reasons: Counter[str] = Counter()
-        self._next_status = 0.0
+        self._dead_letters = DeadLetterCounts()
         self.url: str | None = None
-        if settings.http is not None:
-            with (
-                _listen(settings.http, has_token=settings.web.token is not None) as listener,
-                closing(Arena()) as http_arena,
-            ):
+        with closing(Arena()) as http_arena:
+            self.vitals = Vitals(http_arena)
+            self.vitals.note_start()
+            if settings.http is None:
+                return
+            with _listen(settings.http, has_token=settings.web.token is not None) as listener:
                 host, port = listener.getsockname()[:2]
                 descriptors = arena.descriptor, http_arena.descriptor, listener.fileno()
                 for number in range(settings.web.processes):
                     self._children.append(ChildProcess("streamrec.http", *descriptors))
                     self._children[number].pipe.send((settings.web, number))
-            self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
-            log.info("serving HTTP", url=self.url)
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+        log.info("serving HTTP", url=self.url)
 
     def attach(self, config: EngineConfig, capacity: Limits) -> None:
         self._send("attach", config, capacity)
@@ -53,18 +53,13 @@ class HttpProcess:
         """Add a batch's counts, and the reasons for its dead letters, to the next status."""
         if self._children:
             self.totals.update(counts)
-            self._reasons.update(reason.partition(":")[0] for reason in reasons)
+            self._dead_letters.add(reasons)
 
     def send_metrics(self, messages: list[dict[str, Any]]) -> None:
         self._send("on_metrics", messages)
 
-    def send_status(
-        self, is_caught_up: bool, lag: Callable[[], int], storage: Callable[[], dict[str, float]]
-    ) -> None:
-        if self._children and time.monotonic() >= self._next_status:
-            self._next_status = time.monotonic() + _STATUS_SECONDS
-            self._send("on_status", is_caught_up, lag(), self.totals, self._reasons)
-            self._send("on_storage", storage())
+    def send_status(self, status: Status) -> None:
+        self._send("on_status", status, time.monotonic(), self.totals, self._dead_letters)
 
     def close(self) -> None:
         for child in self._children:

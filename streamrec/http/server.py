@@ -18,6 +18,10 @@ from streamrec.http.backend import Backend
 from streamrec.http.connections import ConnectionTable, LimitedProtocol
 from streamrec.state.arena import Arena
 
+# A service that freezes in a write keeps its lock. This process must still be able to say so
+# before Prometheus gives up on it, which it does after ten seconds.
+_LOCK_SECONDS = 8
+
 
 def serve(pipe_descriptor: int, engine_arena: int, http_arena: int, listener: int) -> None:
     """The arguments are the file descriptors that `HttpProcess` passes."""
@@ -34,13 +38,15 @@ def serve(pipe_descriptor: int, engine_arena: int, http_arena: int, listener: in
             getattr(backend, method)(*arguments)
             if method == "attach":
                 connections.fit_beside_own_files()
+                backend.limit_waiting(_LOCK_SECONDS)
 
     async def main(app: FastAPI) -> None:
         listening = asyncio.create_task(listen())
         listening.add_done_callback(_exit)
         connections.tick()
         config = uvicorn.Config(
-            app,
+            backend.traffic.counting(app),
+            interface="asgi3",
             http=partial(LimitedProtocol, connections),  # type: ignore[arg-type]
             ws="none",
             log_level="error",

@@ -2,16 +2,24 @@
 
 from collections import Counter, defaultdict, deque
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamrec import clock
 from streamrec.engine import EngineStats
 from streamrec.http.charts import Chart, Series
+from streamrec.http.dead_letters import DeadLetterCounts
+from streamrec.http.hit_rates import HitRate, Scores
 from streamrec.metric_names import COUNTS, MAX_TYPES, MEASURES, OTHER_TYPES
 
 _STEP_SECONDS = 2
 _POINTS = 900
-_RECENT_SECONDS = 60
+_THROUGHPUT_STEPS = 5
+
+
+class _Load(NamedTuple):
+    time: float  # epoch seconds
+    learned: int
+    lag: int
 
 
 class Stats:
@@ -20,29 +28,28 @@ class Stats:
     def __init__(self) -> None:
         self.totals: Counter[str] = Counter(dict.fromkeys(COUNTS, 0))
         self.losses: Counter[str] = Counter(evicted_users=0, evicted_items=0, expired=0)
-        self.reasons: Counter[str] = Counter()
+        self.dead_letters = DeadLetterCounts()
         self.types: Counter[tuple[str, str]] = Counter()  # by name and meaning
         self.sizes: dict[str, int] = {}
-        self.edges: dict[str, int] = {}
-        self.storage: dict[str, float] = {}  # about checkpoints and backups
-        # By model and measure: hits and evaluated events, in all and as (time, hits, evaluated).
-        self.scores: dict[tuple[str, str], tuple[int, int]] = defaultdict(lambda: (0, 0))
-        self._score_series: dict[tuple[str, str], deque[tuple[float, int, int]]] = defaultdict(
-            lambda: deque(maxlen=_POINTS)
-        )
-        self._load_series: deque[tuple[float, int, int]] = deque(
-            maxlen=_POINTS
-        )  # (time, learned, lag)
+        self.edges: dict[str, int] = {}  # by model, the published one first
+        self.hit_rates: dict[tuple[str, str], HitRate] = defaultdict(HitRate)  # by model, measure
+        self._loads: deque[_Load] = deque(maxlen=_POINTS)
 
-    def record_status(
-        self, engine: EngineStats, lag: int, totals: Counter[str], reasons: Counter[str]
-    ) -> None:
-        self.totals, self.reasons = Counter({name: totals[name] for name in COUNTS}), reasons
-        self.sizes = {"users": engine.users, "items": engine.items, "lag": lag}
+    def record_counts(self, totals: Counter[str], dead_letters: DeadLetterCounts) -> None:
+        self.totals = Counter({name: totals[name] for name in COUNTS})
+        self.dead_letters = dead_letters
+
+    def record_sizes(self, engine: EngineStats, entries: int, lag: int) -> None:
+        self.sizes = {
+            "users": engine.users,
+            "items": engine.items,
+            "catalog_entries": entries,
+            "lag": lag,
+        }
         self.edges = engine.edges
         now = clock.now_ms() / 1000
-        if not self._load_series or now >= self._load_series[-1][0] + _STEP_SECONDS:
-            self._load_series.append((now, engine.learned, lag))
+        if not self._loads or now >= self._loads[-1].time + _STEP_SECONDS:
+            self._loads.append(_Load(now, engine.learned, lag))
 
     def record_metrics(self, messages: list[dict[str, Any]]) -> None:
         self.losses.update({name: messages[0][name] for name in self.losses})
@@ -54,54 +61,49 @@ class Stats:
             self.types[key] += seen["count"]
         for message in messages:
             for measure in MEASURES:
-                if evaluated := message[measure]["evaluated"]:
-                    hits = round(message[measure]["hit_rate"] * evaluated)
-                    self._record_score((message["model"], measure), hits, evaluated)
+                if message[measure]["evaluated"]:
+                    self.hit_rates[message["model"], measure].record(_scores(message, measure))
 
     def summary(self) -> dict[str, Any]:
-        throughput = self._throughput()
+        now = clock.now_ms() / 1000
         return {
             **self.sizes,
             **self.totals,
-            **self.storage,
-            "events_per_second": throughput[-1][1] if throughput else None,
-            "reasons": self.reasons.most_common(),
+            "throughput": self._recent_throughput(),
+            "reasons": self.dead_letters.most_common(),
             "types": [(*key, count) for key, count in self.types.most_common()],
             "models": [
                 {"model": model, "edges": edges}
-                | {one: self._recent_hit_rate((model, one)) for one in MEASURES}
+                | {one: self.hit_rates[model, one].recent(now) for one in MEASURES}
                 for model, edges in self.edges.items()
             ],
         }
 
     def series(self, chart: Chart) -> Series:
         if chart == "throughput":
-            return {"events/s": self._throughput()}
+            return {
+                "events/s": [
+                    (end.time, (end.learned - start.learned) / (end.time - start.time))
+                    for start, end in pairwise(self._loads)
+                ]
+            }
         if chart == "lag":
-            return {"lag": [(moment, lag) for moment, _, lag in self._load_series]}
+            return {"lag": [(load.time, load.lag) for load in self._loads]}
         return {
-            f"{measure}: {model}": [(moment, hits / count) for moment, hits, count in points]
-            for (model, measure), points in self._score_series.items()
+            f"{measure}: {model}": [*self.hit_rates[model, measure].points()]
+            for model in self.edges
+            for measure in MEASURES
         }
 
-    def _record_score(self, key: tuple[str, str], hits: int, evaluated: int) -> None:
-        self.scores[key] = self.scores[key][0] + hits, self.scores[key][1] + evaluated
-        points, moment = self._score_series[key], clock.now_ms() / 1000
-        if points and moment < points[-1][0] + _STEP_SECONDS:
-            moment, earlier_hits, earlier = points.pop()
-            hits, evaluated = hits + earlier_hits, evaluated + earlier
-        points.append((moment, hits, evaluated))
-
-    def _recent_hit_rate(self, key: tuple[str, str]) -> float | None:
-        """The hit rate over the minute up to its latest window."""
-        points = self._score_series.get(key)
-        if not points:
+    def _recent_throughput(self) -> dict[str, float] | None:
+        if len(self._loads) < 2:
             return None
-        recent = [point for point in points if point[0] > points[-1][0] - _RECENT_SECONDS]
-        return sum(hits for _, hits, _ in recent) / sum(count for *_, count in recent)
+        start, end = self._loads[max(len(self._loads) - 1 - _THROUGHPUT_STEPS, 0)], self._loads[-1]
+        return {"events": end.learned - start.learned, "seconds": end.time - start.time}
 
-    def _throughput(self) -> list[tuple[float, float]]:
-        return [
-            (end, (learned - before) / (end - start))
-            for (start, before, _), (end, learned, _) in pairwise(self._load_series)
-        ]
+
+def _scores(message: dict[str, Any], measure: str) -> Scores:
+    evaluated, test = message[measure]["evaluated"], message.get("mcnemar", {}).get(measure, {})
+    hits = round(message[measure]["hit_rate"] * evaluated)
+    time = message["timestamp"] / 1000
+    return Scores(time, hits, evaluated, test.get("wins", 0), test.get("losses", 0))

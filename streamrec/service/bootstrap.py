@@ -2,22 +2,22 @@
 
 import gc
 import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import NamedTuple
 
 import structlog
 
 from streamrec.config.settings import Settings
-from streamrec.engine import Engine
 from streamrec.http.process import HttpProcess
-from streamrec.kafka.admin import Admin, retry
+from streamrec.kafka.admin import Admin, Unavailable, retry
 from streamrec.kafka.committer import Committer, FlushCommitter, TransactionalCommitter
 from streamrec.kafka.consumer import AssignedConsumer
 from streamrec.kafka.membership import Membership, timeouts
+from streamrec.kafka.probe import KafkaProbe
 from streamrec.kafka.settings import TopicPartition
 from streamrec.pipeline.decoding import Decoder
-from streamrec.service.backups import BackupUploader, restore_backup
+from streamrec.service.backups import BackupUploader
 from streamrec.service.checkpointer import Checkpointer
 from streamrec.service.delivery.instance_id import InstanceId
 from streamrec.service.delivery.ownership import PartitionOwnership
@@ -26,12 +26,14 @@ from streamrec.service.delivery.transaction import Transaction
 from streamrec.service.erasure import markers
 from streamrec.service.erasure.eraser import Eraser
 from streamrec.service.erasure.expiry import MarkerExpiry
+from streamrec.service.health import HealthReporter
 from streamrec.service.metrics.reporter import MetricsReporter
+from streamrec.service.outage import Stopped, outlast
 from streamrec.service.processing.processor import EventProcessor
 from streamrec.service.processing.state import ServiceState
+from streamrec.service.restore import Restorer
 from streamrec.service.service import Service
 from streamrec.service.sink.catalog_rejects import ReportedRejects
-from streamrec.service.sink.encoding import ListEncoder, headings_of
 from streamrec.service.sink.publisher import Publisher
 from streamrec.service.source.catalog_consumer import CatalogConsumer
 from streamrec.service.source.commits import CarriedState
@@ -41,7 +43,6 @@ from streamrec.service.source.reader import TopicReader
 from streamrec.service.source.topics import InputTopics
 from streamrec.service.source.unkeyed import UnkeyedDetector
 from streamrec.state.arena import Arena
-from streamrec.state.backup_store import BackupStore
 from streamrec.state.directory import StateDirectory
 
 log = structlog.get_logger()
@@ -58,8 +59,10 @@ class Overrides(NamedTuple):
 def serve(
     settings: Settings, stop: threading.Event, until_caught_up: bool, overrides: Overrides
 ) -> None:
-    with ExitStack() as resources:
-        service = build_service(settings, resources, overrides)
+    with ExitStack() as resources, suppress(Stopped):
+        # A job that is to catch up and exit has nothing to offer while Kafka is away.
+        wait_until = None if until_caught_up else stop
+        service = build_service(settings, resources, overrides, wait_until=wait_until)
         pause_collector()
         service.run(stop, until_caught_up)
 
@@ -72,20 +75,53 @@ def pause_collector() -> None:
 
 
 def build_service(
-    settings: Settings, resources: ExitStack, overrides: Overrides, connect: type[Admin] = Admin
+    settings: Settings,
+    resources: ExitStack,
+    overrides: Overrides,
+    connect: type[Admin] = Admin,
+    wait_until: threading.Event | None = None,
 ) -> Service:
-    """A service that is ready to run. Closing `resources` closes it."""
-    config, arena = settings.engine_config(), Arena()
-    directory = StateDirectory(settings.state_dir)
-    instance = InstanceId(directory, resources.enter_context(directory.claimed()))
-    # 1. HTTP comes first, so that liveness probes are answered during a long restore.
-    http = resources.enter_context(closing(HttpProcess(settings, arena)))
+    """A service that is ready to run. Closing `resources` closes it.
 
-    # 2. Check all that can be wrong with the settings, before the restore.
+    If Kafka is away, and the checkpoint shows that it has been there, it serves lists and waits.
+    That needs `wait_until`, whose being set raises `Stopped`.
+    """
+    settings.engine_config()
+    arena, directory = Arena(), StateDirectory(settings.state_dir)
+    instance = InstanceId(directory, resources.enter_context(directory.claimed()))
+    # HTTP comes first, so that liveness probes are answered during a long restore.
+    http = resources.enter_context(closing(HttpProcess(settings, arena)))
     for topic in settings.inputs:
         Decoder(settings, topic)
-    store = BackupStore(settings.backup, settings.prefix) if settings.backup else None
-    admin = connect(settings)
+    restorer = Restorer(settings, directory, overrides.discard_models, http, arena, resources)
+    if http.url:
+        resources.enter_context(closing(KafkaProbe(settings, http.vitals.note_kafka)))
+
+    def start(admin: Admin) -> Service:
+        with ExitStack() as attempt:
+            service = _assemble(settings, overrides, admin, instance, restorer, attempt)
+            resources.push(attempt.pop_all())
+        return service
+
+    try:
+        return start(connect(settings))
+    except Unavailable as error:
+        if wait_until is None or not restorer.topics:
+            raise
+        log.warning("starting without Kafka, from the checkpoint", cause=str(error))
+    return outlast(restorer, wait_until, partial(connect, settings), start)
+
+
+def _assemble(
+    settings: Settings,
+    overrides: Overrides,
+    admin: Admin,
+    instance: InstanceId,
+    restorer: Restorer,
+    resources: ExitStack,
+) -> Service:
+    """Build the parts that need Kafka. After `Unavailable`, it may be tried again."""
+    # 1. Check all that can be wrong with the settings, before the restore.
     admin.require_access(settings.all_topics)
     admin.require_group_access()
     settings_check = SettingsCheck(admin, settings, overrides.rolling_change)
@@ -97,27 +133,15 @@ def build_service(
     state_topic = inputs.progress.state_topic
     publisher = Publisher(admin, settings.output, settings.urls.enabled, state_topic.name)
 
-    # 3. Restore the engine and the service's own state.
-    if store and not directory.checkpoints():
-        restore_backup(store, directory)
-    path, checkpoint = directory.newest() or (None, None)
-    checkpoint = checkpoint and checkpoint.without_models(overrides.discard_models)
-    valid_topics = inputs.restore(checkpoint.header.topics if checkpoint else [])
-    encoder = ListEncoder(headings_of(config), settings.output, settings.inputs)
-    engine = resources.enter_context(Engine(config, settings.workers, checkpoint, encoder, arena))
-    http.attach(engine.config, engine.capacity)
-    for label in engine.set_aside_models:
-        log.warning(
-            "a model is set aside. Name it to bring it back, or use --discard-model",
-            model=label,
-        )
-    saved = checkpoint.service_arrays if checkpoint else {}
-    state = ServiceState(settings, inputs.offsets, saved, valid_topics, inputs.topics)
+    # 2. Restore the engine and the service's own state.
+    valid_topics = inputs.restore(restorer.topics)
+    engine, copy, saved = restorer.engine, restorer.catalog_copy, restorer.service_arrays
+    state = ServiceState(settings, inputs.offsets, saved, valid_topics, inputs.topics, copy.view)
     state_topic.subscribe(markers.KIND, state.markers.apply)
-    catalog = CatalogConsumer(admin, engine, settings.state_dir)
+    catalog = CatalogConsumer(admin, engine, settings.state_dir, copy)
     resources.callback(catalog.close)
 
-    # 4. Settle our last transaction, and then read where the group is.
+    # 3. Settle our last transaction, and then read where the group is.
     metrics = MetricsReporter(engine, lambda: instance.id, settings.event_types())
     reported_rejects = ReportedRejects()
     carried: list[CarriedState] = [metrics, reported_rejects]
@@ -127,10 +151,10 @@ def build_service(
     ownership = PartitionOwnership(membership, inputs, settings_check, carried)
     resources.callback(ownership.close)
     backups = None
-    if store:
+    if store := restorer.store:
         every = settings.backup_every
         backups = BackupUploader(store, every, instance.id, lambda: ownership.has_joined)
-    checkpointer = Checkpointer(directory, settings, engine, inputs, state, backups)
+    checkpointer = Checkpointer(restorer.directory, settings, engine, inputs, state, backups)
     resources.callback(checkpointer.close)
 
     def new_committer() -> Committer:
@@ -143,7 +167,7 @@ def build_service(
     retry(transaction.connect)
     retry(inputs.open)
 
-    # 5. Connect the input.
+    # 4. Connect the input.
     def shares_users() -> bool:
         return source.spreads_users and bool(ownership.partitions)
 
@@ -175,7 +199,10 @@ def build_service(
         transaction=transaction,
         ownership=ownership,
         metrics=metrics,
-        http=http,
+        http=restorer.http,
+        health=HealthReporter(
+            restorer.http, engine, source, inputs.offsets, ownership, checkpointer
+        ),
         state=state,
         checkpointer=checkpointer,
         eraser=eraser,
@@ -186,8 +213,8 @@ def build_service(
     log.info(
         "started",
         instance=instance.id,
-        model=config.models[0].label,
-        checkpoint=path and path.name,
+        model=engine.config.models[0].label,
+        checkpoint=restorer.path and restorer.path.name,
         events=engine.learned,
         workers=settings.workers,
     )

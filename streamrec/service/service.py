@@ -19,6 +19,7 @@ from streamrec.service.delivery.transaction import Transaction
 from streamrec.service.delivery.watchdog import Watchdog
 from streamrec.service.erasure.eraser import Eraser
 from streamrec.service.erasure.expiry import MarkerExpiry
+from streamrec.service.health import HealthReporter
 from streamrec.service.metrics.reporter import MetricsReporter
 from streamrec.service.processing.output import OutputBatch
 from streamrec.service.processing.processor import EventProcessor
@@ -51,6 +52,7 @@ class Service:
     ownership: PartitionOwnership
     metrics: MetricsReporter
     http: HttpProcess
+    health: HealthReporter
     state: ServiceState
     checkpointer: Checkpointer
     eraser: Eraser
@@ -63,6 +65,7 @@ class Service:
         with self._stopping_cleanly(stop), closing(Watchdog()) as watchdog:
             while not stop.is_set() and not (until_caught_up and self._has_caught_up()):
                 watchdog.feed()
+                self.http.vitals.note_loop()
                 with self._recovering(stop):
                     if not self.transaction.is_open:
                         self._housekeeping()
@@ -97,7 +100,7 @@ class Service:
         if self.ownership.is_leader and self.catalog.rejects:
             new = self.reported_rejects.take_new(self.catalog.topic.id, self.catalog.rejects)
             self._publish(OutputBatch(rejects=new, counts=Counter(dead_letters=len(new))))
-        self.http.send_status(self.ownership.has_joined, self.source.lag, self.checkpointer.status)
+        self.health.poll()
 
     def _maintain_erasures(self, took_over: bool) -> None:
         """Send what an earlier owner may not have, and drop what has become old."""

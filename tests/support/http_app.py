@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import time
 from collections import Counter
 from contextlib import contextmanager
 
@@ -13,7 +14,17 @@ from streamrec.catalog.entry import read_entry
 from streamrec.config.settings import Settings
 from streamrec.engine import Engine
 from streamrec.http.backend import Backend
+from streamrec.http.dead_letters import DeadLetterCounts
+from streamrec.http.health import Status
 from streamrec.state.arena import Arena
+
+READY = Status(serves_lists=True, has_joined=True, partitions=1)
+
+
+def send_status(backend, status):
+    """As the service's loop does."""
+    backend.health.vitals.note_loop()
+    backend.on_status(status, time.monotonic(), Counter(), DeadLetterCounts())
 
 
 @contextmanager
@@ -23,7 +34,7 @@ def ready_backend(**settings):
     with Engine(Settings(**settings).engine_config(), arena=arena) as engine:
         backend = Backend(Arena(os.dup(arena.descriptor)), Arena())
         backend.attach(engine.config, engine.capacity)
-        backend.on_status(True, 0, Counter(), Counter())
+        send_status(backend, READY)
         yield engine, backend
 
 

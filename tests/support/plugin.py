@@ -8,7 +8,12 @@ from importlib import import_module
 
 import pytest
 
-MARKER_OF_FIXTURE = {"kafka_tools": "kafka", "data": "data", "chromium": "browser"}
+MARKER_OF_FIXTURE = {
+    "kafka_tools": "kafka",
+    "data": "data",
+    "chromium": "browser",
+    "promtool": "promtool",
+}
 NOT_QUICK = {*MARKER_OF_FIXTURE.values(), "slow"}
 WITHOUT_DATA = "needs the real datasets, and --without-data was given"
 DURATIONS = "tests/durations.json"

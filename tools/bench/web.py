@@ -21,6 +21,7 @@ from streamrec.catalog.entry import read_entry
 from streamrec.config.settings import Settings
 from streamrec.datasets import read_events, shop
 from streamrec.engine import Engine
+from streamrec.http.health import Status
 from streamrec.http.process import HttpProcess
 from streamrec.state.arena import Arena
 from streamrec.training.catalog_replay import upsert_in_batches
@@ -213,7 +214,7 @@ def _measure(
     with closing(HttpProcess(settings, engine.state.arena)) as service:
         servers = list(set(psutil.Process().children()) - others)
         service.attach(engine.config, engine.capacity)
-        service.send_status(True, lambda: 0)
+        service.send_status(Status(serves_lists=True))
         wait_for(lambda: _ask(service.url, get("/readyz"))[0] == 200)
         for name, requests in loads.items():
             replies = (_ask(service.url, request)[1] for request in requests[:200])

@@ -1,6 +1,6 @@
 """The state that the service keeps beside the engine's, and saves with it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from streamrec.config.settings import Settings
 from streamrec.errors import InputError
@@ -28,8 +28,10 @@ class ServiceState:
         saved: Arrays,
         valid_topics: Iterable[str],
         inputs: Iterable[Topic] = (),
+        view_catalog: Callable[[], Arrays] = dict,
     ) -> None:
         self._offsets, keys = offsets, set(map(topic_key, valid_topics))
+        self._view_catalog = view_catalog
         self.dedup = Deduplicator(settings.duplicate_window)
         self.markers = ErasureMarkers(settings.erasure_days, inputs)
         self.decisions = DecisionLog()
@@ -58,5 +60,6 @@ class ServiceState:
             | prefixed("erasures", self.markers.save())
             | prefixed("verdicts", self.decisions.save())
             | prefixed("requested", self.answer_keys.save())
+            | prefixed("catalog", self._view_catalog())
             | prefixed("trained", self.overlap.save())
         )

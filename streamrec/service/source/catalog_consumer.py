@@ -24,6 +24,7 @@ from streamrec.kafka.consumer import AssignedConsumer, Record
 from streamrec.kafka.periodic import PeriodicRequest
 from streamrec.preprocessing.parsing import parse
 from streamrec.service.events.dead_letters import DeadLetter, RejectedRecord
+from streamrec.service.source.catalog_copy import CatalogCopy, Changes
 from streamrec.service.source.catalog_overflow import Overflow
 from streamrec.urls import Refused
 
@@ -44,8 +45,10 @@ _MAX_REJECTS = 1000
 class CatalogConsumer:
     """Applies the topic's records to the engine, and keeps the bad ones in `rejects`."""
 
-    def __init__(self, admin: Admin, engine: Engine, state_dir: Path) -> None:
-        self._admin, self._engine = admin, engine
+    def __init__(
+        self, admin: Admin, engine: Engine, state_dir: Path, copy: CatalogCopy | None = None
+    ) -> None:
+        self._admin, self._engine, self._copy = admin, engine, copy or CatalogCopy(engine, {})
         self.topic = admin.topic(admin.settings.topic("catalog"))
         self._consumer = AssignedConsumer(admin.settings, self.topic.name)
         self._describe_request = PeriodicRequest(2.0, lambda: admin.request_topic(self.topic.name))
@@ -80,6 +83,7 @@ class CatalogConsumer:
                 self._poll(wait=0.05)
         if interrupted():
             return
+        vanished = self._copy.hand_over(self._upsert)
         # Only now, since later records may have removed them or made room.
         self._report_refused(self._overflow.records())
         if self._overflow.forgotten:
@@ -88,7 +92,7 @@ class CatalogConsumer:
                 "raise limits.items and start again",
                 entries=self._overflow.forgotten,
             )
-        if missing := self._engine.remove_missing(clock.now_ms()):
+        if missing := vanished + self._engine.remove_missing(clock.now_ms()):
             log.warning(
                 "entries have vanished from the catalog topic, so their items count as removed; "
                 "load the catalog again if they should be listed",
@@ -134,17 +138,21 @@ class CatalogConsumer:
         return refused
 
     def _apply(self, records: list[Record]) -> list[Record]:
-        """Give the engine these changes and the time. Returns those that it had no room for."""
-        now = clock.now_ms()
-        changes: dict[str, tuple[ItemAttributes | None, Record]] = {}
+        """Apply these records, and any that waited for room. Returns those that found none."""
+        changes: Changes = {}
         if self._overflow:
             changes |= self._overflow.take(min(self._engine.free_catalog_entries, FETCH))
         for record in records:
             if change := self._read(record):
                 changes[change[0]] = change[1], record
+        self._overflow.discard(changes)
+        return self._upsert(self._copy.hold_back(changes))
+
+    def _upsert(self, changes: Changes) -> list[Record]:
+        """Give the engine these changes and the time. Returns those that it had no room for."""
+        now = clock.now_ms()
         if not (changes or self._engine.is_catalog_due(now)):
             return []
-        self._overflow.discard(changes)
         attributes = {item: entry for item, (entry, _) in changes.items()}
         update = self._engine.upsert_items(attributes, now, from_topic=True)
         for reason in set(update.misfits.values()):

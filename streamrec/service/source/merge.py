@@ -81,6 +81,14 @@ class MergedSource:
             if one.offsets.pending is not None
         )
 
+    def backlog(self) -> int:
+        """How many offsets of all partitions are not yet both learned and committed."""
+        return sum(
+            max(one.consumer.high_watermark(one.number) - one.offsets.low_watermark, 0)
+            for one in self._partitions.values()
+            if not one.consumer.is_at_end(one.number, one.offsets.low_watermark)
+        )
+
     def awaiting_others(self) -> dict[TopicPartition, int]:
         """For others' partitions: the first offset that we have fetched and they not committed."""
         return {

@@ -148,6 +148,7 @@ def test_an_invalid_request_is_refused(shop, parameters):
 def test_all_but_health_and_the_public_route_need_the_token(shop):
     paths = [path[1:] for path in shop.get("openapi.json")[2]["paths"]]
     paths += ["", "openapi.json", "dashboard/status", "dashboard/lag.svg", "assets/index.html"]
+    paths += [f"dashboard/{name}" for name in ("history", "search", "titles", "trending")]
     for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "Basic é"}):
         opened = {path for path in paths if shop.get(path, headers)[0] != 401}
         assert opened == {"healthz", "readyz", "public/recommendations"}
@@ -210,25 +211,32 @@ def test_the_dashboard_in_a_browser(shop, chromium):
 
         expect(page.locator("#state")).to_have_text("ready")
         expect(page.locator("#users")).to_have_text("931")
-        expect(page.locator("#reasons td")).to_have_text(["missing field", "1"])
+        expect(page.locator("#reasons td").first).to_have_text("missing field: item")
+        expect(page.locator("#reasons-since")).to_contain_text("since this instance started")
         expect(page.locator("#trending li").first).to_have_text(SCRIPT)
         expect(page.locator("#types tr").first).to_have_text("(none)weight 15,361")
         expect(page.locator("#types")).to_contain_text('<img src="x">')
-        page.fill("[name=id]", "reader")
-        page.click("text=Recommend")
+        page.fill("[name=user]", "reader")
+        page.click("#recommend")
         expect(page.locator("#answer tr").first).to_contain_text("potfollows tea")
-        page.fill("[name=id]", "stranger")
-        page.click("text=Recommend")
+        expect(page.locator("#history li")).to_have_text(["tea"])
+        page.fill("[name=user]", "stranger")
+        page.click("#recommend")
         expect(page.locator("#answer td").first).to_have_text(SCRIPT)
-        expect(page.locator("#unknown")).to_have_text("Not known: stranger")
+        expect(page.locator("#problem")).to_contain_text("Not known: stranger")
+        expect(page.locator("#past")).to_be_hidden()
+
         page.select_option("[name=scenario]", "together")
-        page.fill("[name=id]", "i20")
         page.fill("[name=filter]", "price = 21")
-        page.click("text=Recommend")
-        expect(page.locator("#answer td").first).to_have_text("Item 21")
+        page.fill("#search", "20 ITEM")
+        expect(page.locator("#found li")).to_have_text(["Item 20 i20"])
+        page.keyboard.press("Enter")
+        page.keyboard.press("Enter")
+        expect(page.locator("#answer td").first).to_have_text("Item 21 i21")
+        expect(page.locator("#source")).to_have_text("By blend for Item 20 i20.")
         page.fill("[name=filter]", "prise = 21")
-        page.click("text=Recommend")
-        expect(page.locator("#answer")).to_contain_text("prise")
+        page.keyboard.press("Enter")
+        expect(page.locator("#problem")).to_contain_text("prise")
         for chart in page.locator("[data-chart]").all():
             expect(chart).not_to_have_js_property("naturalWidth", 0)
         assert (page.title(), page.locator("main script, td img").count()) == ("streamrec", 0)

@@ -126,7 +126,7 @@ def test_the_report_shows_its_plots_in_a_browser_and_keeps_text_as_text(
     ]
     dom = subprocess.check_output([chromium, *flags, "--dump-dom", probe.as_uri()], text=True)
     seen = json.loads(re.search("<title>(.*)</title>", dom)[1])
-    assert seen == [[True] * 4, ["markov", "popular"], True]
+    assert seen == [[True] * 4, ["markov winner", "popular"], True]
 
 
 def test_a_user_id_with_an_implausible_share_is_named(command, file, events, tmp_path):

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 from contextlib import ExitStack, closing, contextmanager
 from urllib.parse import urlsplit
 
@@ -16,7 +17,11 @@ from streamrec.errors import ServiceError
 from streamrec.http.process import HttpProcess
 from streamrec.state.arena import Arena
 from streamrec.training.trainer import train
+from tests.support.http_app import READY
+from tests.support.monitoring import samples_in
 from tools.harness import wait_for
+
+LISTS = "/recommendations"
 
 
 def test_a_message_that_cannot_be_applied_is_not_passed_over():
@@ -54,6 +59,11 @@ def test_two_processes_act_as_one():
     def items(query):
         return json.loads(get(f"/recommendations?n=1&{query}")[1])["items"]
 
+    def counts():
+        """All but the ages, and the requests for these figures themselves."""
+        samples = samples_in(get("/metrics")[1]).items()
+        return {key: n for key, n in samples if not re.search("(age|time)_sec|/metrics", str(key))}
+
     with ExitStack() as stack:
         service = stack.enter_context(closing(HttpProcess(settings, arena)))
         first, second = set(psutil.Process().children()) - others
@@ -61,7 +71,7 @@ def test_two_processes_act_as_one():
         with suspended(second):
             service.attach(engine.config, engine.capacity)
             service.count({"events": 5}, [])
-            service.send_status(True, lambda: 0)
+            service.send_status(READY)
             wait_for(lambda: "streamrec_events_total 5" in get("/metrics")[1])
             assert get("/readyz")[0] == get("/recommendations?user=u")[0] == 503
         wait_for(lambda: get("/readyz")[0] == 200)
@@ -70,12 +80,24 @@ def test_two_processes_act_as_one():
         pick(engine, "b", 2)
         with suspended(second):
             assert items("user=u") == ["a"]
-            metrics = get("/metrics")
+            earlier = counts()
         pick(engine, "b", 9)
         with suspended(first):
+            assert counts() == earlier
             assert items("user=v") == items("user=u&offset=1") == ["b"]
-            assert get("/metrics") == metrics
+            now = counts()
+        assert [now["http_requests_total", code, LISTS] for code in ("200", "503")] == [3, 1]
+        assert now["http_request_duration_seconds_count", LISTS] == 4
+        assert now["http_errors_total", LISTS] == 1
+
+        # A service that freezes while it writes keeps its lock, and must not take HTTP with it.
+        with suspended(first):
+            with engine.lock.exclusive:
+                assert get("/recommendations?user=u")[0] == get("/readyz")[0] == 503
+                assert get("/healthz")[0] == get("/metrics")[0] == 200
+                assert get("/dashboard/status")[0] == 200
+            assert items("user=v") == ["b"]
 
         second.kill()
         with pytest.raises(ServiceError, match="the HTTP process died"):
-            wait_for(lambda: service.send_status(True, lambda: 0), 60)
+            wait_for(lambda: service.send_status(READY), 60)

@@ -146,7 +146,7 @@ def test_a_removed_item_stays_off_lists_until_it_has_an_entry_again():
         engine.upsert_items({"gone": None, "unseen": None}, NOW, from_topic=True)
         engine.upsert_items({"vanished": ItemAttributes(available=True)}, NOW, from_topic=True)
         engine.upsert_items({"offline": ItemAttributes()}, NOW)
-        assert engine.catalog_revision == 4
+        assert engine.catalog_revision == 4 + 6  # changes of status, and of fields
         feed(engine, [("crawler", f"i{n}", NOW) for n in range(200)])
         names = {"gone", "unseen", "vanished", "offline"}
         feed(engine, [(f"u{n}", item, NOW) for n in range(5) for item in sorted(names)])

@@ -1,0 +1,71 @@
+"""Telling the HTTP processes how the service is doing. `http.health` draws the conclusions."""
+
+import time
+
+from streamrec.engine import Engine
+from streamrec.http.health import Status
+from streamrec.http.process import HttpProcess
+from streamrec.service.checkpointer import Checkpointer
+from streamrec.service.delivery.ownership import PartitionOwnership
+from streamrec.service.source.merge import MergedSource
+from streamrec.service.source.offsets import OffsetTable
+
+STATUS_SECONDS = 0.25
+# Longer than a transaction may last, or a crashed instance stays in its group.
+_BLOCKED_SECONDS = 30
+
+
+class HealthReporter:
+    """Watches the engine and the offsets move, and sends the status."""
+
+    def __init__(
+        self,
+        http: HttpProcess,
+        engine: Engine,
+        source: MergedSource,
+        offsets: OffsetTable,
+        ownership: PartitionOwnership,
+        checkpointer: Checkpointer,
+    ) -> None:
+        self._http, self._engine, self._source, self._offsets = http, engine, source, offsets
+        self._ownership, self._checkpointer = ownership, checkpointer
+        self._counters = self._read_counters()
+        self._moved_at: dict[str, float] = {}  # by counter
+        self._next = 0.0
+        self._backlog, self._waiting_since = 0, 0.0  # since when it has not moved
+
+    def poll(self) -> None:
+        """Send the status if it is due. Call it between transactions."""
+        now, ownership, experiment = time.monotonic(), self._ownership, self._engine.experiment
+        if self._http.url is None or now < self._next:
+            return
+        self._next = now + STATUS_SECONDS
+        earlier, self._counters = self._counters, self._read_counters()
+        moved = {name for name, value in self._counters.items() if value != earlier[name]}
+        self._moved_at |= dict.fromkeys(moved, now)
+        had_backlog, self._backlog = self._backlog, self._source.backlog()
+        if "progress" in moved or not (had_backlog and self._backlog):
+            self._waiting_since = now
+        ages = {
+            f"{name}_age_seconds": now - self._moved_at[name]
+            for name in {"event", "commit"} & self._moved_at.keys()
+        }
+        status = Status(
+            serves_lists=ownership.has_joined,
+            has_joined=ownership.has_joined,
+            partitions=len(ownership.partitions) if ownership.current else None,
+            is_blocked=now > self._waiting_since + _BLOCKED_SECONDS,
+            lag=self._source.lag(),
+            figures={"backlog": self._backlog} | ages | self._checkpointer.status(),
+            experiment=experiment.report() if experiment else None,
+        )
+        self._http.send_status(status)
+
+    def _read_counters(self) -> dict[str, int]:
+        """Others' commits count too, so that these move on a standby as on any instance."""
+        offsets = self._offsets.all()
+        return {
+            "event": self._engine.learned,
+            "commit": sum(one.committed for one in offsets),
+            "progress": sum(one.low_watermark for one in offsets),
+        }

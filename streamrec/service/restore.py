@@ -1,0 +1,86 @@
+"""The part of a start that needs no Kafka: from the state directory to a running engine."""
+
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+
+import structlog
+
+from streamrec.config.settings import Settings
+from streamrec.engine import Engine
+from streamrec.http.process import HttpProcess
+from streamrec.service.backups import restore_backup
+from streamrec.service.sink.encoding import ListEncoder, headings_of
+from streamrec.service.source.catalog_copy import CatalogCopy
+from streamrec.state.arena import Arena
+from streamrec.state.array_group import under
+from streamrec.state.arrays import Arrays
+from streamrec.state.backup_store import BackupStore
+from streamrec.state.checkpoint import Checkpoint
+from streamrec.state.directory import StateDirectory
+from streamrec.state.header import TopicOffsets
+
+log = structlog.get_logger()
+
+
+class Restorer:
+    """Restores each part when it is first asked for, and only once.
+
+    That is slow, so a start first checks all that it can. And it may try to connect many times.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        directory: StateDirectory,
+        discard_models: tuple[str, ...],
+        http: HttpProcess,
+        arena: Arena,
+        resources: ExitStack,
+    ) -> None:
+        self._settings, self._discard_models = settings, discard_models
+        self._arena, self._resources = arena, resources
+        self.directory, self.http = directory, http
+        self.store = BackupStore(settings.backup, settings.prefix) if settings.backup else None
+        self.path: Path | None = None  # of the checkpoint, once that has been read
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint | None:
+        if self.store and not self.directory.checkpoints():
+            restore_backup(self.store, self.directory)
+        self.path, checkpoint = self.directory.newest() or (None, None)
+        return checkpoint and checkpoint.without_models(self._discard_models)
+
+    @property
+    def topics(self) -> list[TopicOffsets]:
+        """The checkpoint's offsets. There are none unless a service saved it."""
+        return self.checkpoint.header.topics if self.checkpoint else []
+
+    @property
+    def service_arrays(self) -> Arrays:
+        return self.checkpoint.service_arrays if self.checkpoint else {}
+
+    @cached_property
+    def engine(self) -> Engine:
+        settings, config, checkpoint = (
+            self._settings,
+            self._settings.engine_config(),
+            self.checkpoint,
+        )
+        encoder = ListEncoder(headings_of(config), settings.output, settings.inputs)
+        engine = Engine(config, settings.workers, checkpoint, encoder, self._arena)
+        self._resources.enter_context(engine)
+        self.http.attach(engine.config, engine.capacity)
+        for label in engine.set_aside_models:
+            log.warning(
+                "a model is set aside. Name it to bring it back, or use --discard-model",
+                model=label,
+            )
+        if checkpoint:  # Let go of the engine's arrays, since an outage may be long.
+            arrays = {name: one.copy() for name, one in self.service_arrays.items()}
+            self.checkpoint = Checkpoint(checkpoint.header, {}).with_service(self.topics, arrays)
+        return engine
+
+    @cached_property
+    def catalog_copy(self) -> CatalogCopy:
+        return CatalogCopy(self.engine, under("catalog", self.service_arrays))
