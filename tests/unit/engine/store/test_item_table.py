@@ -174,7 +174,7 @@ def test_only_live_entries_count_against_the_limit():
         engine.upsert_items(
             {f"old{n}": ItemAttributes(expires=NOW + n) for n in range(10)}, NOW - 1
         )
-        assert engine.upsert_items({"new": ItemAttributes()}, NOW - 1) == ({"new": 0}, ["new"])
+        assert engine.upsert_items({"new": ItemAttributes()}, NOW - 1) == ({"new": 0}, ["new"], {})
         update = engine.upsert_items(
             {"stale": ItemAttributes(expires=5), "new": ItemAttributes(), "x": ItemAttributes()},
             NOW,
