@@ -1,5 +1,6 @@
 """Lists on request, from any process that shares the engine's memory. Nothing is learned."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -39,6 +40,8 @@ from streamrec.state.rows import SIZE, START
 
 # The most queries that `answer_many` takes. Longer lists than this gain nothing from it.
 MAX_QUERIES, _MAX_SIZE_TOGETHER = 32, 200
+# New filters can be slow, and learning must get the lock between them.
+_MAX_SECONDS_TOGETHER = 0.05
 _USERS_AT_ONCE = 4096
 _FIRST = np.zeros(1, np.uint32)
 _context_key = lru_cache(maxsize=4096)(context_key)
@@ -264,7 +267,7 @@ class QueryEngine:
             yield lists
 
     def _answer_together(self, queries: list[Query]) -> list[Recommendations]:
-        """The lists of one group of `answer_many`, or none if they are too long."""
+        """The lists of one group of `answer_many`, or none if they are long or slow to make."""
         state, lookup, first, count = self._state, self._batch_lookup, queries[0], len(queries)
         pipeline, size, model = self._serve(first.scenario, reranks=False)
         size, given, site = first.size or size, len(first.history), self._site_of(first)
@@ -281,7 +284,10 @@ class QueryEngine:
                 by_demands[known, _demands(query)].append(row)
             size = min(size, state.item_ids.count)
             lists = self._context.lists("answer", MAX_QUERIES, size)
+            deadline = time.perf_counter() + _MAX_SECONDS_TOGETHER
             for (known, _), rows in by_demands.items():
+                if time.perf_counter() > deadline:
+                    return []
                 which, query = np.array(rows, np.uint32), queries[rows[0]]
                 request = self._request(
                     query, lookup.queries, which, lookup.spans, known, site, numbers[:0]
@@ -295,10 +301,8 @@ class QueryEngine:
                 start, stop, fields = stop, stop + sizes[row], []
                 if query.with_fields:
                     fields = [*map(state.fields.fields, lists.items[row, : sizes[row]].tolist())]
-                listed, unknown = (
-                    (items[start:stop], scores[start:stop]),
-                    _unknown(ids[own], found[own]),
-                )
+                listed = items[start:stop], scores[start:stop]
+                unknown = _unknown(ids[own], found[own])
                 results.append(Recommendations(*listed, [], unknown, fields, model))
         return results
 

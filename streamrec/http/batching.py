@@ -28,11 +28,14 @@ class Batcher(Generic[Item, Result]):
         items, results, position = self._items, self._results, len(self._items)
         items.append(item)
         await asyncio.sleep(0)
-        # The first to resume does the work. If that raises, the next one tries again.
+        # The first to resume does the work.
         if not results:
             if items is self._items:
                 self._items, self._results = [], []
-            results += self._process(items)
+            try:
+                results += self._process(items)
+            except Exception as error:
+                results += [error] * len(items)
         if isinstance(result := results[position], Exception):
             raise result
         return result

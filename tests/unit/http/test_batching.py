@@ -25,7 +25,8 @@ def test_each_gets_its_own_result_or_error_and_batches_are_bounded():
     assert batches == [[0, 1, 2], [3, 4, 5], [6], [9]]
 
 
-def test_a_batch_that_fails_does_not_spoil_the_next():
+def test_a_batch_fails_once_for_all_and_does_not_spoil_the_next():
     batcher = Batcher(lambda items: [1 / item for item in items], 3)
-    assert [type(one) for one in submit_all(batcher, [0, 1])] == [ZeroDivisionError] * 2
+    first, second = submit_all(batcher, [0, 1])
+    assert (type(first), first) == (ZeroDivisionError, second)
     assert submit_all(batcher, [2]) == [0.5]
