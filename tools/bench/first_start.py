@@ -41,7 +41,7 @@ def run(directory: Path) -> Iterator[Figure]:
 def _sources(directory: Path) -> tuple[Path, Path]:
     """The folders with today's package, and with the release's from the git history."""
     archive, released = directory / "released.tar", directory / "released"
-    command = ["git", "-C", CHECKOUT, "archive", "--output", archive, RELEASE, "streamrec"]
+    command = ["git", "-C", CHECKOUT, "archive", "--output", archive, RELEASE]
     if subprocess.run(command, capture_output=True).returncode:
         raise Absent(f"this clone lacks commit {RELEASE}: run `git fetch --unshallow`")
     released.mkdir()
