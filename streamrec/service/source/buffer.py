@@ -65,7 +65,7 @@ class RecordBuffer:
         return np.where(heads == _NONE, otherwise, self._rows.rows.provenance[heads, OFFSET])
 
     def merge(self, most: int, due: I64, bounds: I64, has_more: Mask) -> Records | None:
-        """Take the earliest rows: about `most`, since a record is never split.
+        """Take the earliest rows, of a size of about `most`, since a record is never split.
 
         By slot, rows before the offset `due` are due, and others before `bounds` go too if they are
         earlier than one that is. It stops when it empties a partition that `has_more` on the way.
@@ -140,13 +140,14 @@ def _merge(
     for at in range(size // 2 - 1, -1, -1):
         _sift_down(heap, size, at)
 
-    while due_count and count < most:
+    while due_count and most > 0:
         slot = heap[0, _SLOT]
         row = queues[slot, _HEAD]
         offset = provenance[row, OFFSET]
         while row != _NONE and provenance[row, OFFSET] == offset:
             taken[count], count = row, count + 1
             queues[slot, _SIZE] -= links[row, _WEIGHT]
+            most -= links[row, _WEIGHT]
             links[row, _WEIGHT], row = 0, links[row, _NEXT]
         queues[slot, _HEAD] = row
         if row == _NONE and limits[slot, _HAS_MORE]:

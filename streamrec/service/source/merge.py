@@ -51,16 +51,17 @@ class MergedSource:
                 self._seek(offsets.partition)
 
     def poll(self, most: int, wait: float) -> Records | None:
-        """About `most` events, waiting only if there are none. `advance` must follow."""
+        """About `most` typical events, waiting only if there are none. `advance` must follow."""
         for topic, reader in self._readers.items():
             for number in sorted(reader.out_of_range):
                 self._on_out_of_range(TopicPartition(topic, number))
                 self._seek(TopicPartition(topic, number))
         parts: list[Records] = []
         while True:
+            waiting = self._buffer.sizes.sum()
             if part := self._merge(most):
                 parts.append(part)
-                most -= len(part.slots)
+                most -= int(waiting - self._buffer.sizes.sum())
             if most <= 0 or not self._fetch(0 if parts else wait):
                 return concatenate(parts) if parts else None
             wait = 0

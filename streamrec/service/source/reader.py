@@ -25,6 +25,8 @@ log = structlog.get_logger()
 
 FETCH = 4096
 _TYPICAL_ROW_BYTES = 200
+# In typical rows. An erasure can cost a pass over all users, so a poll must take fewer of them.
+_ERASURE_WEIGHT = 20
 # A partition with lag that sends nothing for this long stops holding up the others.
 _STARVATION_SECONDS = 2.0
 _RETRY_SECONDS, _REMINDER_SECONDS = 1.0, 30.0
@@ -133,6 +135,7 @@ class TopicReader:
         merge_times = _date(events, stamps, now)
         provenance = np.column_stack([events.times, keys[which], offsets[rows], events.indexes])
         weights = self._make_dead_letters(events, records)
+        weights[events.actions == Action.ERASE.value] = _ERASURE_WEIGHT
         return Records(events, provenance, stamps, merge_times, slots[which]), weights
 
     def _make_dead_letters(self, events: EventBatch, records: list[Any]) -> I64:
