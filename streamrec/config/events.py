@@ -16,7 +16,7 @@ from streamrec.urls import UrlOptions
 
 Paths = Annotated[Strings, Field(min_length=1, max_length=8)]
 
-_SELDOM_READ = ("value", "list_id", "scenario", "items", "request_id")
+_OUTCOMES = ("value", "list_id")
 
 
 class FieldNames(Options):
@@ -71,8 +71,8 @@ class FieldNames(Options):
 
     @property
     def all_paths(self) -> list[str]:
-        """All but those that only requests and experiments need."""
-        named = [paths for name, paths in self if name not in ("context", *_SELDOM_READ)]
+        """All but those that only an experiment needs."""
+        named = [paths for name, paths in self if name not in ("context", *_OUTCOMES)]
         return [*chain(*named, self.context_object, *self.context_values.values())]
 
 

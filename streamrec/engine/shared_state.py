@@ -86,6 +86,7 @@ class SharedState:
             item_first_time=self.items.column("born", np.int64),
             sites=Sites.declare(arena, self.items.capacity, config.urls.enabled),
             identities=IdentityLinks.declare(arena, self.users.capacity),
+            logins=arena.array(config.batch, np.uint32),
             learned=arena.array(1, np.int64),
             history_limit=config.limits.history,
             seed=config.seed,

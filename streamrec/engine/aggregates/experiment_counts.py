@@ -19,8 +19,8 @@ from streamrec.jit import jitable, kernel
 from streamrec.jit.hashing import hash_bytes, hash_text, utf8
 from streamrec.models.contract import Events
 from streamrec.preprocessing.types import EventTypes
-from streamrec.state.arrays import F64, I64, NULL_NUMBER, U64, Arrays, Bytes, Mask
-from streamrec.state.id_table import IdTable, number_of
+from streamrec.state.arrays import F64, I64, NULL_NUMBER, U32, U64, Arrays, Bytes, Mask
+from streamrec.state.id_table import IdTable
 from streamrec.state.rows import RaggedArray, append, keep_last, read
 
 # What a user has done since the experiment began.
@@ -104,7 +104,7 @@ class ExperimentCounts(Aggregate):
         return settings | counted
 
     def ingest(self, batch: Batch, events: Events) -> None:
-        _count(self._tables, batch, events, self.of_step)
+        _count(self._tables, batch, events, self.context.store.logins, self.of_step)
 
     def drop_users(self, gone: Mask, erased: bool) -> None:
         """An erased user leaves the sums, as they would were the topic learned again."""
@@ -137,14 +137,13 @@ class ExperimentCounts(Aggregate):
 
 
 @kernel
-def _count(tables: _Tables, batch: Batch, events: Events, arms: Bytes) -> None:
+def _count(tables: _Tables, batch: Batch, events: Events, logins: U32, arms: Bytes) -> None:
     users, guests, lists = batch.users, batch.guests, batch.list_ids
     for event in range(len(batch.flags)):
         flags, user = batch.flags[event], events.user[event]
-        guest_id = guests.data[guests.bounds[event] : guests.bounds[event + 1]]
-        if len(guest_id) and user != NULL_NUMBER:
-            guest = number_of(tables.user_ids, batch.guests, event, False)
-            _log_in(tables, guest, guest_id, user, flags & IN_EXPERIMENT != 0)
+        if logins[event] != NULL_NUMBER:
+            guest_id = guests.data[guests.bounds[event] : guests.bounds[event + 1]]
+            _log_in(tables, logins[event], guest_id, user, flags & IN_EXPERIMENT != 0)
         user_id = users.data[users.bounds[event] : users.bounds[event + 1]]
         arm = arms[event] = _arm_of(tables, user, user_id)
         if not (flags & IN_EXPERIMENT and flags & (LEARN | IMPRESSION)):
@@ -162,10 +161,9 @@ def _count(tables: _Tables, batch: Batch, events: Events, arms: Bytes) -> None:
 
 @jitable
 def _log_in(tables: _Tables, guest: int, guest_id: Bytes, user: int, counts: bool) -> None:
-    """A browser can claim any guest id, so an account's gives nothing away."""
+    """Hand a guest's arm, outcome and clicks on to the account, the first time."""
     arm, before = _arm_of(tables, guest, guest_id), tables.identities.owner[guest]
-    is_new = guest == NULL_NUMBER or (link(tables.identities, guest, user) and before != user)
-    if counts and is_new:
+    if link(tables.identities, guest, user) and before != user and counts:
         if not tables.arm[user]:
             tables.arm[user] = arm + 1
         outcome, value = tables.outcome[guest], tables.value[guest]

@@ -99,7 +99,6 @@ class UserLogs(Aggregate):
             self._codes,
             self._logs_impressions,
             batch.users,
-            batch.guests,
             batch.flags,
             events,
             self._incoming,
@@ -137,7 +136,6 @@ def _record(
     codes: U32,
     logs_impressions: bool,
     users: StringColumn,
-    guests: StringColumn,
     flags: Bytes,
     events: Events,
     spans: I64,
@@ -145,8 +143,8 @@ def _record(
     for event in range(len(flags)):
         user, item, time = events.user[event], events.item[event], events.time[event]
         stamp = max(time, 0) // 1000 << TYPE_BITS
-        guest = number_of(store.user_ids, guests, event, False)
-        if guest != NULL_NUMBER and guest != user and store.identities.owner[guest] == user != 0:
+        guest = store.logins[event]
+        if guest != NULL_NUMBER:
             _move(logs.typed, guest, user, store.history_limit)
             _move(logs.shown, guest, user, MAX_IMPRESSIONS)
 

@@ -46,9 +46,11 @@ def ingest_batch(
     _number_users(store, batch, events)
     for event in range(len(batch.times)):
         user, time, serial = events.user[event], batch.times[event], store.learned[0]
-        guest = number_of(store.user_ids, batch.guests, event, False)
+        guest = store.logins[event]
         if guest != NULL_NUMBER and user != NULL_NUMBER and link(store.identities, guest, user):
             _merge_guest(store, visitors, guest, user)
+        else:
+            store.logins[event] = NULL_NUMBER
         if batch.flags[event] & COLLAPSE:
             is_repeat = _is_repeat(store, batch, event, user)
             batch.flags[event] &= COLLAPSE | IN_EXPERIMENT if is_repeat else ~COLLAPSE
@@ -101,8 +103,11 @@ def _number_users(store: InteractionStore, batch: Batch, events: Events) -> None
     for event in range(size):
         is_kept = batch.flags[event] & (LEARN | HISTORY_ONLY | DISLIKE) != 0
         # A login that is about no item links only a guest whom we know: most never view one.
+        # In an experiment even such a guest has an arm to hand on.
         has_item = batch.items.bounds[event + 1] > batch.items.bounds[event]
-        is_kept |= number_of(store.user_ids, batch.guests, event, has_item) != NULL_NUMBER
+        creates = has_item or batch.flags[event] & IN_EXPERIMENT != 0
+        store.logins[event] = number_of(store.user_ids, batch.guests, event, creates)
+        is_kept |= store.logins[event] != NULL_NUMBER
         user = events.user[event] = number_of(store.user_ids, batch.users, event, is_kept)
         prefetch_to_write(heads, 3 * user + SIZE)
         prefetch_to_write(store.user_time, 2 * user)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from streamrec.engine.rules.sites import Sites
 from streamrec.engine.store.identity import IdentityLinks
-from streamrec.state.arrays import I64
+from streamrec.state.arrays import I64, U32
 from streamrec.state.id_table import IdTable
 from streamrec.state.rows import RaggedArray
 
@@ -22,6 +22,7 @@ class InteractionStore(NamedTuple):
     item_first_time: I64  # the time of its first event
     sites: Sites
     identities: IdentityLinks
+    logins: U32  # by event of the last ingest: the guest whom it linked to its user, if any
     learned: I64
     history_limit: int
     seed: int

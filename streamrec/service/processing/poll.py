@@ -31,12 +31,13 @@ class Poll:
         """Ranges of rows, in which no user has an event after a request that must not see it."""
         start, waiting = 0, set[bytes]()
         if self.asks.any():
-            for row, (user, asks) in enumerate(zip(self.users, self.asks.tolist(), strict=True)):
-                if asks:
-                    waiting.add(user)
-                elif user and user in waiting:
+            rows = zip(self.users, self._guests, self.asks.tolist(), strict=True)
+            for row, (user, guest, asks) in enumerate(rows):
+                if guest in waiting or (user in waiting and (guest or not asks)):
                     yield start, row
                     start, waiting = row, set()
+                if asks and user:
+                    waiting.add(user)
         yield start, len(self.users)
 
     def subjects(
@@ -69,9 +70,13 @@ class Poll:
         return Step(batch, provenance, users)
 
     @cached_property
+    def _guests(self) -> list[bytes]:
+        guests = self.records.events.guests
+        return strings_of(guests) if len(guests.data) else [b""] * len(self.users)
+
+    @cached_property
     def _ids(self) -> tuple[list[bool], list[bytes], list[bytes], list[int], list[int]]:
         """Whether each event is an erasure, its two ids, and their fingerprints."""
-        guests, size = self.records.events.guests, len(self.users)
-        others = strings_of(guests) if len(guests.data) else [b""] * size
-        hashes = fingerprints(others).tolist() if len(guests.data) else [0] * size
-        return self._erases.tolist(), self.users, others, fingerprints(self.users).tolist(), hashes
+        users, guests = self.users, self._guests
+        hashes = fingerprints(guests).tolist() if any(guests) else [0] * len(guests)
+        return self._erases.tolist(), users, guests, fingerprints(users).tolist(), hashes

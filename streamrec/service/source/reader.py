@@ -134,18 +134,28 @@ class TopicReader:
         which, stamps = which[rows], np.where(stamps < 0, now, stamps)[rows]
         merge_times = _date(events, stamps, now)
         provenance = np.column_stack([events.times, keys[which], offsets[rows], events.indexes])
-        weights = self._make_dead_letters(events, records)
-        weights[events.actions == Action.ERASE.value] = _ERASURE_WEIGHT
+        self._make_dead_letters(events, records)
+        weights = _weights(events, records)
         return Records(events, provenance, stamps, merge_times, slots[which]), weights
 
-    def _make_dead_letters(self, events: EventBatch, records: list[Any]) -> I64:
-        """Put one in place of each reason. Returns each row's size, in typical rows."""
-        sizes: I64 = np.diff(events.users.bounds) + np.diff(events.items.bounds)
+    def _make_dead_letters(self, events: EventBatch, records: list[Any]) -> None:
+        """Put one in place of each reason."""
         for row in np.flatnonzero(events.actions == REJECTED).tolist():
             key, value = (record := records[events.records[row]]).key(), record.value()
             events.details[row] = DeadLetter(key, value, events.details[row], self._origin)
-            sizes[row] = len(key or b"") + len(value or b"")
-        return 1 + sizes // _TYPICAL_ROW_BYTES
+
+
+def _weights(events: EventBatch, records: list[Any]) -> I64:
+    """Each row's size, in typical rows. A dead letter or a request holds most of its record."""
+    texts = events.users, events.items, events.referrers, events.guests, events.list_ids
+    sizes: I64 = np.diff(sum(column.bounds for column in texts))
+    holds_record = (events.actions == REJECTED) | (events.actions == Action.REQUEST.value)
+    for row in np.flatnonzero(holds_record).tolist():
+        record = records[events.records[row]]
+        sizes[row] = len(record.key() or b"") + len(record.value() or b"")
+    weights = 1 + sizes // _TYPICAL_ROW_BYTES
+    weights[events.actions == Action.ERASE.value] = _ERASURE_WEIGHT
+    return weights
 
 
 def _date(events: EventBatch, stamps: I64, now: int) -> I64:

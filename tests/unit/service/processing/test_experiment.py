@@ -105,6 +105,18 @@ def test_a_guest_keeps_their_arm_and_counts_once_after_logging_in_and_after_a_re
         assert site.sums() == {}
 
 
+@pytest.mark.parametrize("batch", [1, 256])
+def test_a_login_without_an_item_hands_the_arm_on_wherever_steps_fall(batch):
+    with Site(settings_with(batch=batch, types={"identify": "ignore"})) as site:
+        site.send(*({"user": "other", "item": f"i{n}"} for n in range(1500)))
+        guest, ann = (site.user_in(arm, arm) for arm in ("new", "control"))
+        site.send({"user": "other", "type": "erase"})
+        site.send({"user": ann, "guest": guest, "type": "identify"}, {"guest": guest, "item": "a"})
+        assert (site.ask(ann).arm, site.sums()) == ("new", {"new": (1, 0, 0)})
+        site.send({"user": ann, "item": "b"})
+        assert site.sums() == {"new": (1, 0, 0)}
+
+
 def test_lists_are_credited_by_scenario_and_an_order_counts_its_value_once():
     with Site() as site:
         user = {"user": site.user_in("new")}

@@ -12,7 +12,9 @@ from tests.conftest import CHECKOUT
 from tests.support.records import Processing, lists_of
 
 NOON = 1_767_182_400_000
-SETTINGS = Settings.parse({"model": ["markov"], "publish": "none"}, "")
+SETTINGS = Settings.parse(
+    {"model": ["markov"], "publish": "none", "fields": {"user": ["user", "guest"]}}, ""
+)
 
 
 def schema(name):
@@ -63,10 +65,16 @@ def test_an_answer_has_its_own_key_sees_no_later_event_and_goes_with_its_user():
         jsonschema.validate(request, schema("interactions"))
 
 
+def test_a_guests_request_is_answered_before_their_later_login():
+    request = {"guest": "g", "type": "request", "scenario": "recent"}
+    output = run({"guest": "g", "item": "a"}, request, {"user": "u", "guest": "g", "item": "b"})
+    assert [json.loads(value)["items"] for value in output.values] == [["a"]]
+
+
 @pytest.mark.parametrize(
     ("fields", "reason"),
     [
-        ({}, "missing field: user"),
+        ({}, "missing field: user or guest"),
         ({"scenario": "recent"}, "missing field: user"),
         ({"scenario": "similar"}, "missing field: user or items"),
         ({"scenario": "similiar"}, "bad request: no scenario has that name"),
