@@ -4,7 +4,7 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Any, Literal
 
-from sqlglot import Dialect, TokenType, exp
+from sqlglot import Dialect, ErrorLevel, TokenType, exp
 from sqlglot.errors import ParseError, SqlglotError
 
 from streamrec.errors import InputError, Rejected
@@ -73,6 +73,7 @@ def _syntax_tree(text: str) -> Any:
         raise InputError(f"a filter may have at most {MAX_CHARACTERS:,} characters")
     dialect = Dialect()
     try:
+        text.encode()  # It raises for a lone surrogate.
         tokens = dialect.tokenize(text)
         kinds = [token.token_type for token in tokens]
         if sum(kind not in _VALUE_TOKENS for kind in kinds) > _MAX_TOKENS:
@@ -90,7 +91,7 @@ def _syntax_tree(text: str) -> Any:
     except SqlglotError:
         raise InputError(f"the filter {text[:60]!r} has an unclosed quote or comment") from None
     except (ValueError, TypeError, LookupError, AttributeError, AssertionError):
-        # What the library raises for some functions when their arguments are wrong.
+        # The library raises these for some functions when their arguments are wrong.
         raise InputError(f"the filter {text[:60]!r} is no SQL condition") from None
 
 
@@ -213,4 +214,4 @@ def _date(field: str, text: str) -> float:
 
 
 def _unsupported(node: Any) -> InputError:
-    return InputError(f"a filter cannot use {node.sql()[:100]}")
+    return InputError(f"a filter cannot use {node.sql(unsupported_level=ErrorLevel.IGNORE)[:100]}")

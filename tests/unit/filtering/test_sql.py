@@ -114,6 +114,7 @@ def test_lists_dates_and_ids(site, text, expected):
         ("price = NULL", "IS NULL"),
         ("price <", "near 'price <'"),
         ("title = 'x", "unclosed quote"),
+        ("title = '\ud800'", "no SQL condition"),
         ("", "one SQL condition"),
         ("price < 5; DROP TABLE t", "one SQL condition"),
         ("price IN (SELECT 1)", "cannot use"),
@@ -123,7 +124,7 @@ def test_lists_dates_and_ids(site, text, expected):
         ("NOT " * 400 + "price", "no SQL condition"),
         ("price < " + "9" * 10_000, "at most 10,000 characters"),
     ],
-    ids=lambda value: value[:30],
+    ids=lambda value: ascii(value[:30]),
 )
 def test_a_bad_filter_is_refused_with_its_cause(site, text, cause):
     with pytest.raises(QueryError, match=cause) as refusal:
