@@ -1,8 +1,8 @@
-"""Blend, the default model: a mixture over an item graph and popularity, with a neural reranker.
+"""Blend, the default model: an item graph, popularity and embeddings, with a neural reranker.
 
 `ranking` shows how a list is made, `read_phase` and `write_phase` how the model takes part in a
-step, `attribution` what one user's events count for, and docs/internals/blend.md what each
-component is worth.
+step, `attribution` what one user's events count for, `budget` how much work an event gets, and
+docs/internals/blend.md what each component is worth.
 """
 
 import numpy as np

@@ -68,7 +68,12 @@ def _with_options(budget: Budget, options: BlendOptions) -> Budget:
 @jitable
 def current_budget(budgets: BudgetRange) -> Budget:
     width = (_NARROWEST_FROM - budgets.hit_rate[0]) / (_NARROWEST_FROM - _WIDEST_UNTIL)
-    width = min(width, 1.0) if width > 0 else 0.0
+    return budget_at(budgets, min(width, 1.0) if width > 0 else 0.0)
+
+
+@jitable
+def budget_at(budgets: BudgetRange, width: float) -> Budget:
+    """The budget from the narrowest, at 0, to the widest, at 1."""
     # Hops and samples pay as soon as lists begin to miss, and links only once most do.
     early, late = min(2 * width, 1.0), width * width
     return Budget(

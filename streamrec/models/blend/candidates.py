@@ -122,12 +122,11 @@ def prefetch_rows(graph: Graph, history: U32, budget: Budget) -> None:
 
 
 @jitable
-def gather(candidates: Candidates, graph: Graph, history: U32, budget: Budget) -> int:
-    """Fill the slots from the rows of a history that is not empty. Returns how many are in use."""
+def gather(candidates: Candidates, count: int, graph: Graph, history: U32, budget: Budget) -> int:
+    """Add the rows of a history that is not empty to `count` slots. Returns how many are in use."""
     neighbours, edges = read(graph.rows, history[-1])
     for source in neighbours[: budget.hops]:
         prefetch_head(graph, source)
-    count = RESERVED
     for back in range(min(len(history), budget.sources)):
         source = history[np.uint32(len(history) - 1 - back)]
         scale = load4(_ONES, 0) * _ROW_WEIGHTS[back] / mass(graph, source)
@@ -248,12 +247,17 @@ def keep_only(candidates: Candidates, count: int, items: U32, kept: F32) -> None
 
 
 @jitable
+def clear_evidence(candidates: Candidates, count: int) -> None:
+    for slot in range(count):
+        store(candidates.evidence, slot, splat(0.0))
+
+
+@jitable
 def reset(candidates: Candidates, extent: Extent) -> None:
     """Clear the slots for the next query."""
     for item in candidates.items[RESERVED : extent.slots]:
         candidates.slot_of[item] = 0
-    for slot in range(extent.slots):
-        store(candidates.evidence, slot, splat(0.0))
+    clear_evidence(candidates, extent.slots)
     for slot in range(RESERVED, extent.trends):
         store(candidates.trends, slot, splat(0.0))
     for slot in range(extent.repeats):

@@ -7,13 +7,14 @@ import numpy as np
 from streamrec.content.pages import NO_PAGE, Related
 from streamrec.jit import jitable
 from streamrec.models.blend import context, mixture, reranker
-from streamrec.models.blend.budget import Budget, BudgetRange
+from streamrec.models.blend.budget import Budget, BudgetRange, budget_at
 from streamrec.models.blend.candidates import (
     RESERVED,
     Candidates,
     Extent,
     add_candidate,
     apply_filter,
+    clear_evidence,
     gather,
     keep_only,
     match_with,
@@ -164,7 +165,7 @@ def _gather_all(
 ) -> Extent:
     """Give a slot, with its evidence, to the candidates of every source."""
     candidates, graph, popularity = workspace.candidates, params.graph, params.popularity
-    count = gather(candidates, graph, history, budget)
+    count = gather(candidates, RESERVED, graph, history, budget)
     with_trends, with_repeats, last = RESERVED, 0, history[-1]
     if params.related.pages[0]:
         count = add_related(candidates, count, params.related, graph, popularity, history)
@@ -214,6 +215,7 @@ def write_shortlist(workspace: Workspace, state: RankState, items: U32, scores: 
 
 @jitable
 def widen_and_rescore(
+    budget: Budget,
     params: Parameters,
     workspace: Workspace,
     state: RankState,
@@ -221,12 +223,14 @@ def widen_and_rescore(
     item_filter: ItemFilter,
     query: int,
 ) -> RankState:
-    """Add popular items, for a list longer than the shortlist: there they beat weak edges."""
-    candidates, embeddings = workspace.candidates, params.embeddings
-    extent, pooled = (
-        widen(candidates, state.extent, params.popularity),
-        user_embedding(embeddings, user),
-    )
+    """Add candidates, for a list longer than the shortlist: more edges, and popular items."""
+    candidates, embeddings, extent = workspace.candidates, params.embeddings, state.extent
+    widest = budget_at(params.budgets, 1.0)
+    if budget != widest and len(user.history):
+        clear_evidence(candidates, extent.slots)
+        count = gather(candidates, extent.slots, params.graph, user.history, widest)
+        extent = Extent(count, extent.trends, extent.repeats)
+    extent, pooled = widen(candidates, extent, params.popularity), user_embedding(embeddings, user)
     match_with(candidates, state.extent.slots, extent.slots, embeddings, pooled)
     mixture.score(params.mixture, state.bucket, candidates, extent)
     apply_filter(candidates, extent.slots, user.history, item_filter, query)

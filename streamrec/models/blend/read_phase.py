@@ -6,7 +6,7 @@ import numpy as np
 
 from streamrec.jit import jitable, kernel
 from streamrec.jit.intrinsics import prefetch
-from streamrec.models.blend.budget import current_budget
+from streamrec.models.blend.budget import budget_at, current_budget
 from streamrec.models.blend.candidates import (
     add_popular,
     prefetch_heads,
@@ -133,6 +133,9 @@ def rank(
     """
     params, workspace, updates = ranker
     budget, popularity = current_budget(params.budgets), params.popularity
+    taste = budget.taste  # The embeddings know only the length that they are trained with.
+    if len(given):
+        budget = budget_at(params.budgets, 1.0)
     add_popular(workspace.candidates, popularity)
     copy_weights(params.network, workspace.shortlist.weights)
     for nth, query in enumerate(which):
@@ -147,7 +150,7 @@ def rank(
         # A sample that is ranked with another idle time than its own leaves no list.
         leaves_list = len(given) == 0 and idle == idle_of(queries, query, False)
         if len(history) or len(given) or has_values(queries, query):
-            user = UserInputs(history, gaps, idle, queries.context[query], budget.taste)
+            user = UserInputs(history, gaps, idle, queries.context[query], taste)
             state = score_candidates(budget, params, workspace, user, item_filter, query, given)
             if len(given):
                 write_given(workspace, state, given, lists.scores[0])
@@ -156,7 +159,9 @@ def rank(
             if len(next_items):
                 compute_gradients(params, workspace, state, next_items[query], updates, query)
             if leaves_list and size < lists.items.shape[1]:
-                state = widen_and_rescore(params, workspace, state, user, item_filter, query)
+                state = widen_and_rescore(
+                    budget, params, workspace, state, user, item_filter, query
+                )
                 size = write_rest(workspace, state, lists.items[query], lists.scores[query])
             reset(workspace.candidates, state.extent)
             if params.related.pages[0] or params.tags.in_use[0]:
