@@ -87,6 +87,6 @@ class Backend:
         engine, _, browser, _ = self._readers
         self.health.record(status, sent)
         self.stats.record_counts(totals, dead_letters)
-        self.stats.record_sizes(engine.stats(), browser.catalog_size, status.lag)
+        self.stats.record_sizes(engine.stats(), browser.catalog_size, status)
         if status.serves_lists:
             self._is_ready[self._number] = True

@@ -38,7 +38,8 @@ class Status(NamedTuple):
     has_joined: bool = False  # its group
     partitions: int | None = None  # how many it publishes for; None without an assignment
     is_blocked: bool = False  # whether records have long been waiting, with no progress
-    lag: int = 0
+    lag: int = 0  # in those
+    backlog: int | None = None  # in all partitions; None until Kafka has been reached
     figures: Mapping[str, float] = {}  # by metric. Those named `*_age_seconds` go on growing.
     experiment: dict[str, Any] | None = None  # its sums
 

@@ -8,6 +8,7 @@ from streamrec import clock
 from streamrec.engine import EngineStats
 from streamrec.http.charts import Chart, Series
 from streamrec.http.dead_letters import DeadLetterCounts
+from streamrec.http.health import Status
 from streamrec.http.hit_rates import HitRate, Scores
 from streamrec.metric_names import COUNTS, MAX_TYPES, MEASURES, OTHER_TYPES
 
@@ -19,7 +20,7 @@ _THROUGHPUT_STEPS = 5
 class _Load(NamedTuple):
     time: float  # epoch seconds
     learned: int
-    lag: int
+    backlog: int | None
 
 
 class Stats:
@@ -39,17 +40,19 @@ class Stats:
         self.totals = Counter({name: totals[name] for name in COUNTS})
         self.dead_letters = dead_letters
 
-    def record_sizes(self, engine: EngineStats, entries: int, lag: int) -> None:
+    def record_sizes(self, engine: EngineStats, entries: int, status: Status) -> None:
         self.sizes = {
             "users": engine.users,
             "items": engine.items,
             "catalog_entries": entries,
-            "lag": lag,
+            "lag": status.lag,
         }
+        if status.backlog is not None:
+            self.sizes["backlog"] = status.backlog
         self.edges = engine.edges
         now = clock.now_ms() / 1000
         if not self._loads or now >= self._loads[-1].time + _STEP_SECONDS:
-            self._loads.append(_Load(now, engine.learned, lag))
+            self._loads.append(_Load(now, engine.learned, status.backlog))
 
     def record_metrics(self, messages: list[dict[str, Any]]) -> None:
         self.losses.update({name: messages[0][name] for name in self.losses})
@@ -88,7 +91,10 @@ class Stats:
                 ]
             }
         if chart == "lag":
-            return {"lag": [(load.time, load.lag) for load in self._loads]}
+            # Not `lag` itself, which is 0 while an instance has lost its partitions.
+            return {
+                "lag": [(one.time, one.backlog) for one in self._loads if one.backlog is not None]
+            }
         return {
             f"{measure}: {model}": [*self.hit_rates[model, measure].points()]
             for model in self.edges

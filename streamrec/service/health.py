@@ -31,18 +31,19 @@ class HealthReporter:
         self._ownership, self._checkpointer = ownership, checkpointer
         self._counters = self._read_counters()
         self._moved_at: dict[str, float] = {}  # by counter
-        self._next = 0.0
+        self._sent_at = time.monotonic() - STATUS_SECONDS
         self._backlog, self._waiting_since = 0, 0.0  # since when it has not moved
 
     def poll(self) -> None:
         """Send the status if it is due. Call it between transactions."""
         now, ownership, experiment = time.monotonic(), self._ownership, self._engine.experiment
-        if self._http.url is None or now < self._next:
+        if self._http.url is None or now < self._sent_at + STATUS_SECONDS:
             return
-        self._next = now + STATUS_SECONDS
         earlier, self._counters = self._counters, self._read_counters()
         moved = {name for name, value in self._counters.items() if value != earlier[name]}
-        self._moved_at |= dict.fromkeys(moved, now)
+        # The loop may have been blocked since, so the earliest time that it can have been.
+        self._moved_at |= dict.fromkeys(moved, self._sent_at)
+        self._sent_at = now
         had_backlog, self._backlog = self._backlog, self._source.backlog()
         if "progress" in moved or not (had_backlog and self._backlog):
             self._waiting_since = now
@@ -56,7 +57,8 @@ class HealthReporter:
             partitions=len(ownership.partitions) if ownership.current else None,
             is_blocked=now > self._waiting_since + _BLOCKED_SECONDS,
             lag=self._source.lag(),
-            figures={"backlog": self._backlog} | ages | self._checkpointer.status(),
+            backlog=self._backlog,
+            figures=ages | self._checkpointer.status(),
             experiment=experiment.report() if experiment else None,
         )
         self._http.send_status(status)

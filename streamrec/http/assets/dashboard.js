@@ -29,7 +29,7 @@ let failure = "";
 
 function showState(state, detail) {
   const [name, level, meaning] = STATES[state];
-  document.body.dataset.level = level;
+  Object.assign(document.body.dataset, { state, level });
   byId("banner").hidden = !meaning;
   fill("state", name);
   fill("meaning", meaning ?? "");
@@ -38,7 +38,8 @@ function showState(state, detail) {
 
 function detailOf(status) {
   const lasted = status[SINCE[status.state]];
-  const since = lasted == null ? "" : `It has been so for ${duration(lasted)}.`;
+  const restored = status.checkpoint_age_seconds && status.state === "kafka_away" ? `Its checkpoint is ${duration(status.checkpoint_age_seconds)} old.` : "";
+  const since = lasted == null ? restored : `It has been so for ${duration(lasted)}.`;
   const lists = status.state === "frozen" ? "" : status.serves_lists ? "Lists are still served over HTTP." : "No lists are served yet.";
   return `${since} ${lists}`;
 }
@@ -73,7 +74,8 @@ function showFigures(status) {
   const perSecond = throughput && throughput.events / throughput.seconds;
   const sample = throughput && `${plural(throughput.events, "event")} in the last ${duration(throughput.seconds)}`;
   fill("throughput", ...noted(perSecond > 0 && perSecond < 10 ? decimal(perSecond, 1) : count(perSecond), sample));
-  for (const name of ["lag", "users"]) fill(name, count(status[name]));
+  fill("lag", ...noted(count(status.backlog), status.state === "kafka_away" ? "as far as is known" : "in all partitions"));
+  fill("users", count(status.users));
   fill("items", ...noted(count(status.items), status.catalog_entries != null && `${count(status.catalog_entries)} in the catalog`));
   fillTable("models", models.map((one, at) => [
     noted(one.model, at ? "challenger" : element("mark", {}, "published"), one.edges && plural(one.edges, "edge")),

@@ -65,7 +65,7 @@ function showHistory(history) {
   byId("past").hidden = !history;
   if (!history) return;
   const { latest, length, time } = history;
-  fill("past-note", length ? `${plural(length, "item")}, the latest first, from ${date(time)}.` : "It is empty.");
+  fill("past-note", length ? `${plural(length, "item")}, the latest first. Last seen ${date(time)}.` : "It is empty.");
   fill("history", ...itemButtons(latest));
 }
 

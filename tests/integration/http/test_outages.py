@@ -86,7 +86,7 @@ def test_a_dead_pipeline_is_never_shown_as_healthy(own_broker, own_site, chromiu
 
         def shows(state, is_grey):
             expect(page.locator("#state")).to_have_text(state, timeout=PATIENCE_MS)
-            expect(page.locator("#figures")).to_have_css("opacity", "0.55" if is_grey else "1")
+            expect(page.locator("#figures")).to_have_css("opacity", "0.65" if is_grey else "1")
 
         shows("ready", is_grey=False)
         published, challenger = page.locator("#models tr").all()

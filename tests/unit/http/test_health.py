@@ -41,7 +41,7 @@ def test_the_states_of_a_start(after):
 
 
 def test_ages_grow_while_the_service_is_frozen(after):
-    figures = {"commit_age_seconds": 2, "backlog": 7}
+    figures = {"commit_age_seconds": 2, "backup_failures": 7}
     assert after(1, kafka=True, status=READY._replace(figures=figures)).state() == "ready"
     health = after(60)
     assert health.state() == "frozen"
@@ -51,7 +51,7 @@ def test_ages_grow_while_the_service_is_frozen(after):
         "kafka_age_seconds": 60,
         "loop_age_seconds": 60,
         "commit_age_seconds": 62,
-        "backlog": 7,
+        "backup_failures": 7,
         "partitions": 1,
     }
 

@@ -6,6 +6,7 @@ from streamrec import clock
 from streamrec.engine import EngineStats
 from streamrec.http.charts import draw
 from streamrec.http.dead_letters import DeadLetterCounts
+from streamrec.http.health import Status
 from streamrec.http.stats import Stats
 
 
@@ -13,7 +14,7 @@ from streamrec.http.stats import Stats
 def report(monkeypatch):
     """Gives the statistics a window at some second, in which `popular` challenges `blend`."""
     stats = Stats()
-    stats.record_sizes(EngineStats(1, 1, 1, {"blend": 0, "popular": 0}), 0, 0)
+    stats.record_sizes(EngineStats(1, 1, 1, {"blend": 0, "popular": 0}), 0, Status())
 
     def report(second, evaluated=0, hits=0, wins=0, losses=0):
         monkeypatch.setattr(clock, "now_ms", lambda: 1000 * second)
