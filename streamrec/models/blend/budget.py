@@ -35,7 +35,7 @@ class Budget(NamedTuple):
     study: float
 
 
-_NARROWEST = Budget(3, 20, 0, 2, 36, 6, 4, 1 / 24)
+_NARROWEST = Budget(3, 20, 0, 2, 36, 16, 4, 1 / 24)
 _WIDEST = Budget(16, 64, 6, 8, 64, 32, 15, 1 / 4)
 
 

@@ -36,7 +36,7 @@ class BlendOptions(Options):
     """The most candidates that the network reorders. 0 turns it off. Auto: 36 to 64."""
 
     taste: Annotated[int, Field(ge=0, le=256)] | Auto = "auto"
-    """How many of the user's latest items make up their embedding. Auto: 6 to 32."""
+    """How many of the user's latest items make up their embedding. Auto: 16 to 32."""
 
     negatives: Annotated[int, Field(ge=0, le=15)] | Auto = "auto"
     """How many other items the embeddings compare each event's with. 0 stops their training.
