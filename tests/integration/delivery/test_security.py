@@ -38,6 +38,11 @@ def test_scram_over_tls_works_and_the_password_is_written_nowhere(site, secure):
     for path in site.directory.rglob("*"):
         assert path.is_dir() or secure.password.encode() not in path.read_bytes()
 
+    # With a checkpoint it would wait out an outage, but waiting cannot mend a password.
+    refused = site.start("--http", "127.0.0.1:0", kafka_sasl_password="hunter2")
+    assert (refused.wait(), "Authentication failed" in refused.text) == (2, True)
+    assert "hunter2" not in refused.text
+
 
 @pytest.mark.parametrize(
     ("settings", "cause"),
