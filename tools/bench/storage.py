@@ -30,10 +30,11 @@ _MANY_USERS, _USERS_AT_ONCE = 10_000_000, 1_000_000
 
 def writes(folder: Path) -> Iterator[Figure]:
     """A million users and one event a second, against writing a whole checkpoint each time."""
-    events = shop(5_000_000, users=1_010_000, items=100_000).events
+    events = shop(6_100_000, users=1_010_000, items=100_000).events
     later = events[-2 * _SAVES * _EVENTS_A_SAVE :].iter_slices(_EVENTS_A_SAVE)
     with default_engine() as engine, _service(engine, folder) as (checkpointer, state):
-        feed(engine, events[: -2 * _SAVES * _EVENTS_A_SAVE], RECOMMEND)
+        feed(engine, events[: -2 * _SAVES * _EVENTS_A_SAVE], 0)
+        _give_lists(engine)
         for piece in events[:KEPT_CHECKPOINTS].iter_slices(1):
             feed(engine, piece, RECOMMEND)
             checkpointer.save_last()
@@ -67,7 +68,7 @@ def stall(folder: Path) -> Iterator[Figure]:
     """Ten million users and 1,000 events a second, against copying the state."""
     events = shop(1_000_000, users=200_000, items=100_000).events
     with default_engine(users=2 * _MANY_USERS, interactions=5 * _MANY_USERS) as engine:
-        feed(engine, events, RECOMMEND)
+        feed(engine, events, 0)
         _add_users(engine, events)
         random, used = np.random.default_rng(0), megabytes(engine)
         Path("/proc/self/clear_refs").write_text("5")
@@ -116,7 +117,7 @@ def _service(
 
 
 def _add_users(engine: Engine, events: pl.DataFrame) -> None:
-    """Each gets three events and a list. To save minutes, the models rank and learn none."""
+    """Each gets three events and a list. To save minutes, the models learn none."""
     random = np.random.default_rng(0)
     for _ in range(3):
         for users in random.permutation(_MANY_USERS).reshape(-1, _USERS_AT_ONCE):
@@ -124,8 +125,12 @@ def _add_users(engine: Engine, events: pl.DataFrame) -> None:
             batch.flags[:] = HISTORY_ONLY
             for start, stop in step_ranges(engine, len(users)):
                 engine.step(batch.slice(start, stop))
-    lists = engine.state.slots[0].served.items
-    lists[1 : engine.user_ids.count] = lists[1]
+    _give_lists(engine)
+
+
+def _give_lists(engine: Engine) -> None:
+    """Fill every user's last list, as minutes of ranking would."""
+    engine.state.slots[0].served.items[1 : engine.user_ids.count] = np.arange(engine.config.top) + 1
 
 
 def _visits(events: pl.DataFrame, users: np.ndarray) -> pl.DataFrame:
