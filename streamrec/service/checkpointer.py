@@ -111,8 +111,11 @@ class Checkpointer:
         erasures, revision = self._state.markers.count, self._revision()
         try:
             takes_snapshot = revision != self._snapshotted and self._lacks_snapshot()
-            if revision == self._saved and not takes_snapshot:
+            # An erasure during the last round has not reached the files that it had finished.
+            is_saved = revision == self._saved and self._rotation.is_complete(1, erasures)
+            if is_saved and not takes_snapshot:
                 return
+            self._saved = None
             path, revision = yield from self._save()
             while not self._rotation.is_complete(files, erasures):
                 path, revision = yield from self._save()

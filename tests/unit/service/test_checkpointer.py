@@ -84,16 +84,25 @@ def test_each_period_with_a_change_gets_one_snapshot(parts, monkeypatch):
     assert counts == [1, 1, 2, 2, 3]
 
 
-def test_a_user_who_is_erased_in_the_middle_of_a_save_is_not_in_its_file(parts, monkeypatch):
-    def precopy_and_erase(draft, arrays, precopy=Draft.precopy):
-        precopy(draft, arrays)
+def test_a_user_who_is_erased_in_the_middle_of_a_save_leaves_every_file(parts, monkeypatch):
+    def precopy_and_erase(draft, arrays):
+        monkeypatch.undo()
+        draft.precopy(arrays)
         feed(parts.engine, clicks(5))
         parts.engine.erase(["someone-who-left"])
         parts.state.markers.count += 1
 
-    feed(parts.engine, [("someone-who-left", "i1", 1)])
+    def holds_them():
+        return [b"someone-who-left" in path.read_bytes() for path in parts.directory.checkpoints()]
+
+    for item in "abc":
+        feed(parts.engine, [("someone-who-left", item, 1)])
+        parts.saver.save_last()
+    feed(parts.engine, clicks(1))
     monkeypatch.setattr(Draft, "precopy", precopy_and_erase)
     parts.saver.save_last()
-    path, saved = parts.directory.newest()
-    assert b"someone-who-left" not in path.read_bytes()
-    assert saved.header.topics[0].learned == [saved.header.events] == [6]
+    header = parts.directory.newest()[1].header
+    assert header.topics[0].learned == [header.events] == [9]
+    assert holds_them() == [True, True, False]
+    parts.saver.save_last()  # though no event has come since
+    assert holds_them() == [False, False, False]
