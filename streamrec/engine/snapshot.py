@@ -71,6 +71,7 @@ def restore(state: SharedState, checkpoint: Checkpoint) -> None:
     header, arrays = checkpoint.header, checkpoint.arrays
     state.user_ids.load(under("user_ids", arrays))
     state.item_ids.load(under("item_ids", arrays))
+    str(arrays["item_ids/text"].data, "utf-8")  # Lists are encoded from these bytes unchecked.
     users, items = state.user_ids.count, state.item_ids.count
     state.users.load(under("users", arrays), users, items)
     state.store.identities.load(under("accounts", arrays), users)
