@@ -21,6 +21,7 @@ _ROWS_COPIED_AT_ONCE = 1 << 16
 # The low bits of a key count the blocks within a group.
 _GROUP_SHIFT = 20
 _PREFETCH_DISTANCE = 16
+_SHORT = 32  # bytes
 
 
 class Piece(NamedTuple):
@@ -133,7 +134,14 @@ def _copy_spans(pool: Bytes, starts: I64, sizes: I64, width: int, data: Bytes) -
     for span in range(len(sizes)):
         prefetch(pool, starts[min(span + _PREFETCH_DISTANCE, len(sizes) - 1)] * width // 4)
         start, length = starts[span] * width, sizes[span] * width
-        if start + length <= len(pool):
+        if length <= _SHORT and start + _SHORT <= len(pool) and done + _SHORT <= len(data):
+            # Most rows are short. A copy of a fixed size needs no branch, and the next overwrites
+            # its excess.
+            source = pool[start : start + _SHORT].view(np.uint64)
+            target = data[done : done + _SHORT].view(np.uint64)
+            for at in range(_SHORT // 8):
+                target[at] = source[at]
+        elif start + length <= len(pool):
             _copy_bytes(pool, start, data, done, length)
         done += length
 

@@ -6,6 +6,7 @@ copy. Changes are found by hashing, so no array has to report its writes.
 """
 
 import fcntl
+import math
 import os
 import secrets
 import sys
@@ -35,8 +36,8 @@ from streamrec.state.block_file import (
 PARTIAL = ".partial"  # the suffix of a file until it is whole
 # Small blocks make small segments, but each block's entry takes space and time.
 _MIN_BLOCK_BYTES, _MAX_BLOCKS = 256, 1 << 21
-# `capture` holds this share of the state in memory at most, or the minimum, and writes the rest.
-_HELD_SHARE, _MIN_HELD_BYTES = 1 / 16, 64 << 20
+# `capture` holds this much in memory at most, and has to wait for the disk with the rest.
+_HELD_BYTES = 64 << 20
 _PAGE_BYTES, _BYTES_WIPED_AT_ONCE = 4096, 1 << 22
 
 
@@ -85,20 +86,25 @@ class Draft:
         self._partial.unlink(missing_ok=True)
 
     def precopy(self, arrays: Views) -> None:
-        """Write what has changed, though it may be changing still. After much, look once more."""
-        for _ in range(2):
+        """Write what has changed, though it may be changing still.
+
+        Much changes during a long pass, so another follows for as long as they get much shorter.
+        """
+        earlier = math.inf
+        while True:
             before = self._added_bytes
             for _ in self._add_changes(arrays, are_changing=True):
                 self._write_held()
-            self._known = _Known.of(self._index())
-            if self._added_bytes - before <= _most_held(arrays):
-                break
+            self._known, written = _Known.of(self._index()), self._added_bytes - before
+            if not _HELD_BYTES < written < earlier / 2:
+                return
+            earlier = written
 
     def capture(self, arrays: Views) -> None:
         """Take in all that still differs. The arrays must not change until it returns."""
-        written, most = self._added_bytes, _most_held(arrays)
+        written = self._added_bytes
         for _ in self._add_changes(arrays, are_changing=False):
-            if self._added_bytes - written > most:
+            if self._added_bytes - written > _HELD_BYTES:
                 self._write_held()
         self._manifest.arrays = {name: (one.dtype.str, one.shape) for name, one in arrays.items()}
 
@@ -187,7 +193,8 @@ class Draft:
 
 def block_bytes_for(arrays: Views) -> int:
     """The block size that suits a new file of these arrays."""
-    return max(1 << (_total_bytes(arrays) // _MAX_BLOCKS).bit_length(), _MIN_BLOCK_BYTES)
+    total = sum(array.nbytes for array in arrays.values())
+    return max(1 << (total // _MAX_BLOCKS).bit_length(), _MIN_BLOCK_BYTES)
 
 
 def create(partial: Path) -> BinaryIO:
@@ -214,14 +221,6 @@ def _sync(descriptor: int) -> None:
     if hasattr(fcntl, "F_FULLFSYNC"):
         with suppress(OSError):
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-
-
-def _total_bytes(arrays: Views) -> int:
-    return sum(array.nbytes for array in arrays.values())
-
-
-def _most_held(arrays: Views) -> float:
-    return max(_total_bytes(arrays) * _HELD_SHARE, _MIN_HELD_BYTES)
 
 
 def _entries(keys: I64, hashes: U64 | int, lengths: I64 | int) -> Array:

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,19 +14,19 @@ from structlog.testing import capture_logs
 
 from streamrec.config.settings import Settings
 from streamrec.datasets import shop
-from streamrec.engine import HISTORY_ONLY, RECOMMEND, Engine
+from streamrec.engine import RECOMMEND, Engine, Limits
 from streamrec.service.checkpointer import Checkpointer
 from streamrec.service.processing.state import ServiceState
 from streamrec.service.source.offsets import OffsetTable
+from streamrec.state.checkpoint import Checkpoint
 from streamrec.state.directory import KEPT_CHECKPOINTS, StateDirectory
 from streamrec.state.header import TopicOffsets
 from streamrec.state.snapshots import Snapshots
-from streamrec.training.trainer import as_batch, step_ranges
 from tools.bench.common import Absent, Figure
 from tools.bench.growth import default_engine, feed, megabytes
 
 _SAVES_AN_HOUR, _EVENTS_A_SAVE, _SAVES = 120, 30, 12
-_MANY_USERS, _USERS_AT_ONCE = 10_000_000, 1_000_000
+_MANY_USERS, _SAMPLE_USERS, _SAMPLE_EVENTS = 10_000_000, 80_000, 500_000
 
 
 def writes(folder: Path) -> Iterator[Figure]:
@@ -66,10 +67,16 @@ def writes(folder: Path) -> Iterator[Figure]:
 
 def stall(folder: Path) -> Iterator[Figure]:
     """Ten million users and 1,000 events a second, against copying the state."""
-    events = shop(1_000_000, users=200_000, items=100_000).events
-    with default_engine(users=2 * _MANY_USERS, interactions=5 * _MANY_USERS) as engine:
+    events = shop(_SAMPLE_EVENTS, users=_SAMPLE_USERS, items=100_000).events
+    with default_engine() as engine:
         feed(engine, events, 0)
-        _add_users(engine, events)
+        _give_lists(engine)
+        sample = engine.snapshot()
+    limits = Limits(users=2 * _MANY_USERS, interactions=10 * _MANY_USERS)
+    with Engine(
+        replace(engine.config, limits=limits), checkpoint=_with_many_users(sample)
+    ) as engine:
+        feed(engine, events[:1000], RECOMMEND)
         random, used = np.random.default_rng(0), megabytes(engine)
         Path("/proc/self/clear_refs").write_text("5")
         before, began = _status("VmRSS"), time.monotonic()
@@ -78,12 +85,10 @@ def stall(folder: Path) -> Iterator[Figure]:
             _service(engine, folder, checkpoint_every=1) as (checkpointer, _),
             capture_logs() as logs,
         ):
-            # Three new files, and then an update of each.
-            while (
-                sum(line["event"] == "saved a checkpoint" for line in logs) < 2 * KEPT_CHECKPOINTS
-            ):
+            # Three new files, and then an update.
+            while sum(line["event"] == "saved a checkpoint" for line in logs) <= KEPT_CHECKPOINTS:
                 time.sleep(0.05)
-                count = int(1000 * (time.monotonic() - began)) - sent
+                count = int(1000 * (time.monotonic() - began)) - sent + 1
                 feed(engine, _visits(events, random.integers(_MANY_USERS, size=count)), RECOMMEND)
                 sent += count
                 stalls.append(_timed(checkpointer.poll))
@@ -116,16 +121,18 @@ def _service(
         yield saver, state
 
 
-def _add_users(engine: Engine, events: pl.DataFrame) -> None:
-    """Each gets three events and a list. To save minutes, the models learn none."""
-    random = np.random.default_rng(0)
-    for _ in range(3):
-        for users in random.permutation(_MANY_USERS).reshape(-1, _USERS_AT_ONCE):
-            batch = as_batch(_visits(events, users), {})
-            batch.flags[:] = HISTORY_ONLY
-            for start, stop in step_ranges(engine, len(users)):
-                engine.step(batch.slice(start, stop))
-    _give_lists(engine)
+def _with_many_users(sample: Checkpoint) -> Checkpoint:
+    """The sample's users over and over under new ids, since learning so many takes minutes."""
+    count = len(sample.arrays["users/seen"])
+    times, arrays = -(-_MANY_USERS // count), dict(sample.arrays)
+    for name, array in sample.arrays.items():
+        is_of_users = name.startswith(("users/", "served/")) or "/by_user/" in name
+        if is_of_users and (len(array) == count or name.endswith(("/keys", "/values"))):
+            arrays[name] = np.concatenate([array] * times)
+    ids = _ids(np.arange(count * times))[1:]
+    arrays["user_ids/lengths"] = np.append(0, ids.str.len_bytes()).astype(np.uint16)
+    arrays["user_ids/text"] = np.frombuffer(ids.str.join("").item().encode(), np.uint8)
+    return Checkpoint(sample.header, arrays)
 
 
 def _give_lists(engine: Engine) -> None:
@@ -134,9 +141,11 @@ def _give_lists(engine: Engine) -> None:
 
 
 def _visits(events: pl.DataFrame, users: np.ndarray) -> pl.DataFrame:
-    return events[users % len(events)].with_columns(
-        user="visitor-" + pl.Series(users).cast(pl.String)
-    )
+    return events[users % len(events)].with_columns(user=_ids(users))
+
+
+def _ids(users: np.ndarray) -> pl.Series:
+    return "visitor-" + pl.Series(users).cast(pl.String)
 
 
 def _timed(function: Callable[[], object]) -> tuple[float, float]:
