@@ -87,7 +87,7 @@ def rank(_: Path) -> Iterator[Figure]:
         path.name.split(".")[0]: read_events([need(path)], limit=400_000) for path in STREAMS
     }
     frames = {name: dataset.events for name, dataset in streams.items()}
-    frames["a twentieth of ml-1m-5star"] = frames["ml-1m-5star"].gather_every(20)
+    frames |= {f"every 20th event of {name}": one.gather_every(20) for name, one in frames.items()}
     for name, events in frames.items():
         model, counts, rng = Recommender(), Counter[str](), random.Random(0)
         hits, points = (

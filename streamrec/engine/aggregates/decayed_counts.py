@@ -58,6 +58,11 @@ class _DecayedCounts(Aggregate):
 class OverallPopularity(_DecayedCounts):
     """How many different users have picked each item. It orders what nothing else can."""
 
+    def users_of(self, items: U32) -> F64:
+        """Each item's decayed count, as of now."""
+        values, now = self.column.values[items], self.context.store.learned.item(0) / _MEMORY
+        return np.where(values > 0, np.exp(values / UNIT - now), 0)
+
     def learn(self, step: Step, share: int) -> None:
         _count_by_events(self.column, step.events, step.to_learn, share)
 

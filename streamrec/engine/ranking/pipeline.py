@@ -97,8 +97,8 @@ class Pipeline:
         state, (request,) = self._state, self._filter.parts(request)
         item_filter = self._last_filter = self._filter.item_filter(request, for_model=False)
         items = candidates[self._context.filters.allowed(item_filter, 0, candidates)]
-        popularity = state.aggregates.overall.column.values[items]
-        lists = order_candidates(self._model, request.queries, items, popularity)
+        users = state.aggregates.overall.users_of(items)
+        lists = order_candidates(self._model, request.queries, items, users)
         if self._counters[BOOSTED]:
             table = state.item_table
             apply_boosts(table.in_catalog, table.boost, request.which, lists.size, lists)

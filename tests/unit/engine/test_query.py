@@ -42,7 +42,9 @@ def test_candidates_take_boosts_and_the_filtered_come_last_and_no_other_item_joi
         boosted, sold_out = ItemAttributes(boost=10), ItemAttributes(available=False)
         engine.upsert_items({"a": boosted, "g": boosted, "d": sold_out}, NOW)
         listed = scores(engine, user="ann", candidates=[*"abcdef"], exclude=["c"])
-    assert listed == [("a", 10), ("b", 2), ("f", 0), ("c", 0), ("d", 0), ("e", 0)]
+    # The model gives a 1 and b 2. With one user against f's two, they keep 2/3 of that.
+    ranked = [("a", pytest.approx(10 * 2 / 3)), ("b", pytest.approx(2 * 2 / 3))]
+    assert listed == [*ranked, ("f", 0), ("c", 0), ("d", 0), ("e", 0)]
 
 
 def test_in_public_a_private_candidate_is_as_unknown_as_a_made_up_one():

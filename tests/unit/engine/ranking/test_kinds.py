@@ -7,6 +7,7 @@ import pytest
 
 from streamrec.engine import KINDS, QueryError
 from tests.support.scenarios import DAY, HOUR, MINUTE, NOW, site_with
+from tests.support.small_models import LATEST
 
 
 def busy_fortnight(seed=0):
@@ -189,3 +190,16 @@ def test_candidates_that_the_model_cannot_tell_apart_go_by_popularity():
         assert site.items(items=["a"], candidates=candidates) == [
             *("rare", "common", "usual", "unknown")
         ]
+
+
+@pytest.mark.parametrize(("users", "best"), [(1, "earlier"), (40, "later")])
+def test_popularity_overrules_a_slight_preference_only_among_items_with_few_users(users, best):
+    with site_with(model=LATEST) as site:
+        site.rate(**{f"other{n}": 1 for n in range(8)}, earlier=3 * users, later=users)
+        assert site.items(items=["other0"], candidates=["later", "earlier"])[0] == best
+
+
+def test_a_strangers_candidates_go_by_what_visits_begin_with_now():
+    with site_with(model="blend") as site:
+        site.rate(yesterday=3000, other=3000, today=1500)
+        assert site.items(user="stranger", candidates=["yesterday", "today"])[0] == "today"
