@@ -40,8 +40,8 @@ from streamrec.state.rows import SIZE, START
 
 # The most queries that `answer_many` takes. Longer lists than this gain nothing from it.
 MAX_QUERIES, _MAX_SIZE_TOGETHER = 32, 200
-# New filters can be slow, and learning must get the lock between them.
-_MAX_SECONDS_TOGETHER = 0.05
+# Different filters take time each, and learning must get the lock between them.
+_MAX_SECONDS_TOGETHER = 0.01
 _USERS_AT_ONCE = 4096
 _FIRST = np.zeros(1, np.uint32)
 _context_key = lru_cache(maxsize=4096)(context_key)
@@ -102,6 +102,7 @@ class QueryEngine:
 
     def __init__(self, state: SharedState) -> None:
         self._state, self._context = state, RankingContext(state)
+        self._selections = self._context.filters.selections
         self._lookup = Lookup(state, 1, state.item_ids.capacity)
         self._batch_lookup = Lookup(state, MAX_QUERIES, MAX_QUERIES * _MAX_SIZE_TOGETHER)
         self._served: dict[tuple[str | None, bool], _Served] = {}
@@ -142,7 +143,7 @@ class QueryEngine:
     def warm_up(self) -> None:
         """Compile or load all that `answer` needs, without holding the lock meanwhile."""
         terms_of("true")
-        self._context.filters.selections.warm_up()
+        self._selections.warm_up()
         _context_key("", "")
         site_key(utf8(""))
         self._state.item_ids.numbers([])
@@ -174,11 +175,12 @@ class QueryEngine:
 
     def _answer(self, query: Query) -> Recommendations:
         state, lookup, candidates = self._state, self._lookup, query.candidates
-        pipeline, size, model = self._serve(query.scenario, reranks=candidates is not None)
-        _check_subject(pipeline.scenario, query)
+        pipeline, usual_size, model = self._serve(query.scenario, reranks=candidates is not None)
+        _check_query(pipeline.scenario, query)
         named = [query.user or "", *query.history, *(dict.fromkeys(candidates or ()))]
         given, site = len(query.history), self._site_of(query)
-        with state.lock.shared:
+
+        def read() -> Recommendations:
             ids = [*named, *query.exclude] if query.exclude else named
             numbers = lookup.read(ids, 1, given, site, query.public, query.now, query.in_visit)
             known = lookup.known.item(0)
@@ -186,7 +188,7 @@ class QueryEngine:
                 query, lookup.queries, _FIRST, lookup.spans, known, site, numbers[len(named) :]
             )
             if candidates is None:
-                size = min(query.size or size, state.item_ids.count)
+                size = min(query.size or usual_size, state.item_ids.count)
                 lists = self._context.lists("answer", 1, size)
                 pipeline.rank(request, size, lists)
             else:
@@ -197,9 +199,11 @@ class QueryEngine:
                 reasons = pipeline.explain(request, lists.items[0, : len(items)])
             if query.with_fields:
                 fields = [*map(state.fields.fields, lists.items[0, : len(items)].tolist())]
-        unknown = _unknown(named, numbers[: len(named)].tolist())
-        result = Recommendations(items, scores, reasons, unknown, fields, model)
-        if len(items) < len(named) - 1 - given:
+            unknown = _unknown(named, numbers[: len(named)].tolist())
+            return Recommendations(items, scores, reasons, unknown, fields, model)
+
+        result = self._selections.run(state.lock.shared, read)
+        if len(result.items) < len(named) - 1 - given:
             _append_unranked(result, named[1 + given :], query)
         return result
 
@@ -270,19 +274,20 @@ class QueryEngine:
         """The lists of one group of `answer_many`, or none if they are long or slow to make."""
         state, lookup, first, count = self._state, self._batch_lookup, queries[0], len(queries)
         pipeline, size, model = self._serve(first.scenario, reranks=False)
-        size, given, site = first.size or size, len(first.history), self._site_of(first)
-        if size > _MAX_SIZE_TOGETHER:
+        wanted, given, site = first.size or size, len(first.history), self._site_of(first)
+        if wanted > _MAX_SIZE_TOGETHER:
             return []
         ids: list[str] = []
         for query in queries:
-            _check_subject(pipeline.scenario, query)
+            _check_query(pipeline.scenario, query)
             ids += query.user or "", *query.history
-        with state.lock.shared:
+
+        def read() -> list[Recommendations]:
             numbers = lookup.read(ids, count, given, site, first.public, first.now, first.in_visit)
             by_demands: dict[tuple[int, object], list[int]] = defaultdict(list)
             for row, (query, known) in enumerate(zip(queries, lookup.known.tolist(), strict=False)):
                 by_demands[known, _demands(query)].append(row)
-            size = min(size, state.item_ids.count)
+            size = min(wanted, state.item_ids.count)
             lists = self._context.lists("answer", MAX_QUERIES, size)
             deadline = time.perf_counter() + _MAX_SECONDS_TOGETHER
             for (known, _), rows in by_demands.items():
@@ -304,7 +309,9 @@ class QueryEngine:
                 listed = items[start:stop], scores[start:stop]
                 unknown = _unknown(ids[own], found[own])
                 results.append(Recommendations(*listed, [], unknown, fields, model))
-        return results
+            return results
+
+        return self._selections.run(state.lock.shared, read)
 
     def _serve(self, name: str | None, reranks: bool) -> _Served:
         served = self._served.get((name, reranks))
@@ -354,10 +361,7 @@ class QueryEngine:
         )
 
     def _check_filter(self, text: str) -> tuple[Term, ...]:
-        try:
-            terms = terms_of(text)
-        except InputError as error:
-            raise QueryError("filter", str(error)) from None
+        terms = _parse(text)
         if problem := find_problem(self._state, uses_of(terms)):
             raise QueryError("filter", problem)
         return terms
@@ -370,11 +374,21 @@ class QueryEngine:
             self._unchecked.remove(name)
 
 
-def _check_subject(scenario: Scenario, query: Query) -> None:
+def _check_query(scenario: Scenario, query: Query) -> None:
+    """Check what needs no lock. Parsing a filter takes time, and the result is cached."""
+    if query.filter is not None:
+        _parse(query.filter)
     if query.user is None and scenario.needs_user:
         raise QueryError("user", f"a list of the kind {scenario.kind} needs a user")
     if query.user is None and not query.history and scenario.needs_items:
         raise QueryError("item", f"a list of the kind {scenario.kind} needs an item")
+
+
+def _parse(text: str) -> tuple[Term, ...]:
+    try:
+        return terms_of(text)
+    except InputError as error:
+        raise QueryError("filter", str(error)) from None
 
 
 def _demands(query: Query) -> object:

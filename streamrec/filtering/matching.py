@@ -4,8 +4,8 @@ import fnmatch
 import operator
 import re
 from collections.abc import Callable, Mapping
-from functools import reduce
-from typing import Any
+from functools import lru_cache, reduce
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -20,9 +20,10 @@ from streamrec.filtering.terms import (
     Number,
     OneOf,
     Term,
+    fields_of,
 )
-from streamrec.filtering.value_index import ValueIndexes
-from streamrec.state.arrays import F64, U32, Mask
+from streamrec.filtering.value_index import Lock, ValueIndexes
+from streamrec.state.arrays import F64, U32, Array, Mask
 from streamrec.state.field_table import FieldTable, Items, numbers_in
 from streamrec.state.vocabulary import Vocabulary
 
@@ -46,6 +47,11 @@ _OPPOSITES: dict[str, Callable[[Any, Any], Any]] = {
 }
 _LIKE_AS_GLOB = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
 ID_FIELD = "item"
+# So many tests take about a millisecond: those that read text, and the others.
+_TEXT_TESTS, _OTHER_TESTS = 1 << 10, 1 << 17
+
+# By term and then by code: 1 if that text has passed, -1 if it has failed, and 0 if it is untested.
+Verdicts = dict[MatchText, Array]
 
 
 class Matcher:
@@ -61,39 +67,48 @@ class Matcher:
         self.fields, self.item_ids, self.own_numbers = fields, item_ids, own_numbers
         self._indexes = ValueIndexes(fields)
 
-    def matches(self, term: Term, items: Items, truth: bool = True) -> Mask:
+    def matches(
+        self, term: Term, items: Items, verdicts: Verdicts | None = None, truth: bool = True
+    ) -> Mask:
         """For which items the term is `truth`. Where a value is missing it is neither.
 
-        A slice must cover all items.
+        Calls that share `verdicts` test each text once. Codes are reused, so their results hold
+        only for the entries that have not changed since the first of those calls.
         """
         match term:
             case Not(inner):
-                return self.matches(inner, items, not truth)
+                return self.matches(inner, items, verdicts, not truth)
             case AllOf(terms) | AnyOf(terms):
                 combine = operator.and_ if isinstance(term, AllOf) == truth else operator.or_
-                return reduce(combine, (self.matches(inner, items, truth) for inner in terms))
+                return reduce(combine, (self.matches(one, items, verdicts, truth) for one in terms))
             case Exists(name):
                 return np.equal(self._exists(name, items), truth)
             case Compare(name, left, right):
                 test = (_OPERATORS if truth else _OPPOSITES)[name]
                 with np.errstate(all="ignore"):
                     found = test(self._number(left, items), self._number(right, items))
-                return found if np.ndim(found) else np.full(len(numbers_in(items)), found)
+                return found if np.ndim(found) else np.full(len(_numbers(items)), found)
             case OneOf():
                 found = self._is_one_of(term, items)
             case MatchText():
-                found = self._has_matching_text(term, items)
+                found = self._has_matching_text(term, items, verdicts)
         return found if truth else ~found & self._exists(term.field, items)
 
-    def find(self, term: Term, count: int) -> U32 | None:
-        """Those of all `count` items for which a term is true, if an index can tell."""
-        if (
+    def find(self, term: Term) -> U32 | None:
+        """All items for which a term is true, if an index can tell."""
+        return self._indexes.find(term) if self._has_index(term) else None
+
+    def build_index(self, term: Term, lock: Lock) -> None:
+        """Make ready what `find` needs, if it can serve this term. It takes the lock itself."""
+        if self._has_index(term):
+            self._indexes.build(term, self.item_ids, lock)
+
+    def _has_index(self, term: Term) -> TypeGuard[OneOf]:
+        return (
             isinstance(term, OneOf)
             and term.field != ID_FIELD
             and term.field not in self.own_numbers
-        ):
-            return self._indexes.find(term, count)
-        return None
+        )
 
     def _number(self, number: Number, items: Items) -> F64 | float:
         match number:
@@ -116,17 +131,13 @@ class Matcher:
     def _is_one_of(self, term: OneOf, items: Items) -> Mask:
         if term.field == ID_FIELD:
             named = self.item_ids.numbers([*term.texts])
-            return np.isin(numbers_in(items), named) & self.fields.has_entry(items)
+            return np.isin(_numbers(items), named) & self.fields.has_entry(items)
         if term.field in self.own_numbers:
             return np.isin(self.own_numbers[term.field](items), [*term.numbers])
-        if not isinstance(items, slice):
-            return self._indexes.matches(term, items)
-        found = np.zeros(items.stop, np.bool_)
-        found[self._indexes.find(term, items.stop)] = True
-        return found
+        return self._indexes.matches(term, _numbers(items))
 
-    def _has_matching_text(self, term: MatchText, items: Items) -> Mask:
-        test, numbers = _text_test(term), numbers_in(items)
+    def _has_matching_text(self, term: MatchText, items: Items, verdicts: Verdicts | None) -> Mask:
+        test, numbers = _text_test(term), _numbers(items)
         found = np.zeros(len(numbers), np.bool_)
         if term.field == ID_FIELD:
             positions = np.flatnonzero(self.fields.has_entry(items))
@@ -134,11 +145,48 @@ class Matcher:
             return found
         positions, codes = self.fields.all_codes(term.field, items)
         distinct, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
-        texts = self.fields.texts(term.field, distinct, numbers[positions[first]])
-        found[positions[np.fromiter(map(test, texts), np.bool_, len(distinct))[inverse]]] = True
+        known = np.zeros(len(distinct), np.int8)
+        if verdicts is not None:
+            known = _covering(verdicts, term, distinct)[distinct]
+        new = known == 0
+        texts = self.fields.texts(term.field, distinct[new], numbers[positions[first[new]]])
+        known[new] = np.where(np.fromiter(map(test, texts), np.bool_), 1, -1)
+        if verdicts is not None:
+            verdicts[term][distinct] = known
+        found[positions[known[inverse] > 0]] = True
         return found
 
 
+def items_at_once(term: Term) -> int:
+    """How many items can be tested in about a millisecond. It is a multiple of 64."""
+    tests = max(len([*fields_of(term)]), 1)
+    return 64 * max((_TEXT_TESTS if _reads_text(term) else _OTHER_TESTS) // tests // 64, 1)
+
+
+def _reads_text(term: Term) -> bool:
+    match term:
+        case Not(inner):
+            return _reads_text(inner)
+        case AllOf(terms) | AnyOf(terms):
+            return any(map(_reads_text, terms))
+    return isinstance(term, MatchText)
+
+
+def _numbers(items: Items) -> U32:
+    if isinstance(items, slice):
+        return numbers_in(slice(items.stop - items.start)) + np.uint32(items.start)
+    return items
+
+
+def _covering(verdicts: Verdicts, term: MatchText, codes: U32) -> Array:
+    """The term's verdicts, grown to hold these codes."""
+    by_code, greatest = verdicts.setdefault(term, np.zeros(0, np.int8)), int(codes.max(initial=0))
+    if greatest >= len(by_code):
+        verdicts[term] = np.pad(by_code, (0, greatest + 1))
+    return verdicts[term]
+
+
+@lru_cache(maxsize=256)
 def _text_test(term: MatchText) -> Callable[[str], bool]:
     convert: Callable[[str], str] = getattr(str, term.case) if term.case else str
     if term.operator == "like":

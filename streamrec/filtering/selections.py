@@ -1,18 +1,23 @@
 """Each term's matching items as a bitmap, cached by one process and kept in step with the catalog.
 
 A term is evaluated on all entries when it is first used. From then on only the entries that have
-changed are tested again, so a filter costs a bit test for each candidate.
+changed are tested again, so a filter costs a bit test for each candidate. The first test can
+take long, so a request makes it in pieces, with the lock released between them: see `run`.
 """
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 from cachetools import LRUCache
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from streamrec.filtering.matching import Matcher
+from streamrec.filtering.matching import Matcher, Verdicts, items_at_once
 from streamrec.filtering.terms import OneOf, Term
+from streamrec.filtering.value_index import Lock
 from streamrec.jit import kernel
 from streamrec.state.arrays import U32, U64, Mask
 
@@ -25,18 +30,34 @@ _NEVER = -(2**62)
 _GROWTH = 4096
 # With more changes than this it is quicker to test all entries.
 _MAX_CHANGES = 16_384
+# So many changes are tested without leaving the lock.
+_FEW_CHANGES = 128
+# A request leaves the lock this often for one term. More would let a catalog that changes faster
+# than it is tested keep the request from ever ending.
+_MAX_DEFERRALS = 4
+_HELD = nullcontext()
+
+ResultT = TypeVar("ResultT")
 
 
 @dataclass
 class _Selection:
     revision: int  # of the fields that it reflects
     words: U64  # a bit for each item number
+    tested: int = 0  # how many of those it has tested
     items: U32 | None = None  # the same members, unless they are many
     items_revision: int = -1
 
 
+class _Deferred(Exception):
+    """A term needs more tests than may be made while the lock is held."""
+
+    def __init__(self, selection: _Selection, term: Term) -> None:
+        self.selection, self.term = selection, term
+
+
 class Selections:
-    """Bitmaps of the items that meet terms. Hold the shared lock."""
+    """Bitmaps of the items that meet terms. Hold the shared lock, except for `run`."""
 
     def __init__(self, matcher: Matcher) -> None:
         self._matcher, self._fields, self._item_ids = matcher, matcher.fields, matcher.item_ids
@@ -45,6 +66,7 @@ class Selections:
         )
         self._by_bitmap: WeakValueDictionary[int, _Selection] = WeakValueDictionary()
         self._scratch = np.zeros(_MAX_LISTED, np.uint32)
+        self._deferred: list[Term] | None = None  # so far, within `run`
 
     def warm_up(self) -> None:
         """Compile or load the kernels."""
@@ -52,21 +74,42 @@ class Selections:
         _assign_bits(no_words, no_items, self._matcher.matches(OneOf(""), no_items))
         _list_members(no_words, no_items)
 
+    def run(self, lock: Lock, read: Callable[[], ResultT]) -> ResultT:
+        """Call `read` under the lock, so that no new term keeps the writer waiting.
+
+        If it asks for one, it is abandoned, the term is tested in pieces, and it starts again.
+        """
+        deferred = self._deferred = []
+        try:
+            while True:
+                try:
+                    with lock:
+                        return read()
+                except _Deferred as need:
+                    deferred.append(need.term)
+                    self._test_in_pieces(need.selection, need.term, lock)
+        finally:
+            self._deferred = None
+
     def members(self, terms: tuple[Term, ...]) -> U64:
         """The items that meet all of one or more terms. It is good until the catalog changes."""
         revision, size = self._fields.revision, -(-self._item_ids.count // _GROWTH) * _GROWTH
         selection = self._cache.get(terms)
         if selection is None or 64 * len(selection.words) != size:
-            selection = _Selection(_NEVER, np.zeros(size // 64, np.uint64))
+            former, selection = selection, _Selection(_NEVER, np.zeros(size // 64, np.uint64))
+            if former and len(former.words) < len(selection.words):
+                selection.revision, selection.tested = former.revision, former.tested
+                selection.words[: len(former.words)] = former.words
             self._cache[terms] = self._by_bitmap[id(selection.words)] = selection
-        if selection.revision != revision:
+        if selection.revision != revision or selection.tested != size:
             if len(terms) == 1:
                 self._update(selection, terms[0])
             else:
-                selection.words[:] = self.members(terms[:1])
-                for term in terms[1:]:
-                    selection.words &= self.members((term,))
-            selection.revision = revision
+                first, *others = [self.members((term,)) for term in terms]
+                selection.words[:] = first
+                for words in others:
+                    selection.words &= words
+            selection.revision, selection.tested = revision, size
         return selection.words
 
     def listed(self, members: U64) -> U32 | None:
@@ -81,16 +124,45 @@ class Selections:
         return selection.items
 
     def _update(self, selection: _Selection, term: Term) -> None:
-        words, matcher = selection.words, self._matcher
+        changed = self._fields.changed_since(selection.revision, _FEW_CHANGES)
+        if changed is not None and selection.tested == 64 * len(selection.words):
+            _assign_bits(selection.words, changed, self._matcher.matches(term, changed))
+        elif not self._look_up(selection, term):
+            if self._deferred is not None and self._deferred.count(term) < _MAX_DEFERRALS:
+                raise _Deferred(selection, term)
+            self._test_in_pieces(selection, term, _HELD)
+
+    def _look_up(self, selection: _Selection, term: Term) -> bool:
+        """Write the bitmap from an index. Says if there is one."""
+        if (items := self._matcher.find(term)) is not None:
+            selection.words[:] = 0
+            _assign_bits(selection.words, items, np.ones(len(items), np.bool_))
+        return items is not None
+
+    def _test_in_pieces(self, selection: _Selection, term: Term, lock: Lock) -> None:
+        """Bring a bitmap up to the present revision. Later changes are left for the next update."""
+        words, matcher, step = selection.words, self._matcher, items_at_once(term)
         count = min(64 * len(words), self._item_ids.capacity)
-        if (changed := self._fields.changed_since(selection.revision, _MAX_CHANGES)) is not None:
-            _assign_bits(words, changed, matcher.matches(term, changed))
-        elif (items := matcher.find(term, count)) is not None:
-            words[:] = 0
-            _assign_bits(words, items, np.ones(len(items), np.bool_))
-        else:
-            packed = np.packbits(matcher.matches(term, slice(0, count)), bitorder="little")
-            words.view(np.uint8)[: len(packed)] = packed
+        matcher.build_index(term, lock)
+        with lock:
+            if lock is not _HELD and matcher.find(term) is not None:
+                return  # The next update looks it up.
+            revision = self._fields.revision
+            changed = self._fields.changed_since(selection.revision, _MAX_CHANGES)
+            if changed is None:
+                changed, selection.tested = np.zeros(0, np.uint32), 0
+            changed = changed[changed < selection.tested]
+        for start in range(0, len(changed), step):
+            with lock:
+                some = changed[start : start + step]
+                _assign_bits(words, some, matcher.matches(term, some))
+        verdicts: Verdicts = {}
+        for start in range(selection.tested, count, step):
+            with lock:
+                found = matcher.matches(term, slice(start, min(start + step, count)), verdicts)
+            packed = np.packbits(found, bitorder="little")
+            words.view(np.uint8)[start // 8 :][: len(packed)] = packed
+        selection.revision, selection.tested = revision, 64 * len(words)
 
 
 @kernel

@@ -4,6 +4,7 @@ Each process builds its own when a field is first tested, at 8 to 12 bytes a val
 never updated: the entries that have changed since are read too, until they are too many.
 """
 
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,12 @@ from streamrec.filtering.terms import OneOf
 from streamrec.jit import jitable, kernel
 from streamrec.state.arrays import F64, U32, Array, Mask
 from streamrec.state.field_table import FieldColumns, FieldTable, code_at, code_count, number_at
+from streamrec.state.vocabulary import Vocabulary
 
-_MAX_CHANGES = 2048
+# The shared lock, or a stand-in for a caller that holds it already.
+Lock = AbstractContextManager[None]
+
+_MAX_CHANGES, _ITEMS_AT_ONCE = 2048, 1 << 15
 _NO_CODES, _NO_NUMBERS = np.zeros(0, np.uint32), np.zeros(0)
 
 
@@ -43,12 +48,14 @@ class ValueIndexes:
         """Which of the items have one."""
         return self._test(self._wanted(term), items)
 
-    def find(self, term: OneOf, count: int) -> U32:
-        """Those of all `count` items that have one, some of them more than once."""
+    def find(self, term: OneOf) -> U32 | None:
+        """All items that have one, some more than once; or None if `build` is needed first."""
         wanted, candidates = self._wanted(term), [_NO_CODES]
         for is_text, values in ((True, wanted.codes), (False, wanted.numbers)):
             if len(values):
-                index, changed = self._index(term.field, is_text, count)
+                if (changed := self._changes(term.field, is_text)) is None:
+                    return None
+                index = self._indexes[term.field, is_text]
                 starts, stops = (
                     index.values.searchsorted(values),
                     index.values.searchsorted(values, "right"),
@@ -57,6 +64,17 @@ class ValueIndexes:
                 candidates += [changed, *(index.items[start:stop] for start, stop in spans)]
         items = np.concatenate(candidates)
         return items[self._test(wanted, items)]
+
+    def build(self, term: OneOf, item_ids: Vocabulary, lock: Lock) -> None:
+        """Index the term's field, taking the lock for some items at a time."""
+        for is_text, values in ((True, term.texts), (False, term.numbers)):
+            with lock:
+                revision, count = self._fields.revision, item_ids.count
+                changed = self._changes(term.field, is_text)
+            if values and changed is None:
+                self._indexes[term.field, is_text] = _Index(
+                    revision, *self._sorted_values(term.field, is_text, count, lock)
+                )
 
     def _wanted(self, term: OneOf) -> _Wanted:
         fields = self._fields
@@ -72,22 +90,29 @@ class ValueIndexes:
         _test_each(self._fields.columns, wanted, items, found)
         return found
 
-    def _index(self, name: str, is_text: bool, count: int) -> tuple[_Index, U32]:
-        """A column's index, and the items that have changed since it was built."""
-        fields, index = self._fields, self._indexes.get((name, is_text))
-        if index and (changed := fields.changed_since(index.revision, _MAX_CHANGES)) is not None:
-            return index, changed
-        values: Array
+    def _changes(self, name: str, is_text: bool) -> U32 | None:
+        """The items that have changed since a column was indexed, if it was and they are few."""
+        index = self._indexes.get((name, is_text))
+        return self._fields.changed_since(index.revision, _MAX_CHANGES) if index else None
+
+    def _sorted_values(self, name: str, is_text: bool, count: int, lock: Lock) -> tuple[Array, U32]:
+        """A column's values, and the item that has each."""
+        items, values = list[Array](), list[Array]()
+        for start in range(0, count, _ITEMS_AT_ONCE):
+            some = slice(start, min(start + _ITEMS_AT_ONCE, count))
+            with lock:
+                positions, found = self._read(name, is_text, some)
+            items.append(start + positions)
+            values.append(found)
+        order = np.argsort(joined := np.concatenate(values))
+        return joined[order], np.concatenate(items)[order].astype(np.uint32)
+
+    def _read(self, name: str, is_text: bool, items: slice) -> tuple[Array, Array]:
         if is_text:
-            items, values = fields.all_codes(name, slice(0, count))
-        else:
-            numbers = fields.numbers(name, slice(0, count))
-            items = np.flatnonzero(~np.isnan(numbers))
-            values = numbers[items]
-        order = np.argsort(values)
-        index = _Index(fields.revision, values[order], items[order].astype(np.uint32))
-        self._indexes[name, is_text] = index
-        return index, _NO_CODES
+            return self._fields.all_codes(name, items)
+        numbers = self._fields.numbers(name, items)
+        positions = np.flatnonzero(~np.isnan(numbers))
+        return positions, numbers[positions]
 
 
 @kernel

@@ -1,0 +1,73 @@
+"""A new filter is tested in pieces, between which the catalog may change."""
+
+import random
+from contextlib import AbstractContextManager
+
+import pytest
+
+from streamrec.engine.ranking.filters import Filters
+from streamrec.engine.scenario import terms_of
+from streamrec.models.conditions import is_member
+from streamrec.state.field_table import FieldTable
+from tests.support.scenarios import site_with
+
+CONDITIONS = {
+    "title LIKE '%7'": lambda entry: entry["title"].endswith("7"),
+    "lower(brand) = 'b3' OR price < 5": lambda entry: entry["brand"] == "B3" or entry["price"] < 5,
+    "brand = 'B3' AND price < 50": lambda entry: entry["brand"] == "B3" and entry["price"] < 50,
+    "price IN (3) AND brand <> 'B3'": lambda entry: entry["price"] == 3 and entry["brand"] != "B3",
+}
+
+
+class Writer(AbstractContextManager):
+    """Stands in for the lock, and changes the catalog before each of its first `turns` holders."""
+
+    def __init__(self, site, changes, turns):
+        self.site, self.changes, self.turns = site, changes, turns
+        self.entries, self._rng = {}, random.Random(0)
+        self.stock(range(4000))
+
+    def stock(self, numbers):
+        draw = self._rng.randrange
+        changed = {
+            f"i{number}": {"title": f"t{draw(10**6)}", "brand": f"B{draw(9)}", "price": draw(100)}
+            for number in numbers
+        }
+        self.entries |= changed
+        self.site.stock(changed)
+
+    def __enter__(self):
+        if self.turns:
+            self.turns -= 1
+            self.stock(self._rng.sample(range(5000), self.changes))
+
+    def __exit__(self, *_):
+        pass
+
+
+@pytest.mark.parametrize(("changes", "turns"), [(40, 1000), (1000, 10), (200, 1000)])
+def test_the_result_is_that_of_the_catalog_at_the_end_however_it_changed(changes, turns):
+    with site_with() as site:
+        writer, name = Writer(site, changes, turns), site.engine.item_ids.name
+        selections = Filters(site.engine.state).selections
+        for text, test in CONDITIONS.items():
+            words = selections.run(writer, lambda text=text: selections.members(terms_of(text)))
+            found = {name(n) for n in range(site.engine.item_ids.count) if is_member(words, n)}
+            assert found == {item for item, entry in writer.entries.items() if test(entry)}, text
+
+
+def test_a_request_reads_few_titles_each_time_that_it_holds_the_lock(monkeypatch):
+    with site_with() as site:
+        site.stock({f"i{n}": {"title": f"t{n}"} for n in range(5000)})
+        guard, texts, read = type(site.queries.lock.shared), FieldTable.texts, []
+        enter = guard.__enter__
+
+        def count_texts(fields, name, codes, holders):
+            read[-1] += len(codes)
+            return texts(fields, name, codes, holders)
+
+        monkeypatch.setattr(guard, "__enter__", lambda self: read.append(0) or enter(self))
+        monkeypatch.setattr(FieldTable, "texts", count_texts)
+        assert site.items("new", filter="title LIKE '%4999'") == ["i4999"]
+    assert sum(read) == 5000
+    assert max(read) <= 1024
