@@ -70,7 +70,7 @@ class Queries(NamedTuple):
     idle: F32  # seconds since the history's last item
     key: U64  # the only source of randomness
     user: U32  # whose history it is; 0 for a guest
-    context: U64  # by query, a row of `context_key`s. Events have none, so a step's are empty
+    context: U64  # by query, a row of `context_key`s, in which 0 is none
 
     @classmethod
     def single(
