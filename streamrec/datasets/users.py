@@ -13,6 +13,9 @@ _USER, _GUEST = pl.col("user"), pl.col(GUEST)
 # What programs write for everybody who is not logged in. A real user may have such an id too.
 _DEFAULT_IDS = {"0", "-1", "guest", "anonymous", "anon", "unknown", "default", "(none)", "false"}
 _MIN_USERS = 10
+# One person can fill a small batch, and datasets number their users from 0. More than this is no
+# person's burst.
+_MAX_BURST = 5000
 
 
 def settle_users(rows: Rows, guest_columns: dict[str, str], as_is: bool) -> bool:
@@ -22,7 +25,7 @@ def settle_users(rows: Rows, guest_columns: dict[str, str], as_is: bool) -> bool
     stands for many people is no user. Returns whether any row went by a guest's id.
     """
     count = 0
-    shared = {} if as_is else _shared_ids(rows.frame["user"])
+    shared = {} if as_is else _shared_ids(rows.frame["user"], bool(guest_columns))
     if guest_columns:
         ids = [_guest_id(rows.frame[role], name) for role, name in guest_columns.items()]
         rows.set(**{GUEST: pl.coalesce(ids)})
@@ -50,16 +53,20 @@ def _share_of(user: str, share: float) -> str:
     return f"the user {quote(user)} has an implausible {share:.0%} of the events"
 
 
-def _shared_ids(users: pl.Series) -> dict[str, float]:
-    """The implausible ids that are a usual default, or that have most of the events."""
+def _shared_ids(users: pl.Series, has_guests: bool) -> dict[str, float]:
+    """The implausible ids that are a usual default, or that have most of many events."""
     shares = _implausible(users)
     if not shares or users.n_unique() < _MIN_USERS:
         return {}
-    return {
-        user: share
-        for user, share in shares.items()
-        if user and user not in PLACEHOLDER_USERS and (user.lower() in _DEFAULT_IDS or share > 0.5)
-    }
+    shared = {}
+    for user, share in shares.items():
+        is_default = user.lower() in _DEFAULT_IDS
+        may_be_real = share * len(users) <= _MAX_BURST and (user == "0" or not is_default)
+        # With guest ids no row is lost, so less proof is needed.
+        is_shared = (is_default or share > 0.5) and (has_guests or not may_be_real)
+        if is_shared and user and user not in PLACEHOLDER_USERS:
+            shared[user] = share
+    return shared
 
 
 def _implausible(users: pl.Series) -> dict[str, float]:

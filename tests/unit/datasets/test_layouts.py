@@ -223,11 +223,13 @@ def test_an_id_that_stands_for_many_people_is_a_missing_one(read, user, events):
     by_session = read(crowd(user, events))
     assert by_session.events["user"].n_unique() == 120
     assert f"the user '{user}' has an implausible" in by_session.warnings[0]
-    assert len(read(crowd(user, events), user="user").events) == 100
+    assert len(read(crowd(user, 6000), user="user").events) == 100
     assert read(crowd(user, events), as_is=True).events["user"].n_unique() == 101
 
 
 def test_a_busy_user_is_only_named(read):
+    for user in ("0", "keen"):
+        assert len(read(crowd(user, 150), user="user").events) == 250
     dataset = read(crowd("keen", 40))
     assert (dataset.events["user"] == "keen").sum() == 40
     assert "the user 'keen' has an implausible 29%" in dataset.warnings[0]
