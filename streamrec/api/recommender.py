@@ -159,6 +159,8 @@ class Recommender:
             raise InputError(f"user takes one id, not a {type(user).__name__}. Ask for each user.")
         if not (isinstance(scenario, str | None) and isinstance(filter, str | None)):
             raise InputError("scenario takes a name, and filter an SQL condition, as text")
+        if not isinstance(context, Mapping | None):
+            raise InputError("context takes named values, such as {'region': 'uk'}")
         # A page that is refused is as unknown as any other, and still an item that was given.
         history = _ids(items, "items")
         return Query(

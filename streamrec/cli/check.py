@@ -61,6 +61,8 @@ def check(settings: Settings, sample: int, as_json: bool) -> None:
                 events += chain.from_iterable(records[-sample:])
                 surveyed += chain.from_iterable(records)
     types, users = preflight.count_types(surveyed, settings), preflight.dominant_users(surveyed)
+    if types:
+        warnings += settings.unseen_type_warnings(one["type"] for one in types)
     if as_json:
         access = [{"what": one.what, "error": one.error and str(one.error)} for one in checks]
         survey = {"types": types, "dominant_users": users}
@@ -88,10 +90,11 @@ def _check_scenarios(admin: Admin, config: EngineConfig) -> list[preflight.Check
             problems = engine.query_engine().scenario_problems(config.scenarios)
     return [
         preflight.CheckResult(
-            f"scenario {name} ({scenario.kind})",
+            f"scenario {name.replace('@', ' in the arm ')} ({scenario.kind})",
             InputError(problems[name]) if name in problems else None,
         )
         for name, scenario in config.scenarios.items()
+        if not name.startswith("@")
     ]
 
 

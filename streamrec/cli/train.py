@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import click
+import structlog
 
 from streamrec.cli.files import ReadCatalog, catalog_option, dataset_options
 from streamrec.cli.flags import ENGINE, MODELS_NOTE, with_settings
@@ -39,6 +40,9 @@ def train(
             )
         entries = read_catalog()
         events = read_dataset("train").events
+        types = events["type"].unique() if "type" in events.columns else []
+        for warning in settings.unseen_type_warnings(types):
+            structlog.get_logger().warning(warning)
         with (
             Engine(config, settings.workers) as engine,
             progress("Learning", len(events)) as advance,

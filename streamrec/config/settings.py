@@ -1,5 +1,6 @@
 """All settings in one class, composed of a section for each concern."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Self
 
@@ -15,7 +16,7 @@ from streamrec.engine import EngineConfig, Limits, Scenario, missing_types
 from streamrec.kafka.settings import TopicNames
 from streamrec.models.registry import ModelSpec
 from streamrec.options import Options
-from streamrec.preprocessing.types import RESERVED, Action
+from streamrec.preprocessing.types import RESERVED, Action, type_name
 from streamrec.urls import UrlOptions
 
 
@@ -38,6 +39,22 @@ class Settings(
             if resolved.treatment.action is not Action.INTERACTION or goal in RESERVED:
                 raise ValueError(f"experiment: the goal {goal} must be a type that is learned")
         return self
+
+    def unseen_type_warnings(self, seen: Iterable[str | None]) -> list[str]:
+        """One for each event type that a scenario or the experiment names, and no event has."""
+        named = {
+            kind: f"the scenario {name}"
+            for name, scenario in self.scenarios.items()
+            for kind in (*scenario.types, *scenario.hidden_types)
+        }
+        if self.experiment:
+            named[self.experiment.goal] = "the experiment"
+        present = {"view", *map(type_name, seen)}
+        return [
+            f"{who} names the type {kind}, which none of these events has."
+            for kind, who in named.items()
+            if kind not in present
+        ]
 
     def _all_scenarios(self) -> dict[str, Scenario]:
         variants = self.experiment.variants(self.scenarios) if self.experiment else {}

@@ -33,7 +33,10 @@ _PATTERNS = {
     ],
     # Not `referrer_id`, which is as often the user who brought this one.
     "referrer": [r"(http_|page_|document_)?referr?er(_?url)?"],
-    "order": [r"order_?id", r"(transaction|invoice|basket|receipt)_?(id|no|number)|invoice|order"],
+    "order": [
+        r"order_?(id|no|number)",
+        r"(transaction|invoice|basket|receipt)_?(id|no|number)|invoice|order",
+    ],
     "value": [r"value", r"revenue|item_revenue|line_total"],
     "event_id": [r"event_?id", r"message_?id|insert_id|event_uuid"],
     "rating": [r"rating|stars", r"\w+_rating|score|overall"],

@@ -34,7 +34,7 @@ class Arm(Options):
     """One entry of `[experiment.arms]`."""
 
     share: Annotated[float, Field(ge=0.001, le=0.999)]
-    """Its share of the users."""
+    """Its share of the users, such as 0.5 for half."""
 
     model: str | None = None
     """The model that ranks for them, which is run if it is not in `model`. `none` lists nothing."""

@@ -110,7 +110,7 @@ class Method(Options):
         models = config.models
         if self.splits.from_thesis:
             models = tuple(self._applied(spec, len(events)) for spec in models)
-        return replace(config, models=models, limits=_lifted_limits(events))
+        return replace(config, models=models, limits=_lifted_limits(events, config.limits))
 
     def _applied(self, spec: ModelSpec, events: int) -> ModelSpec:
         splits, options_type = self.splits, type(spec.options)
@@ -125,12 +125,13 @@ class Method(Options):
         return replace(spec, options=options_type.parse(rules | given, f"model {spec.name}"))
 
 
-def _lifted_limits(events: pl.DataFrame) -> Limits:
-    """The largest limits there are, but only as many users and items as the dataset has."""
+def _lifted_limits(events: pl.DataFrame, given: Limits) -> Limits:
+    """The largest limits there are, but only for the dataset's users and items, and a catalog."""
     largest = {
         name: schema["maximum"] for name, schema in Limits.model_json_schema()["properties"].items()
     }
     items = pl.concat(events.select(pl.selectors.matches("^(item|referrer)$")).get_columns())
     users = pl.concat(events.select(pl.selectors.matches("^(user|guest)$")).get_columns())
     needed = {"users": users.drop_nulls().n_unique(), "items": items.drop_nulls().n_unique()}
+    needed["items"] = min(needed["items"] + given.items, largest["items"])
     return Limits.parse(largest | needed, "the dataset")

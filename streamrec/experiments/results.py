@@ -77,6 +77,8 @@ def _verdict(result: Json) -> str:
         )
     best = max(others, key=lambda arm: (arm["arm"] == winner, arm[measure]))
     lift, name = best[f"{measure}_lift"], _MEASURES[measure]
+    if users and measure == "conversion" and all(arm[measure] == 1 for arm in result["arms"]):
+        return f'Every user has reached {result["goal"]}, so set decide_by = "value".'
     if lift is None:
         conversions = sum(arm["conversions"] for arm in result["arms"])
         return f"It is too early: {conversions:,} of {users:,} users have reached {result['goal']}."

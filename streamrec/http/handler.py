@@ -21,6 +21,7 @@ from streamrec.engine import (
 from streamrec.http.batching import Batcher
 from streamrec.http.paging import Paginator
 from streamrec.http.schemas import MAX_GUEST_ITEMS, PublicRequest, RankRequest, RecommendRequest
+from streamrec.options import unknown
 from streamrec.urls import Urls
 
 Reply = dict[str, Any]
@@ -135,9 +136,11 @@ class RecommendHandler:
         return _at(result, [ranks[item] for item in page])
 
     def _scenario(self, name: str | None) -> Scenario:
-        """Looked up here, since the config builds it anew each time. That refuses other names."""
-        found = self.scenarios.get(DEFAULT_SCENARIO if name is None else name)
-        return found or self._config.scenario(name)
+        """Looked up here, since the config builds it anew each time, and has arms' variants too."""
+        name = DEFAULT_SCENARIO if name is None else name
+        if name not in self.scenarios:
+            raise QueryError("scenario", unknown("scenario", name[:100], self.scenarios))
+        return self.scenarios[name]
 
     def _split_items(self, values: list[str], now: int, public: bool) -> list[str]:
         """The items in `item` parameters. A value that is no known id is split at its commas."""

@@ -21,6 +21,7 @@ class RequestReader:
     def __init__(self, settings: Settings) -> None:
         paths, self._config = settings.fields, settings.engine_config()
         self._getters = [getter(its) for its in (paths.scenario, paths.items, paths.request_id)]
+        self._item = getter(paths.item, PLACEHOLDER_ITEMS)
         self._urls = Urls(settings.urls)
 
     def read(self, fields: Fields, has_user: bool, context: dict[str, str]) -> ListRequest | None:
@@ -28,6 +29,7 @@ class RequestReader:
         name, given, request_id = found = [get(fields) for get in self._getters]
         if all(one is None for one in found):
             return None
+        given = self._item(fields) if given is None else given
         if name is not None and type(name) is not str:
             raise Rejected("wrong type: scenario must be text")
         if name is not None and name not in self._config.scenario_names:

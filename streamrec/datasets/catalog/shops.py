@@ -73,7 +73,9 @@ def read_shop_export(entries: Entries, given: dict[str, str]) -> bool:
     for name, column in given.items():
         entries.sources[name] = [column]
         for number, fields in products.items():
-            fields[name] = value_at(rows[number], column)
+            # A product that has no SKU keeps its handle or ID.
+            if (value := value_at(rows[number], column)) is not None or name != "item":
+                fields[name] = value
     entries.rows = products
     return True
 
@@ -102,7 +104,7 @@ def _shopify(entries: Entries, export: _Export, item: str | None) -> dict[int, F
         offers = {at: _shopify_offer(export, row) for at, row in variants.items()}
         if not export.column(f"status {_PUBLISHED} {_STOCK}"):
             offers = {at: {"price": offer["price"]} for at, offer in offers.items()}
-        if not by_variant:
+        if not (by_variant and any(row.get(item or "") for row in variants.values())):
             products[number] = product | _best_offer(list(offers.values()), is_listed, has_prices)
             continue
         export.cell(first, _HANDLE, "parent")

@@ -83,6 +83,11 @@ def test_a_shopify_product_is_one_entry(read, said, header):
     assert "Cost per item" in said[0].partition("left out the columns")[2]
 
 
+def test_a_shopify_product_without_a_sku_keeps_its_handle(read):
+    text = "Handle,Title,Variant SKU,Variant Price\nmug,Mug,M-1,4\ncup,Cup,,3\n"
+    assert [*read(text, item="Variant SKU")] == ["M-1", "cup"]
+
+
 def test_shopify_variants_are_entries_when_the_item_is_their_sku(read):
     entries = read(SHOPIFY_HEADERS[0] + SHOPIFY, item="Variant SKU")
     shown = [

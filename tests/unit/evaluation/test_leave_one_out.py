@@ -95,3 +95,10 @@ def test_tuning_never_sees_the_held_out_events(command, tmp_path):
 def test_flags_that_it_cannot_honour_are_refused(command, arguments, cause):
     with pytest.raises(InputError, match=cause):
         command(*arguments.split(), "unread.csv", *LEAVE_ONE_OUT)
+
+
+def test_a_catalog_may_be_larger_than_the_dataset():
+    rows = [(f"u{at % 5}", f"i{at}", at) for at in range(40)]
+    catalog = [{"item": f"i{at}"} for at in range(100)]
+    found = streamrec.evaluate(rows, "popular", protocol="leave-one-out", catalog=catalog)
+    assert found.summary["results"][0]["evaluated"] == 5

@@ -20,6 +20,7 @@ def result(*arms, decide_by="conversion"):
     ("arms", "winner", "verdict"),
     [
         ([(0, 0), (0, 0)], None, "It is too early: 0 of 0 users have reached buy."),
+        ([(50, 50), (50, 50)], None, "Every user has reached buy, so set decide_by"),
         ([(30, 0), (30, 9)], None, "It is too early: 9 of 60 users have reached buy."),
         (
             [(1000, 100), (1000, 110)],

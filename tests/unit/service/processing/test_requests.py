@@ -65,6 +65,11 @@ def test_an_answer_has_its_own_key_sees_no_later_event_and_goes_with_its_user():
         jsonschema.validate(request, schema("interactions"))
 
 
+def test_a_request_may_name_its_one_item_as_any_event_does():
+    (answer,) = run({"type": "request", "scenario": "similar", "item": "a"}).values
+    assert json.loads(answer)["request_items"] == ["a"]
+
+
 def test_a_guests_request_is_answered_before_their_later_login():
     request = {"guest": "g", "type": "request", "scenario": "recent"}
     output = run({"guest": "g", "item": "a"}, request, {"user": "u", "guest": "g", "item": "b"})
