@@ -55,7 +55,8 @@ def audit_experiment(site: Deployment, orders: Mapping[str, list[float]]) -> dic
     for message in site.messages("recommendations"):
         if arm := message.get("arm"):
             assert arms.setdefault(message["user"], arm) == arm, f"a second arm in {message}"
-    found, expected = {}, {}
+    # Users who only viewed need not be named: `audit` holds the lists against the events.
+    orders, found, expected = {user: [] for user in arms} | dict(orders), {}, {}
     for arm in orjson.loads(site.output("experiment", "--json"))["arms"]:
         its = [values for user, values in orders.items() if arms[user] == arm["arm"]]
         expected[arm["arm"]] = len(its), sum(map(bool, its)), round(sum(map(sum, its)), 2)

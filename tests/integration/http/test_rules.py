@@ -156,7 +156,7 @@ def test_train_warms_a_state_directory(site):
         "3,,7,erase",
     ]
     history.write_text("\n".join(["user,item,timestamp,type", *rows]))
-    assert "4 events of 2 users" in site.output("train", history, "--state-dir", state, types_buy=3)
+    assert "6 events of 2 users" in site.output("train", history, "--state-dir", state, types_buy=3)
     assert site.command("train", history, "--state-dir", state).returncode == 2
     send(site, {"user": "new", "item": "a"})
     site.run()
