@@ -1,5 +1,7 @@
 """The command line: one module for each command."""
 
+import atexit
+import gc
 import os
 import pkgutil
 import sys
@@ -62,6 +64,9 @@ def streamrec() -> None:
 def main() -> None:
     # We do no linear algebra, and its thread pool would only spin at each start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage, and nothing needs collecting at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         streamrec(prog_name="streamrec")
     except InputError as error:

@@ -9,7 +9,7 @@ import numpy as np
 from streamrec.experiments.results import result_of
 from tools.bench.common import Figure
 
-RUNS, LOOKS = 1000, 200
+RUNS, LOOKS = 500, 200
 
 
 def errors(_: Path) -> Iterator[Figure]:

@@ -167,6 +167,7 @@ def test_a_full_producer_queue_only_slows_it(site):
     audit(site, "state")
 
 
+@pytest.mark.soak
 def test_a_restore_may_outlast_the_poll_interval(site):
     site.send(EVENTS)
     site.run()

@@ -28,6 +28,7 @@ def fresh_hit_rate(metrics):
     return hits / sum(one["fresh"]["evaluated"] for one in metrics)
 
 
+@pytest.mark.soak
 def test_globo_through_four_partitions_with_a_restart_scores_as_evaluate_does(site, data):
     dataset, site.settings["model"] = [data / "globo.csv.gz", "--limit", 150_000], ""
     site.output("replay", *dataset)

@@ -118,6 +118,7 @@ def test_with_the_state_topic_allowed_too_it_is_used(site):
     assert list(site.read("state"))
 
 
+@pytest.mark.soak
 def test_none_can_be_left_out_and_a_denial_names_it(site):
     assert len(LEAST) == 7
     site.send(clicks(10))

@@ -3,6 +3,7 @@
 import random
 
 import numpy as np
+import pytest
 
 import streamrec
 from tests.support.pages import NOW, about, prose, related, ring, scored, stock
@@ -90,6 +91,7 @@ def test_content_brings_no_filtered_page_near_duplicate_or_other_site():
         assert len(related(engine, "a")) == 4
 
 
+@pytest.mark.soak
 def test_the_figures_on_wikispeedia(data):
     found = compare_on_wikispeedia(data)
     assert found["content"].hit_rate >= 0.30
