@@ -49,8 +49,11 @@ def igsi(directory: Path) -> Iterator[Figure]:
         yield speeds(f"igsi, batch {batch}, against plain Python", ours, plain)
 
 
+NARROW = "blend:sources=3,depth=20,hops=0,reach=2,shortlist=36,taste=16,negatives=4,study=0.042"
+
+
 @cache
-def beside_alpenglow(stream: Path) -> list[dict[str, Any]]:
+def beside_alpenglow(stream: Path, model: str = "blend") -> list[dict[str, Any]]:
     python = Path(os.environ.get("ALPENGLOW_PYTHON") or CHECKOUT / ".alpenglow" / "bin" / "python")
     if not python.exists():
         raise Absent(
@@ -60,13 +63,14 @@ def beside_alpenglow(stream: Path) -> list[dict[str, Any]]:
     theirs = partial(
         run_for_json, python, Path(__file__).with_name("alpenglow_run.py"), need(stream)
     )
-    return in_turns(partial(evaluate, stream, "--start", 0), theirs)
+    return in_turns(partial(evaluate, stream, "--start", 0, "--model", model), theirs)
 
 
 def alpenglow(_: Path) -> Iterator[Figure]:
     """The default model against Alpenglow's C++ transition model, both ranking every event."""
     for name, stream in STREAMS.items():
         yield speeds(f"evaluate on {name}, against Alpenglow", *beside_alpenglow(stream))
+    yield speeds("the same on ML-1M at the narrow end", *beside_alpenglow(MOVIELENS, NARROW))
 
 
 def workers(_: Path) -> Iterator[Figure]:
