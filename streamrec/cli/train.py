@@ -40,7 +40,7 @@ def train(
             )
         entries = read_catalog()
         events = read_dataset("train").events
-        types = events["type"].unique() if "type" in events.columns else []
+        types = events["type"].unique().to_list() if "type" in events.columns else []
         for warning in settings.unseen_type_warnings(types):
             structlog.get_logger().warning(warning)
         with (
