@@ -25,6 +25,12 @@ def clicks(count: int, users: int = 60, items: int = 80, seed: int = 0) -> list[
     return events
 
 
+EVENTS = clicks(3000)
+# Short histories, so that enough unseen items are left when `MOST_ITEMS` are filtered out.
+SHORT_VISITS = clicks(3000, users=600)
+MOST_ITEMS = frozenset(f"i{number}" for number in range(60))
+
+
 def pages(count: int) -> dict[str, ItemAttributes]:
     """A catalog for `clicks`: each page shares entities with the three before and after it."""
     return {

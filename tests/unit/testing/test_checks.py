@@ -68,10 +68,8 @@ def test_a_broken_promise_is_named(broken, check, cause):
 
 
 def test_all_failures_are_reported_together_and_short_lists_can_be_allowed():
-    model, skip = (
-        "shop_models.broken:ShortLists",
-        all_but(checks.check_cold_start, checks.check_dislikes),
-    )
+    model = "shop_models.broken:ShortLists"
+    skip = all_but(checks.check_cold_start, checks.check_dislikes)
     with pytest.raises(ContractError) as caught:
         check_model(model, skip=skip)
     assert [line.partition(": ")[0] for line in str(caught.value).splitlines()] == [
