@@ -6,9 +6,9 @@ import numpy as np
 
 from streamrec.engine.batch import Encoder
 from streamrec.engine.experiment import NO_MODEL
+from streamrec.engine.ranking.context import RankingContext
 from streamrec.engine.ranking.pipeline import Pipeline
 from streamrec.engine.ranking.request import Request
-from streamrec.engine.ranking.source import RankingContext
 from streamrec.models.contract import RankedLists
 from streamrec.state.arrays import U32
 

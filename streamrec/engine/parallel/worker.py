@@ -18,9 +18,9 @@ from streamrec.engine.metrics.hits import (
     score_fresh,
 )
 from streamrec.engine.parallel.publishing import Publishing
+from streamrec.engine.ranking.context import RankingContext
 from streamrec.engine.ranking.pipeline import Pipeline
 from streamrec.engine.ranking.request import Request
-from streamrec.engine.ranking.source import RankingContext
 from streamrec.engine.shared_state import SharedState
 from streamrec.errors import InputError, ServiceError
 from streamrec.state.arrays import U32

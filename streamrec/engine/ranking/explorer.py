@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from streamrec.engine.aggregates.exposure import WINDOW
+from streamrec.engine.ranking.context import RankingContext
 from streamrec.engine.ranking.request import Request
-from streamrec.engine.ranking.similar_source import sources_of, workspaces
-from streamrec.engine.ranking.source import RankingContext
+from streamrec.engine.ranking.sources.similar import sources_of, workspaces
 from streamrec.jit import jitable, kernel
 from streamrec.jit.randomness import draw, mix
 from streamrec.models.contract import ItemFilter, Model, Queries, RankedLists, history_of

@@ -10,10 +10,10 @@ import numpy as np
 
 from streamrec.engine.ranking.backfill import Ordering, any_short
 from streamrec.engine.ranking.candidate_order import order_candidates
+from streamrec.engine.ranking.context import RankingContext
 from streamrec.engine.ranking.request import Explanation, Request
 from streamrec.engine.ranking.reserved_slots import ReservedSlots
 from streamrec.engine.ranking.scenario_filter import ScenarioFilter
-from streamrec.engine.ranking.source import RankingContext
 from streamrec.engine.ranking.sources import SOURCES
 from streamrec.engine.rules.boosts import DEPTH, apply_boosts
 from streamrec.engine.rules.grouping import Grouping, cut

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from streamrec.engine.ranking.context import RankingContext
 from streamrec.engine.ranking.explorer import Explorer
 from streamrec.engine.ranking.request import Explanation, Request
-from streamrec.engine.ranking.source import RankingContext
 from streamrec.engine.rules.grouping import Grouping
 from streamrec.engine.rules.placement import EXPLORED, PROMOTED, copy_members, place
 from streamrec.engine.scenario import Scenario, terms_of

@@ -5,10 +5,10 @@ from functools import lru_cache
 
 from streamrec.engine.aggregates.base import DAY
 from streamrec.engine.aggregates.user_logs import type_codes
+from streamrec.engine.ranking.context import RankingContext
 from streamrec.engine.ranking.exclusions import UserRules
 from streamrec.engine.ranking.request import Request
 from streamrec.engine.ranking.same import split_by_same
-from streamrec.engine.ranking.source import RankingContext
 from streamrec.engine.scenario import Scenario, terms_of
 from streamrec.filtering.terms import AnyOf, Compare, Exists, Not, Term
 from streamrec.models.conditions import ANY_TIME

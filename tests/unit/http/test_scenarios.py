@@ -265,7 +265,7 @@ def test_queries_answered_together_get_what_each_gets_alone(reader, data, scenar
 def test_a_slow_batch_is_answered_singly(reader, monkeypatch):
     queries = [Query(5, clock.now_ms(), "cook", filter=f"price < {n}") for n in (10, 20)]
     together, singly = reader.answer_many(queries), []
-    monkeypatch.setattr("streamrec.engine.query._MAX_SECONDS_TOGETHER", -1)
+    monkeypatch.setattr("streamrec.engine.query.batch._MAX_SECONDS", -1)
     answer = reader.answer
     monkeypatch.setattr(reader, "answer", lambda query: singly.append(query) or answer(query))
     assert (reader.answer_many(queries), singly) == (together, queries)

@@ -6,8 +6,8 @@ from itertools import permutations, product
 import pytest
 
 from streamrec.engine import LEARN
-from streamrec.engine.ranking.similar_source import sources_of
-from streamrec.engine.ranking.source import RankingContext
+from streamrec.engine.ranking.context import RankingContext
+from streamrec.engine.ranking.sources.similar import sources_of
 from tests.support.pages import NOW, stock
 from tests.support.similar import like, titled
 from tests.support.streams import engine_for, feed

@@ -7,7 +7,7 @@ import msgpack
 import pytest
 
 from streamrec.config.settings import Settings
-from streamrec.engine import Engine, Query
+from streamrec.engine import Engine, ItemAttributes, Query
 from streamrec.errors import InputError
 from streamrec.service.sink.encoding import ListEncoder, headings_of
 from tests.support.records import Processing, lists_of
@@ -81,9 +81,19 @@ def test_each_arm_gets_its_own_lists_alike_on_kafka_and_on_request(output, worke
             answer = site.ask(message["user"])
             assert (answer.arm, answer.model) == (message["arm"], message["model"])
             assert answer.items[:1] == message["items"][:1]
-        assert site.ask(site.user_in("off"), candidates=["y", "?", "b"]).items == ["y", "?", "b"]
         assert site.ask(site.user_in("control"), candidates=["b", "top"]).items == ["top", "b"]
         assert site.ask(None, history=["a"]).arm is None
+
+
+def test_an_arm_without_a_model_gives_candidates_back_unranked_with_their_fields():
+    with Site() as site:
+        site.send(*({"user": f"w{n}", "item": "b"} for n in range(5)), {"user": "w", "item": "y"})
+        site.engine.upsert_items({"y": ItemAttributes(fields=b'{"price": 3}')}, NOON)
+        user, candidates = site.user_in("off"), ["y", "?", "b", "y"]
+        answer = site.ask(user, candidates=candidates, explain=True, with_fields=True)
+    assert (answer.items, answer.scores) == (["y", "?", "b"], [0, 0, 0])
+    assert [one.because for one in answer.reasons] == ["unranked", "unknown", "unranked"]
+    assert answer.fields == [{"price": 3}, {}, {}]
 
 
 def test_a_guest_keeps_their_arm_and_counts_once_after_logging_in_and_after_a_restart():

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrec.engine.aggregates.baskets import SLOTS, BasketStore
+from streamrec.engine.ranking.context import RankingContext
 from streamrec.engine.ranking.request import Explanation, Request
-from streamrec.engine.ranking.source import RankingContext, Source
+from streamrec.engine.ranking.sources.base import Source
 from streamrec.engine.scenario import Scenario
 from streamrec.jit import jitable, kernel
 from streamrec.models.contract import ItemFilter, Model, Queries, RankedLists, history_of

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamrec.engine.ranking.request import Explanation, Request
-from streamrec.engine.ranking.source import Source
+from streamrec.engine.ranking.sources.base import Source
 from streamrec.models.contract import NO_GAP, ItemFilter, Queries, RankedLists, history_of
 from streamrec.state.arrays import NULL_NUMBER, U32
 

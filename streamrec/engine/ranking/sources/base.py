@@ -1,31 +1,13 @@
-"""The contracts of a pipeline's replaceable parts, and what all pipelines of a process share."""
+"""The base class of candidate sources."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
-from streamrec.engine.ranking.backfill import Backfill
-from streamrec.engine.ranking.filters import Filters
+from streamrec.engine.ranking.context import RankingContext
 from streamrec.engine.ranking.request import Explanation, Request
 from streamrec.engine.scenario import Scenario
-from streamrec.engine.shared_state import SharedState
 from streamrec.models.contract import ItemFilter, Model, RankedLists
-from streamrec.models.selection import Board
 from streamrec.state.arrays import U32
-
-
-class RankingContext:
-    """The shared state, and one process's caches and scratch space."""
-
-    def __init__(self, state: SharedState) -> None:
-        self.state, self.filters = state, Filters(state)
-        self.backfill = Backfill(state, self.filters.selections)
-        # By (purpose, queries, width): lists that are reused from call to call.
-        self.lists = lru_cache(maxsize=64)(lambda _, *shape: RankedLists.empty(*shape))
-
-    @cached_property
-    def board(self) -> Board:
-        return Board.of(self.state.item_ids.capacity)
 
 
 class Source(ABC):

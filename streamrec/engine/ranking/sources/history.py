@@ -12,8 +12,9 @@ from streamrec.engine.aggregates.user_logs import (
     time_of,
     type_codes,
 )
+from streamrec.engine.ranking.context import RankingContext
 from streamrec.engine.ranking.request import Explanation, Request
-from streamrec.engine.ranking.source import RankingContext, Source
+from streamrec.engine.ranking.sources.base import Source
 from streamrec.engine.scenario import Scenario
 from streamrec.jit import jitable, kernel
 from streamrec.models.contract import ItemFilter, Model, Queries, RankedLists, allows, history_of

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from streamrec.engine.aggregates.decayed_counts import UNIT
+from streamrec.engine.ranking.context import RankingContext
 from streamrec.engine.ranking.request import Explanation, Request
-from streamrec.engine.ranking.source import RankingContext, Source
+from streamrec.engine.ranking.sources.base import Source
 from streamrec.engine.scenario import Scenario
 from streamrec.models.blend import Blend
 from streamrec.models.blend.graph import EDGE, Graph

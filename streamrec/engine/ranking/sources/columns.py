@@ -4,8 +4,9 @@ from abc import abstractmethod
 from typing import Any
 
 from streamrec.engine.ranking.backfill import AS_COUNT, AS_DECAYED_COUNT, BY_RANK, Ordering
+from streamrec.engine.ranking.context import RankingContext
 from streamrec.engine.ranking.request import Explanation, Request
-from streamrec.engine.ranking.source import RankingContext, Source
+from streamrec.engine.ranking.sources.base import Source
 from streamrec.engine.rules.grouping import Grouping
 from streamrec.engine.scenario import Scenario
 from streamrec.engine.store.item_table import UNDATED_ENTRY

@@ -1,7 +1,7 @@
-"""Turns a caller's ids into a `Request`, and listed numbers back into ids, in few calls."""
+"""Turns a caller's ids into `Queries`, and listed numbers back into ids, in few calls."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,6 +53,7 @@ class Lookup:
             state.item_table.starts,
         )
         self._logs, self._item_ids = state.aggregates.user_logs.logs, state.item_ids
+        self._fields = state.fields
         pool = count * (state.capacity.history + MAX_GIVEN)
         self.queries = Queries(
             items=np.zeros(pool, np.uint32),
@@ -95,12 +96,24 @@ class Lookup:
     def listed(self, lists: RankedLists, count: int = 1) -> tuple[list[str], list[float]]:
         """The ids of the first `count` lists, end to end, and their scores to six decimals."""
         sizes = lists.size[:count].tolist()
-        length = _spell(self._item_ids.table, lists, count, self._text, self._scores)
+        length = _write_ids(self._item_ids.table, lists, count, self._text, self._scores)
         items = str(self._text.data[:length], "utf-8").split("\0")[:-1]
         if len(items) != sum(sizes):  # An id holds the separator.
             rows = zip(lists.items[:count].tolist(), sizes, strict=True)
             items = [self._item_ids.name(item) for row, size in rows for item in row[:size]]
         return items, self._scores[: len(items)].tolist()
+
+    def fields(self, lists: RankedLists, query: int) -> list[dict[str, Any]]:
+        """The catalog entry of each item of one list."""
+        return [*map(self._fields.fields, lists.items[query, : lists.size[query]].tolist())]
+
+
+def unknown_ids(ids: list[str], numbers: list[int]) -> list[str]:
+    """Those of the ids that have no number, each once. Empty text is no id."""
+    if all(numbers):
+        return []
+    pairs = zip(ids, numbers, strict=True)
+    return [*{name: None for name, number in pairs if name and number == NULL_NUMBER}]
 
 
 @kernel
@@ -158,7 +171,7 @@ def _read(
 
 
 @kernel
-def _spell(ids: IdTable, lists: RankedLists, count: int, text: Bytes, scores: F64) -> int:
+def _write_ids(ids: IdTable, lists: RankedLists, count: int, text: Bytes, scores: F64) -> int:
     """Write the lists' ids, each ended by a zero byte, and their scores. Returns the length."""
     # Nothing here waits for a look-up, so their cache misses overlap.
     for query in range(count):
