@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 import orjson
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from streamrec.engine.scenario import KINDS, Scenario
 from streamrec.errors import InputError
@@ -15,6 +15,7 @@ from streamrec.options import Options, unknown
 from streamrec.preprocessing.types import type_name
 
 MAX_ARMS = 8
+_LEAST_SHARE = 0.001
 NO_MODEL = "none"  # for an arm whose users get empty lists
 RERANKING = "rank"  # in a list's id, in place of a scenario, for candidates that were given
 # Joins a scenario's name to an arm's, as the name of what that arm makes of the scenario.
@@ -27,13 +28,21 @@ def _valid_name(name: str) -> str:
     return name
 
 
+def _valid_share(share: float) -> float:
+    if 1 < share < 100:
+        raise ValueError(f"give a fraction, not a percentage: {share / 100:g} for {share:g}%")
+    if not _LEAST_SHARE <= share <= 1 - _LEAST_SHARE:
+        raise ValueError(f"give a fraction from {_LEAST_SHARE} to {1 - _LEAST_SHARE}, such as 0.5")
+    return share
+
+
 Name = Annotated[str, AfterValidator(_valid_name)]
 
 
 class Arm(Options):
     """One entry of `[experiment.arms]`."""
 
-    share: Annotated[float, Field(ge=0.001, le=0.999)]
+    share: Annotated[float, AfterValidator(_valid_share)]
     """Its share of the users, such as 0.5 for half."""
 
     model: str | None = None
@@ -55,7 +64,17 @@ class Experiment(Options):
     decide_by: Literal["conversion", "value"] = "conversion"
     """The measure by which an arm wins."""
 
-    arms: Annotated[dict[Name, Arm], Field(min_length=2, max_length=MAX_ARMS)]
+    arms: dict[Name, Arm]
+
+    @field_validator("arms", mode="before")
+    @classmethod
+    def _arms_are_a_table(cls, given: Any) -> Any:
+        if not (isinstance(given, Mapping) and 2 <= len(given) <= MAX_ARMS):
+            raise ValueError(
+                f"give 2 to {MAX_ARMS} under [experiment.arms], the control first, "
+                "each like control = { share = 0.5 }"
+            )
+        return given
 
     @model_validator(mode="after")
     def _shares_add_up(self) -> Self:

@@ -74,6 +74,14 @@ class Promotion(Options):
     """The positions, counted from 1."""
 
 
+def _looks_like_promotion(given: Any) -> bool:
+    """Whether it has the right shape. An unknown name passes, to get its own advice."""
+    if not isinstance(given, Mapping):
+        return isinstance(given, Promotion)
+    is_whole = "filter" in given and isinstance(given.get("slots"), list | tuple)
+    return is_whole or bool(given.keys() - Promotion.model_fields)
+
+
 class Scenario(Options):
     """One `[scenarios.NAME]` table."""
 
@@ -130,6 +138,14 @@ class Scenario(Options):
             raise ValueError('give "all", "none" or a list of event types, such as ["purchase"]')
         return given
 
+    @field_validator("promote", mode="before")
+    @classmethod
+    def _promote_is_valid(cls, given: Any) -> Any:
+        if not (isinstance(given, list | tuple) and all(map(_looks_like_promotion, given))):
+            example = """[{ filter = "brand = 'acme'", slots = [2, 6] }]"""
+            raise ValueError(f"give a list such as {example}, or [] for none")
+        return given
+
     @model_validator(mode="after")
     def _settings_suit_the_kind(self) -> Self:
         for name, kinds in _KINDS_WITH.items():
@@ -138,6 +154,11 @@ class Scenario(Options):
         slots = [slot for promotion in self.promote for slot in promotion.slots]
         if len(set(slots)) < len(slots):
             raise ValueError("promote: a slot is given twice")
+        if self.n and (last := max(slots, default=0)) > self.n:
+            raise ValueError(
+                f"promote: slot {last} is past the end of a list of n = {self.n}. "
+                "Choose an earlier slot, or raise n."
+            )
         return self
 
     @property

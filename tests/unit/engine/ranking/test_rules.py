@@ -195,6 +195,10 @@ def test_fields_are_checked_once_there_is_a_catalog_and_stay_known_after_a_resta
         ({"hide": "purchase"}, r'such as \["purchase"\]'),
         ({"hide": ["refund"]}, "the type refund is not learned"),
         ({"promote": [{"filter": "a", "slots": [1, 1]}]}, "a slot is given twice"),
+        ({"promote": {}}, r"promote: give a list such as \[\{ filter ="),
+        ({"promote": [{"filter": "a", "slots": 2}]}, "promote: give a list"),
+        ({"promote": [{"filter": "a", "slot": [2]}]}, "Did you mean 'slots'"),
+        ({"n": 4, "promote": [{"filter": "a", "slots": [4, 5]}]}, "slot 5 is past the end"),
     ],
 )
 def test_a_bad_scenario_is_refused_by_name(rules, cause):
