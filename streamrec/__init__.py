@@ -4,10 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from streamrec.api import Recommender, evaluate, register
+    from streamrec.api import Columns, Recommender, evaluate, register
 
 __version__ = "0.1.0"
-__all__ = ["Recommender", "__version__", "evaluate", "register"]
+__all__ = ["Columns", "Recommender", "__version__", "evaluate", "register"]
 
 
 def __getattr__(name: str) -> Any:

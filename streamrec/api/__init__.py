@@ -2,5 +2,6 @@
 
 from streamrec.api.functions import evaluate, register
 from streamrec.api.recommender import Recommender
+from streamrec.datasets import Columns
 
-__all__ = ["Recommender", "evaluate", "register"]
+__all__ = ["Columns", "Recommender", "evaluate", "register"]

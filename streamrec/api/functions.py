@@ -34,6 +34,7 @@ def evaluate(
     repeats: bool = False,
     types: Mapping[str, float | str] | None = None,
     catalog: Entries | None = None,
+    catalog_columns: Columns | None = None,
 ) -> Comparison:
     """What `streamrec evaluate` does. `types` is the table `[types]` of the settings.
 
@@ -47,7 +48,9 @@ def evaluate(
         models, top=top, seed=seed, batch=batch, urls=urls, repeats=repeats, types=dict(types or {})
     )
     method.check_cutoffs(config.top)
-    entries = None if catalog is None else catalog_of(catalog, config.urls)
+    entries = None
+    if catalog is not None:
+        entries = catalog_of(catalog, config.urls, catalog_columns, "catalog_columns")
     return compare(dataset_of(data, columns, config.urls), config, method, catalog=entries)
 
 

@@ -2,18 +2,22 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from streamrec.api.advice import python_advice
 from streamrec.catalog.file import attributes_of
 from streamrec.config.events import EventSettings
 from streamrec.config.settings import Settings
 from streamrec.datasets import Columns, Dataset, read_events
-from streamrec.datasets.catalog import as_message, read_catalog, rows_of
+from streamrec.datasets.catalog import Row, as_message, read_catalog, rows_of
+from streamrec.datasets.dataset import NONE
 from streamrec.datasets.formats.frames import FrameTable, PandasTable
 from streamrec.datasets.reading import events_of, merged
+from streamrec.datasets.roles import assign_roles
 from streamrec.datasets.table import Table
 from streamrec.engine import EngineConfig, ItemAttributes
 from streamrec.errors import InputError
@@ -37,10 +41,11 @@ def config_of(models: str | Iterable[str], **settings: Any) -> EngineConfig:
 
 def dataset_of(data: Data, columns: Columns | None, urls: UrlOptions) -> Dataset:
     """The events in the data, without their duplicates."""
-    return select_events(_read(data, columns, urls), _DEFAULTS)
+    with python_advice("columns"):
+        return select_events(_read(data, columns or Columns(), urls), _DEFAULTS)
 
 
-def _read(data: Data, columns: Columns | None, urls: UrlOptions) -> Dataset:
+def _read(data: Data, columns: Columns, urls: UrlOptions) -> Dataset:
     if isinstance(data, Dataset):
         if not urls.enabled:
             return data
@@ -50,26 +55,38 @@ def _read(data: Data, columns: Columns | None, urls: UrlOptions) -> Dataset:
     if isinstance(data, str | os.PathLike):
         data = [data]
     if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):
-        return read_events([Path(path) for path in data], columns=columns or Columns(), urls=urls)
+        return read_events([Path(path) for path in data], columns=columns, urls=urls)
 
     table = _table(data)
     if next(table.records(), None) is None:
         raise InputError("there are no rows in the data")
-    if columns is None:
-        is_untimed = len(table.sample) == len(("user", "item"))
-        columns = Columns(time="none") if is_untimed else Columns()
+    if columns.time is None and _is_untimed(table, columns):
+        columns = replace(columns, time=NONE)
     cleaner = Urls(urls)
     return merged([events_of(table, columns, cleaner)], cleaner)
 
 
-def catalog_of(entries: Entries, urls: UrlOptions) -> dict[str, ItemAttributes]:
+def _is_untimed(table: Table, columns: Columns) -> bool:
+    """Whether each column has another role, so that none can be a time that was overlooked."""
+    return table.sample.keys() <= {*assign_roles(table, replace(columns, time=NONE)).values()}
+
+
+def catalog_of(
+    entries: Entries, urls: UrlOptions, columns: Columns | None = None, parameter: str = "columns"
+) -> dict[str, ItemAttributes]:
+    """Each item's entry. `parameter` is the caller's name for `columns`."""
+    with python_advice(parameter):
+        return attributes_of(_catalog_rows(entries, columns or Columns()), urls)
+
+
+def _catalog_rows(entries: Entries, columns: Columns) -> Iterable[Row]:
     if isinstance(entries, str | os.PathLike):
-        return attributes_of(read_catalog(Path(entries)), urls)
+        return read_catalog(Path(entries), columns)
     if hasattr(entries, "columns"):
         table = _table(entries)
-        return attributes_of(rows_of(table) if next(table.records(), None) else [], urls)
+        return rows_of(table, columns) if next(table.records(), None) else []
     rows = ((f"entry {at}", row) for at, row in enumerate(entries, 1))
-    return attributes_of(((where, as_message(where, row)) for where, row in rows), urls)
+    return ((where, as_message(where, row)) for where, row in rows)
 
 
 def _table(data: Any) -> Table:
@@ -91,5 +108,6 @@ def _frame(data: Any) -> pl.DataFrame:
         return pl.DataFrame(rows, names, orient="row", infer_schema_length=None)
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise InputError(
-            f"give a path, a data frame, or rows of (user, item) or (user, item, time): {error}"
+            "give a path, a data frame, or rows: (user, item), (user, item, time), or dicts, "
+            f"which may have a type too ({error})"
         ) from None

@@ -11,18 +11,21 @@ from uuid import UUID
 import polars as pl
 
 from streamrec import clock
+from streamrec.api.advice import in_python_terms
 from streamrec.api.export import ListTable
 from streamrec.api.inputs import Data, Entries, UrlSettings, catalog_of, config_of, dataset_of
 from streamrec.api.rows import RowReader, train_on_few
+from streamrec.catalog.stored import catalog_arrays, stored_entries
 from streamrec.datasets import Columns
+from streamrec.datasets.reading import UNTIMED_GAP, UNTIMED_START
 from streamrec.datasets.table import counted
-from streamrec.engine import Engine, Query, Recommendations
+from streamrec.engine import DEFAULT_SCENARIO, Engine, Query, Recommendations
 from streamrec.errors import InputError
 from streamrec.models.registry import DEFAULT_MODEL, ModelSpec
-from streamrec.state import checkpoint
-from streamrec.state.checkpoint import Checkpoint, CorruptCheckpoint
+from streamrec.state.checkpoint import Checkpoint
 from streamrec.state.directory import StateDirectory
-from streamrec.training.catalog_replay import upsert_in_batches
+from streamrec.training.catalog_replay import Catalog, upsert_in_batches
+from streamrec.training.checkpoint_files import open_checkpoint
 from streamrec.training.trainer import train
 from streamrec.urls import Urls
 
@@ -67,24 +70,45 @@ class Recommender:
         self._service_arrays = {name: array.copy() for name, array in stored.items()}
         self._query_engine = self._engine.query_engine()
         weakref.finalize(self, self._engine.__exit__)
+        self._latest_time = int(
+            self._engine.state.store.user_time[: self._engine.user_ids.count].max()
+        )
+        self._has_catalog = False
+        if entries := dict(stored_entries(stored)):
+            self._add_entries(entries)
+            # The service withheld these, since it could not read their records.
+            self._engine.remove_missing(clock.now_ms())
 
     def learn(self, data: Data, *, columns: Columns | None = None) -> Self:
-        """Learn events in time order, after all that were learned before."""
-        if columns is None and (batch := self._row_reader.read(data)):
+        """Learn events in time order, after all that were learned before.
+
+        Those without times follow the latest event, a second apart.
+        """
+        start = self._latest_time + UNTIMED_GAP if self._latest_time else UNTIMED_START
+        if columns is None and (batch := self._row_reader.read(data, start)):
             train_on_few(self._engine, batch)
+            self._latest_time = max(self._latest_time, int(batch.times[-1]))
             self.last_read = f"{counted(len(batch.times), 'event')} from the data (in memory)"
             return self
         dataset = dataset_of(data, columns, self._urls.options)
-        train(self._engine, dataset.events)
-        self.last_read = dataset.description
+        events = dataset.events
+        if not dataset.has_times:
+            events = events.with_columns(pl.col("timestamp") + (start - UNTIMED_START))
+        train(self._engine, events)
+        last = int(events["timestamp"].to_numpy().max(initial=0))
+        self._latest_time = max(self._latest_time, min(last, clock.now_ms()))
+        self.last_read = in_python_terms(dataset.description)
         return self
 
-    def stock(self, catalog: Entries) -> Self:
-        """Add or replace catalog entries. No checkpoint holds them: stock again after `load`."""
-        entries = catalog_of(catalog, self._urls.options)
+    def stock(self, catalog: Entries, *, columns: Columns | None = None) -> Self:
+        """Add or replace catalog entries. `save` keeps all but their content and embeddings."""
+        self._add_entries(catalog_of(catalog, self._urls.options, columns))
+        return self
+
+    def _add_entries(self, entries: Catalog) -> None:
+        self._has_catalog |= bool(entries)
         for item, reason in upsert_in_batches(self._engine, entries, clock.now_ms()).items():
             raise InputError(f"item {item}: {reason}.")
-        return self
 
     def unstock(self, items: Iterable[Id]) -> Self:
         """Remove catalog entries, and keep their items off lists until they have one again."""
@@ -161,6 +185,8 @@ class Recommender:
             raise InputError("scenario takes a name, and filter an SQL condition, as text")
         if not isinstance(context, Mapping | None):
             raise InputError("context takes named values, such as {'region': 'uk'}")
+        if not self._has_catalog:
+            self._refuse_catalog_rules(scenario, filter)
         # A page that is refused is as unknown as any other, and still an item that was given.
         history = _ids(items, "items")
         return Query(
@@ -175,6 +201,13 @@ class Recommender:
             in_visit=True,
         )
 
+    def _refuse_catalog_rules(self, scenario: str | None, filter: str | None) -> None:
+        """Without a catalog, the list would be empty or ignore the rule."""
+        name, scenarios = scenario or DEFAULT_SCENARIO, self._engine.config.scenarios
+        if filter is not None or (name in scenarios and scenarios[name].reads_catalog):
+            what = "the filter" if filter is not None else f"the scenario {name}"
+            raise InputError(f"{what} needs a catalog, and there is none. Give it to stock().")
+
     def _answer(self, query: Query) -> Recommendations:
         self._engine.advance_clock(query.now)
         return self._query_engine.answer(query)
@@ -188,8 +221,9 @@ class Recommender:
                     f"{directory} holds a service's model and offsets, which this would replace. "
                     "Load it from there first, or save to a new directory."
                 )
-            snapshot = self._engine.snapshot()
-            return state.save(snapshot.with_service(self._topics, self._service_arrays))
+            catalog = catalog_arrays(self._engine) if self._has_catalog else {}
+            arrays = self._service_arrays | catalog
+            return state.save(self._engine.snapshot().with_service(self._topics, arrays))
 
     @classmethod
     def load(
@@ -202,12 +236,12 @@ class Recommender:
         types: Table | None = None,
         scenarios: Table | None = None,
     ) -> Self:
-        """The first model in a checkpoint, or in the newest one of a state directory.
+        """The first model in a checkpoint, or in the newest of a state directory or of backups.
 
-        Others that `scenarios` name are loaded too. A model that was named by import path opens
-        only once its module has been imported.
+        Its catalog is loaded too, and the other models that `scenarios` name. A model that was
+        named by import path opens only once its module has been imported.
         """
-        stored = _open_checkpoint(Path(path))
+        _, stored = open_checkpoint(Path(path))
         parsed = config_of(DEFAULT_MODEL, types=types or {}, scenarios=scenarios or {}).scenarios
         named, (first, *others) = {one.model for one in parsed.values()}, stored.header.models
         models = [first, *(model for model in others if named & {model.label, model.name})]
@@ -245,16 +279,3 @@ def _ids(given: Iterable[Id] | None, name: str) -> list[str]:
     if not all(map(_is_id, ids)):
         raise InputError(f"{name} takes ids, each of them text or an integer")
     return [*map(str, ids)]
-
-
-def _open_checkpoint(path: Path) -> Checkpoint:
-    if path.is_dir():
-        if newest := StateDirectory(path).newest():
-            return newest[1]
-        raise InputError(f"there is no checkpoint in {path}")
-    try:
-        return checkpoint.read(path)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except CorruptCheckpoint as error:
-        raise InputError(f"cannot load {path}: {error}") from None

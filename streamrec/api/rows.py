@@ -19,7 +19,7 @@ from streamrec.datasets.cells import TOTAL
 from streamrec.datasets.checks import MIN_EVENTS
 from streamrec.datasets.lists import SEPARATORS
 from streamrec.datasets.names import best_matches
-from streamrec.datasets.reading import UNTIMED_START
+from streamrec.datasets.reading import UNTIMED_GAP, UNTIMED_START
 from streamrec.datasets.times import looks_like_time
 from streamrec.datasets.traffic import PAGE_PARTS
 from streamrec.engine import LEARN, Batch, Engine
@@ -34,6 +34,8 @@ from streamrec.training.trainer import step_ranges
 from streamrec.urls import Refused, Urls
 
 _ROLES = ("user", "item", "time", "type")
+_UNTIMED_ROLES = ("user", "item", "type")
+_NO_TIME = object()
 _ISO_TIME = re.compile(
     r"2\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?", re.ASCII
 )
@@ -59,13 +61,18 @@ class RowReader:
     def __init__(self, urls: Urls, types: Mapping[str, float | str]) -> None:
         self._urls, self._types = urls, EventTypes(types)
 
-    def read(self, data: object) -> Batch | None:
-        """The events in time order, as `train` would learn them; or None to decline."""
+    def read(self, data: object, start: int = UNTIMED_START) -> Batch | None:
+        """The events in time order, as `train` would learn them; or None to decline.
+
+        Rows without times begin at `start`.
+        """
         if not (isinstance(data, list | tuple) and 0 < len(data) < MIN_EVENTS):
             return None
         try:
             rows = [*map(_cells, data)]
-            events = [self._event(at, *cells) for at, cells in enumerate(rows)]
+            events = [
+                self._event(start + UNTIMED_GAP * at, *cells) for at, cells in enumerate(rows)
+            ]
             if len(rows) > 1:
                 _require_alike(data, rows)
                 events.sort(key=itemgetter(0))
@@ -73,7 +80,9 @@ class RowReader:
         except (_Declined, Rejected, Refused):
             return None
 
-    def _event(self, at: int, user: Any, item: Any, *rest: Any) -> _Event:
+    def _event(
+        self, default_time: int, user: Any, item: Any, time: Any = _NO_TIME, kind: Any = None
+    ) -> _Event:
         if type(item) is str:
             _require(not item.endswith(".0"))
             item = self._urls.page(item)
@@ -81,10 +90,10 @@ class RowReader:
             _require(not self._urls.options.enabled)
         _require(type(user) is not str or not _DOUBTFUL_USER.match(user))
         return _Event(
-            _time(rest[0]) if rest else UNTIMED_START + 1000 * at,
+            default_time if time is _NO_TIME else _time(time),
             _id(user, PLACEHOLDER_USERS),
             _id(item, PLACEHOLDER_ITEMS),
-            rest[1] if len(rest) > 1 else None,
+            kind,
         )
 
     def _batch(self, events: list[_Event]) -> Batch:
@@ -134,9 +143,18 @@ def _getter(keys: tuple[Any, ...]) -> Callable[[Any], Sequence[Any]] | None:
     """What takes the values from a dict with these keys, if each has one role and no other."""
     if not all(type(key) is str and key.isidentifier() for key in keys):
         return None
-    found = [best_matches(role, keys) for role in _ROLES[: len(keys)]]
+    if len(keys) > 1 and (names := _keys_for(_ROLES[: len(keys)], keys)):
+        return itemgetter(*names)
+    if len(keys) == len(_UNTIMED_ROLES) and (names := _keys_for(_UNTIMED_ROLES, keys)):
+        user, item, kind = names
+        return lambda row: (row[user], row[item], _NO_TIME, row[kind])
+    return None
+
+
+def _keys_for(roles: tuple[str, ...], keys: tuple[str, ...]) -> list[str] | None:
+    found = [best_matches(role, keys) for role in roles]
     names = [one[0] for one in found if len(one) == 1]
-    return itemgetter(*names) if len(keys) > 1 and set(names) == set(keys) else None
+    return names if set(names) == set(keys) else None
 
 
 def _require_alike(data: Sequence[Any], rows: list[Sequence[Any]]) -> None:

@@ -15,10 +15,10 @@ from streamrec.csv_text import as_cell
 from streamrec.errors import InputError
 from streamrec.state.array_group import under
 from streamrec.state.checkpoint import Checkpoint, format_of
-from streamrec.state.directory import StateDirectory
 from streamrec.state.header import Header
 from streamrec.state.snapshots import Snapshots
 from streamrec.state.vocabulary import stored_ids
+from streamrec.training.checkpoint_files import open_checkpoint
 
 
 @click.command()
@@ -28,16 +28,11 @@ from streamrec.state.vocabulary import stored_ids
 def inspect(directory: Path, as_json: bool, edges: bool) -> None:
     """Describe a state directory's newest checkpoint, and list its snapshots.
 
-    It is safe while the service runs.
+    It is safe while the service runs. DIR may also be a folder of backups, or one .srec file.
     """
     if as_json and edges:
         raise click.UsageError("give --json or --edges, not both")
-    found = StateDirectory(directory).newest()
-    if found is None:
-        raise InputError(
-            f"there is no checkpoint in {directory}. Give it the --state-dir of `run`."
-        )
-    path, checkpoint = found
+    path, checkpoint = open_checkpoint(directory)
     if edges:
         _print_edges(checkpoint)
         return

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import click
 import structlog
 
+from streamrec import clock
+from streamrec.catalog.stored import catalog_arrays
 from streamrec.cli.files import ReadCatalog, catalog_option, dataset_options
 from streamrec.cli.flags import ENGINE, MODELS_NOTE, with_settings
 from streamrec.cli.terminal import progress
@@ -14,8 +16,10 @@ from streamrec.engine import Engine
 from streamrec.errors import InputError, ServiceError
 from streamrec.service.processing.overlap import TrainingOverlap
 from streamrec.state.array_group import prefixed
+from streamrec.state.arrays import Arrays
 from streamrec.state.directory import StateDirectory
 from streamrec.training import trainer
+from streamrec.training.catalog_replay import Catalog, upsert_in_batches
 
 
 @click.command(epilog=MODELS_NOTE)
@@ -49,9 +53,10 @@ def train(
         ):
             trainer.train(engine, events, advance, entries, settings.collapse_repeats)
             checkpoint = engine.snapshot()
+            catalog = _whole_catalog(engine, entries) if entries else {}
         # Collapsed repeats are in the overlap too, so that `run` does not learn them either.
         trained = TrainingOverlap.of(trainer.as_batch(events, config.types))
-        checkpoint = checkpoint.with_service([], prefixed("trained", trained.save()))
+        checkpoint = checkpoint.with_service([], prefixed("trained", trained.save()) | catalog)
         try:
             path = directory.save(checkpoint)
         except OSError as error:
@@ -63,3 +68,10 @@ def train(
         f"Learned {header.events:,} events of {header.users:,} users "
         f"on {header.items:,} items into {path}."
     )
+
+
+def _whole_catalog(engine: Engine, entries: Catalog) -> Arrays:
+    """A copy for the checkpoint, with the entries that are published after the last event too."""
+    dated = {item: entry for item, entry in entries.items() if entry.published}
+    upsert_in_batches(engine, dated, clock.now_ms())
+    return {name: array.copy() for name, array in catalog_arrays(engine).items()}

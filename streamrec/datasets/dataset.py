@@ -103,3 +103,5 @@ class Dataset:
     """The types whose events the settings left out."""
     warnings: Sequence[str] = ()
     """What is probably wrong with the events, though they could be read."""
+    has_times: bool = True
+    """Without times of their own, the events are set a second apart."""

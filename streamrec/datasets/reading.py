@@ -18,7 +18,7 @@ from streamrec.preprocessing.shares import ADVICE
 from streamrec.urls import UrlOptions, Urls
 
 _OPTIONAL_COLUMNS = ("type", "referrer", "order", "value", "event_id", GUEST)
-UNTIMED_START = 946_684_800_000
+UNTIMED_START, UNTIMED_GAP = 946_684_800_000, 1000
 """Rows without times are set a second apart from 2000-01-01 on."""
 
 
@@ -111,8 +111,9 @@ def merged(files: Sequence[FileEvents], urls: Urls, limit: int | None = None) ->
 
     if not any(file.has_guests for file in files):
         events = events.drop(GUEST, strict=False)
-    if "timestamp" not in events.columns:
-        times = UNTIMED_START + 1000 * pl.int_range(pl.len(), dtype=pl.Int64)
+    has_times = "timestamp" in events.columns
+    if not has_times:
+        times = UNTIMED_START + UNTIMED_GAP * pl.int_range(pl.len(), dtype=pl.Int64)
         events = events.insert_column(2, times.alias("timestamp"))
     elif events["timestamp"].has_nulls():  # A file of erasures needs no times, and comes last.
         last = pl.col("timestamp").max().fill_null(UNTIMED_START)
@@ -136,7 +137,7 @@ def merged(files: Sequence[FileEvents], urls: Urls, limit: int | None = None) ->
     warnings = list(dict.fromkeys(warning for file in files for warning in file.warnings))
     warnings += [f"{phrase}. {ADVICE}" for phrase in implausible] + checks.warnings_about(picks)
     description = "; ".join([*phrases, *checks.describe_ties(picks), *implausible])
-    return Dataset(events, description, warnings=warnings)
+    return Dataset(events, description, warnings=warnings, has_times=has_times)
 
 
 def _rows_of(table: Table, columns: Columns) -> tuple[Rows, dict[str, str]]:

@@ -96,7 +96,7 @@ def test_evaluate_gives_the_commands_figures(command, file):
     [
         (lambda _: streamrec.Recommender("markof"), "Did you mean 'markov'"),
         (lambda _: streamrec.Recommender(top=0), "top"),
-        (lambda _: streamrec.Recommender.load("missing.srec"), "cannot read"),
+        (lambda _: streamrec.Recommender.load("missing.srec"), "no checkpoint in missing.srec"),
         (lambda _: streamrec.Recommender.load(__file__), "does not begin like a checkpoint"),
         (lambda _: streamrec.evaluate(ROWS, "markov", start=1), "start"),
         (lambda _: streamrec.register("igsi", object), "cannot name a model"),
@@ -105,6 +105,11 @@ def test_evaluate_gives_the_commands_figures(command, file):
         (lambda model: model.learn([("u", "a", 1, 2, 3)]), "give a path, a data frame, or rows"),
         (lambda model: model.learn([("u", "a"), ("u", None)]), "the data, row 2"),
         (lambda model: model.recommend("u", scenario="nxt"), "Did you mean 'next'"),
+        (
+            lambda model: model.learn([{"user": "u", "item": "a", "step": 1}]),
+            r"in the order they come with Columns\(time='none'\)\. Pass it as columns=",
+        ),
+        (lambda model: model.recommend("u", filter="price < 5"), "the filter needs a catalog"),
         (lambda model: model.recommend("u", n=0), "1 or more"),
     ],
 )
@@ -143,3 +148,31 @@ def test_an_embargo_ends_by_the_clock(monkeypatch):
     assert model.recommend(items=["x"]) == []
     monkeypatch.setattr(clock, "now_ms", lambda: tomorrow + 1000)
     assert model.recommend(items=["x"])[0][0] == "y"
+
+
+@pytest.mark.parametrize("extra", [{}, {"type": "view"}, {"type": "view", "value": 3.5}])
+def test_events_without_times_follow_those_before_them(extra, tmp_path):
+    timed = [(f"u{at}", "old", 1_700_000_000 + at) for at in range(5)]
+    model = streamrec.Recommender.load(streamrec.Recommender().learn(timed).save(tmp_path))
+    for user in range(9):
+        model.learn([{"user": user, "item": "hot"} | extra])
+    assert [item for item, _ in model.recommend(scenario="trending")] == ["hot", "old"]
+
+
+def test_untimed_events_teach_the_same_in_one_call_and_in_many():
+    rows = [(user, item) for user in range(5) for item in "abc"]
+    whole, piecemeal = streamrec.Recommender().learn(rows), streamrec.Recommender()
+    for row in rows:
+        piecemeal.learn([row])
+    for kind in ("next", "together"):
+        asked = {"items": "a", "scenario": kind}
+        assert piecemeal.recommend(**asked) == whole.recommend(**asked)
+
+
+def test_a_catalog_is_read_as_its_error_advises(tmp_path):
+    (file := tmp_path / "products.csv").write_text("ref,title,price\ni1,Tea,3\ni2,Jam,9\n")
+    model = streamrec.Recommender("markov")
+    with pytest.raises(InputError, match=r"Columns\(item='NAME'\)"):
+        model.stock(file)
+    model.stock(file, columns=streamrec.Columns(item="ref"))
+    assert model.recommend("u", filter="price < 5") == [("i1", 0)]

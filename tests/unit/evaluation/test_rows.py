@@ -66,7 +66,10 @@ def rows(draw, has_urls):
         column = draw(st.integers(0, min(width, 3) - 1))
         odd = st.sampled_from(ODD_TIMES if column == 2 else ODD_IDS)
         draw(st.sampled_from(drawn))[column] = draw(odd)
-    return [dict(zip(keys, row, strict=False)) if keys else tuple(row) for row in drawn]
+    if not keys:
+        return [*map(tuple, drawn)]
+    left_out = keys[2] if width == 4 and draw(st.booleans()) else None
+    return [{k: v for k, v in zip(keys, row, strict=False) if k != left_out} for row in drawn]
 
 
 def columns_of(batch):
@@ -90,6 +93,7 @@ def test_both_ways_learn_the_same_and_plain_rows_need_no_table(tmp_path):
     calls = [
         [("ann", "tea"), ("ann", "milk")],
         [(7, 12, NOW + 0.25)],
+        [{"user": "ann", "item": "cup", "type": "view"}],
         [
             {
                 "user_id": "bob",

@@ -1,0 +1,32 @@
+"""The copy of the catalog in a checkpoint: each entry's fields, without content or embedding."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import orjson
+
+from streamrec.catalog.entry import read_entry
+from streamrec.engine import Engine, ItemAttributes
+from streamrec.errors import Rejected
+from streamrec.state.array_group import prefixed, under
+from streamrec.state.arrays import Arrays
+from streamrec.state.field_table import entries_in
+
+_GROUP = "catalog"
+
+
+def catalog_arrays(engine: Engine) -> Arrays:
+    """The engine's catalog, in place, to go among a checkpoint's service arrays."""
+    return prefixed(_GROUP, engine.view_catalog())
+
+
+def stored_entries(service_arrays: Arrays) -> Iterator[tuple[str, ItemAttributes]]:
+    """Each item with its entry. There are none if the checkpoint has no copy."""
+    saved = under(_GROUP, service_arrays)
+    for number, text in entries_in(saved) if saved else ():
+        fields = orjson.loads(text)
+        # A later version may refuse what an earlier one took.
+        with suppress(Rejected):
+            # A page that has entries under several URLs is as old as the oldest.
+            entry = read_entry(fields)._replace(published=int(saved["published"][number]))
+            yield fields["item"], entry

@@ -1,0 +1,60 @@
+"""What `Recommender.load` finds, and what comes back with the model."""
+
+import json
+
+import pytest
+
+from streamrec import Recommender
+from streamrec.errors import InputError
+
+ROWS = [("ann", "tea", 1_700_000_000), *[("ann", one, 1_700_000_001) for one in ("jam", "pot")]]
+CHEAP = {"cheap": {"filter": "price < 5"}}
+CATALOG = [
+    {"item": "jam", "price": 3},
+    {"item": "pot", "price": 2, "available": False},
+    {"item": "urn", "price": 30},
+    {"item": "cup", "price": 4, "published": "2024-06-01"},
+]
+
+
+def cheap(path):
+    model = Recommender.load(path, scenarios=CHEAP)
+    return [item for item, _ in model.recommend(items="tea", scenario="cheap")]
+
+
+def test_the_catalog_comes_back_with_its_changes(tmp_path):
+    Recommender("markov").learn(ROWS).stock(CATALOG).save(tmp_path)
+    assert cheap(tmp_path) == ["jam", "cup"]
+    Recommender.load(tmp_path).unstock("jam").save(tmp_path)
+    assert cheap(tmp_path) == ["cup"]
+
+
+def test_train_saves_its_whole_catalog(command, tmp_path):
+    events, catalog = tmp_path / "events.csv", tmp_path / "catalog.jsonl"
+    events.write_text("user,item,timestamp\n" + "".join(f"{u},{i},{t}\n" for u, i, t in ROWS))
+    catalog.write_text("\n".join(map(json.dumps, CATALOG)))
+    command("train", events, "--catalog", catalog, "--model=markov", "--state-dir", tmp_path / "s")
+    assert cheap(tmp_path / "s") == ["jam", "cup"]
+
+
+def test_rules_without_a_catalog_are_refused(tmp_path):
+    with pytest.raises(InputError, match="the scenario cheap needs a catalog"):
+        cheap(Recommender("markov").learn(ROWS).save(tmp_path))
+
+
+def test_the_newest_intact_backup_opens(command, tmp_path):
+    (group := tmp_path / "backups/shop").mkdir(parents=True)
+    model = Recommender("markov")
+    for time, row in enumerate(ROWS):
+        file = group / f"checkpoint-{time:013}-{9 - time}abc.srec"
+        model.learn([row]).save(tmp_path / "state").rename(file)
+    file.write_bytes(b"damaged")
+    for path in (group, group.parent):
+        assert Recommender.load(path).facts["events"] == 2
+    file.unlink()
+    assert json.loads(command("inspect", group.parent, "--json"))["events"] == 2
+
+    (other := group.with_name("blog")).mkdir()
+    (other / file.name).touch()
+    with pytest.raises(InputError, match=r"several prefixes\. Give .*blog or .*shop"):
+        Recommender.load(group.parent)
