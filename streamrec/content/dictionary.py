@@ -40,6 +40,6 @@ class Dictionary:
 
 
 def _spaced(text: str) -> str:
-    """Each word gets a space of its own on both sides, so that neighbouring names both match."""
+    """The words, each with its own space on both sides, so that adjacent names both match."""
     words = units(text)
     return f" {'  '.join(words)} " if words else ""

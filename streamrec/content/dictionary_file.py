@@ -47,7 +47,7 @@ def read_dictionary(path: Path) -> list[tuple[str, str]]:
 
 
 def _header(lines: list[str], where: str) -> tuple[int, str, list[str]]:
-    """Its number, its separator and its cells."""
+    """Find the header. Returns its line number, its separator and its cells."""
     for number, line in enumerate(lines[:_HEADER_WITHIN], 1):
         separator = max("\t,;|", key=line.count)
         row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])

@@ -43,7 +43,7 @@ class EntityExtractor:
             self._signature += self._dictionary.signature
 
     def digest(self, page: Page) -> bytes:
-        """The same for two pages if they are read the same."""
+        """A hash of all that an extraction depends on, as its key in the cache."""
         content = msgpack.packb([self._signature, page.title, page.text, page.html, page.entities])
         return hashlib.sha256(content).digest()[:16]
 

@@ -83,9 +83,8 @@ def link(graph: Graph, index: InvertedIndex, matches: Matches, pages: U32) -> No
                     _mark_near_duplicates(graph.related.near_duplicates, page, other, len(row))
                 continue
             if graph.eligible[other]:
-                graph.thresholds[page] = max(
-                    graph.thresholds[page], _insert(row, edge_to(other, product))
-                )
+                dropped = _insert(row, edge_to(other, product))
+                graph.thresholds[page] = max(graph.thresholds[page], dropped)
             if _is_wanted(graph, other, page, product):
                 _offer(graph, other, edge_to(page, product))
         for edge in row:
@@ -101,13 +100,10 @@ def update_status(graph: Graph, pages: U32, max_related: int, hub_ratio: float) 
     for page in pages:
         theirs, neighbours = 0.0, 0
         for edge in graph.related.edges[page]:
-            theirs, neighbours = (
-                theirs + graph.match_counts[page_of(edge)],
-                neighbours + (edge != 0),
-            )
-        is_hub = graph.match_counts[page] > max(
-            max_related, hub_ratio * theirs / max(neighbours, 1)
-        )
+            theirs += graph.match_counts[page_of(edge)]
+            neighbours += edge != 0
+        limit = max(max_related, hub_ratio * theirs / max(neighbours, 1))
+        is_hub = graph.match_counts[page] > limit
         graph.related.pages[0] += status[page] == NO_PAGE
         status[page] = LISTABLE if graph.eligible[page] and not is_hub else FILTERED
 
@@ -135,7 +131,7 @@ def _is_wanted(graph: Graph, owner: int, page: int, product: float) -> bool:
 
 @jitable
 def _insert(row: U64, edge: np.uint64) -> np.uint64:
-    """Returns the edge that does not fit, or zero."""
+    """Put an edge in order. Returns the one that no longer fits, or zero."""
     dropped, at = row[-1], len(row) - 1
     if edge < dropped:
         return edge

@@ -28,7 +28,7 @@ _MARKUP = re.compile(
 
 
 def check_tags(html: str) -> None:
-    """Raises `Rejected`. What only looks like a tag, as in a script or a comment, is let be."""
+    """Raise `Rejected` for a tag with too many attributes. Scripts and comments have no tags."""
     for found in _MARKUP.finditer(html):
         if found["excess"]:
             line = html.count("\n", 0, found.start()) + 1

@@ -61,7 +61,7 @@ class ContentIndex:
         return min(self.section.capacity // 2 * per_page, _MAX_ENTRIES)
 
     def neighbours(self, page: int) -> dict[int, float]:
-        """Its row: the pages and the weights, heaviest first."""
+        """A page's related pages and their weights, heaviest first."""
         edges = self.related.edges[page]
         edges = edges[(edges != 0) & (self.related.status[page] != NO_PAGE)]
         weights = (edges >> 32).astype(np.uint32).view(np.float32)

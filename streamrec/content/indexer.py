@@ -57,24 +57,17 @@ class ContentIndexer:
         cache: Cache,
         lock: AbstractContextManager[Any],
     ) -> None:
-        self._content_index, self._extractor, self._cache, self._lock = (
-            content_index,
-            extractor,
-            cache,
-            lock,
-        )
+        self._content_index, self._extractor = content_index, extractor
+        self._cache, self._lock = cache, lock
         self._options, self._related = content_index.options, content_index.related
         self._statistics = EntityStatistics(content_index)
-        self.records: OrderedDict[int, PageRecord] = OrderedDict()  # the longest unweighed first
+        self.records: OrderedDict[int, PageRecord] = OrderedDict()  # least recently weighed first
         self._unread: OrderedDict[int, Page | None] = OrderedDict()
         self.unread_characters = 0
         self.read_error: InputError | None = None  # why some pages could not be read
 
-        arena, pages, entities = (
-            Arena(),
-            content_index.section.capacity,
-            content_index.max_entities,
-        )
+        arena = Arena()
+        pages, entities = content_index.section.capacity, content_index.max_entities
         self._by_page, self._by_entity = ArrayGroup(arena, pages), ArrayGroup(arena, entities)
         self._graph = Graph.declare(content_index, self._by_page, arena)
         self._index = InvertedIndex(

@@ -45,14 +45,13 @@ def read_article(markup: str) -> Article:
     etree.strip_elements(tree, *_BOILERPLATE, with_tail=False)
     anchors = {_plain(link.text_content()) for link in tree.iter("a")} - {""}
     measured = _plain(text if len(text) >= _MIN_TEXT else tree.text_content())
-    # This kind is built in linear time, however long a link.
+    # This kind of automaton is built in linear time, however long a link.
     matcher = AhoCorasick(
         anchors, MatchKind.LeftmostLongest, False, Implementation.NoncontiguousNFA
     )
     matches = matcher.find_matches_as_indexes(measured)
-    return Article(
-        title, text, sum(stop - start for _, start, stop in matches) / (len(measured) or 1)
-    )
+    linked = sum(stop - start for _, start, stop in matches)
+    return Article(title, text, linked / (len(measured) or 1))
 
 
 def parse(markup: str) -> Any:
@@ -76,7 +75,7 @@ def canonical(tree: Any) -> str:
 
 
 def title_of(tree: Any) -> str:
-    """Preferably without the site's name, which <title> tends to add."""
+    """The page's title. `og:title` goes first, since <title> tends to add the site's name."""
     return meta(tree, "og:title") or _plain(
         tree.xpath("string(//head/title)") or tree.xpath("string(//h1)")
     )

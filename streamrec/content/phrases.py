@@ -35,7 +35,7 @@ _ANY_STOP_WORD = frozenset().union(*_STOP_WORDS)
 
 
 def key_phrases(text: str) -> Counter[str]:
-    """How often each comes."""
+    """Count the key phrases of a text."""
     text, grams = folded(text), []
     if has_spaceless(text):
         grams = [gram for run in _RUNS.findall(_GRAMMAR.sub("\n", text)) for gram in _grams(run)]
@@ -51,7 +51,7 @@ def key_phrases(text: str) -> Counter[str]:
 
 
 def _stop_words(tokens: list[str]) -> frozenset[str]:
-    """Those of the language that has the most of the text's first ones."""
+    """The stop words of the text's language, which is guessed from the first few in it."""
     candidates = filter(_ANY_STOP_WORD.__contains__, dict.fromkeys(tokens))
     sample = set(islice(candidates, _LANGUAGE_SAMPLE))
     return max(_STOP_WORDS, key=lambda language: len(sample & language))

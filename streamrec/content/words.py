@@ -14,7 +14,7 @@ WORD = regex.compile(r"\w++(?:(?:\+\+|#)(?!\w))?")
 
 
 def folded(text: str) -> str:
-    """Without case, width, soft hyphens, and the dot that folding leaves on Turkish İ."""
+    """Normalise text: fold case and width, and drop soft hyphens and the dot of Turkish İ."""
     text = unicodedata.normalize("NFKC", text).casefold()
     return text.replace("\xad", "").replace("i\u0307", "i").replace("_", " ")
 

@@ -51,7 +51,7 @@ ID_FIELD = "item"
 _TEXT_TESTS, _OTHER_TESTS = 1 << 10, 1 << 17
 
 # By term and then by code: 1 if that text has passed, -1 if it has failed, and 0 if it is untested.
-Verdicts = dict[MatchText, Array]
+TextResults = dict[MatchText, Array]
 
 
 class Matcher:
@@ -68,19 +68,21 @@ class Matcher:
         self._indexes = ValueIndexes(fields)
 
     def matches(
-        self, term: Term, items: Items, verdicts: Verdicts | None = None, truth: bool = True
+        self, term: Term, items: Items, text_results: TextResults | None = None, truth: bool = True
     ) -> Mask:
         """For which items the term is `truth`. Where a value is missing it is neither.
 
-        Calls that share `verdicts` test each text once. Codes are reused, so their results hold
+        Calls that share `text_results` test each text once. Codes are reused, so their results hold
         only for the entries that have not changed since the first of those calls.
         """
         match term:
             case Not(inner):
-                return self.matches(inner, items, verdicts, not truth)
+                return self.matches(inner, items, text_results, not truth)
             case AllOf(terms) | AnyOf(terms):
                 combine = operator.and_ if isinstance(term, AllOf) == truth else operator.or_
-                return reduce(combine, (self.matches(one, items, verdicts, truth) for one in terms))
+                return reduce(
+                    combine, (self.matches(one, items, text_results, truth) for one in terms)
+                )
             case Exists(name):
                 return np.equal(self._exists(name, items), truth)
             case Compare(name, left, right):
@@ -91,7 +93,7 @@ class Matcher:
             case OneOf():
                 found = self._is_one_of(term, items)
             case MatchText():
-                found = self._has_matching_text(term, items, verdicts)
+                found = self._has_matching_text(term, items, text_results)
         return found if truth else ~found & self._exists(term.field, items)
 
     def find(self, term: Term) -> U32 | None:
@@ -136,7 +138,9 @@ class Matcher:
             return np.isin(self.own_numbers[term.field](items), [*term.numbers])
         return self._indexes.matches(term, _numbers(items))
 
-    def _has_matching_text(self, term: MatchText, items: Items, verdicts: Verdicts | None) -> Mask:
+    def _has_matching_text(
+        self, term: MatchText, items: Items, text_results: TextResults | None
+    ) -> Mask:
         test, numbers = _text_test(term), _numbers(items)
         found = np.zeros(len(numbers), np.bool_)
         if term.field == ID_FIELD:
@@ -146,13 +150,13 @@ class Matcher:
         positions, codes = self.fields.all_codes(term.field, items)
         distinct, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
         known = np.zeros(len(distinct), np.int8)
-        if verdicts is not None:
-            known = _covering(verdicts, term, distinct)[distinct]
+        if text_results is not None:
+            known = _grown(text_results, term, distinct)[distinct]
         new = known == 0
         texts = self.fields.texts(term.field, distinct[new], numbers[positions[first[new]]])
         known[new] = np.where(np.fromiter(map(test, texts), np.bool_), 1, -1)
-        if verdicts is not None:
-            verdicts[term][distinct] = known
+        if text_results is not None:
+            text_results[term][distinct] = known
         found[positions[known[inverse] > 0]] = True
         return found
 
@@ -178,12 +182,15 @@ def _numbers(items: Items) -> U32:
     return items
 
 
-def _covering(verdicts: Verdicts, term: MatchText, codes: U32) -> Array:
-    """The term's verdicts, grown to hold these codes."""
-    by_code, greatest = verdicts.setdefault(term, np.zeros(0, np.int8)), int(codes.max(initial=0))
+def _grown(text_results: TextResults, term: MatchText, codes: U32) -> Array:
+    """The term's results by code, grown to hold these codes."""
+    by_code, greatest = (
+        text_results.setdefault(term, np.zeros(0, np.int8)),
+        int(codes.max(initial=0)),
+    )
     if greatest >= len(by_code):
-        verdicts[term] = np.pad(by_code, (0, greatest + 1))
-    return verdicts[term]
+        text_results[term] = np.pad(by_code, (0, greatest + 1))
+    return text_results[term]
 
 
 @lru_cache(maxsize=256)

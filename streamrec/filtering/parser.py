@@ -96,11 +96,11 @@ def _syntax_tree(text: str) -> Any:
 
 
 def _condition(node: Any) -> Term:
-    term = _affirmed(node)
+    term = _without_negation(node)
     return Not(term) if node.args.get("negate") else term
 
 
-def _affirmed(node: Any) -> Term:
+def _without_negation(node: Any) -> Term:
     left, right = node.this, node.args.get("expression")
     match node:
         case exp.Paren():

@@ -15,7 +15,7 @@ import numpy as np
 from cachetools import LRUCache
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from streamrec.filtering.matching import Matcher, Verdicts, items_at_once
+from streamrec.filtering.matching import Matcher, TextResults, items_at_once
 from streamrec.filtering.terms import OneOf, Term
 from streamrec.filtering.value_index import Lock
 from streamrec.jit import kernel
@@ -156,10 +156,10 @@ class Selections:
             with lock:
                 some = changed[start : start + step]
                 _assign_bits(words, some, matcher.matches(term, some))
-        verdicts: Verdicts = {}
+        text_results: TextResults = {}
         for start in range(selection.tested, count, step):
             with lock:
-                found = matcher.matches(term, slice(start, min(start + step, count)), verdicts)
+                found = matcher.matches(term, slice(start, min(start + step, count)), text_results)
             packed = np.packbits(found, bitorder="little")
             words.view(np.uint8)[start // 8 :][: len(packed)] = packed
         selection.revision, selection.tested = revision, 64 * len(words)

@@ -156,7 +156,7 @@ def find_by_content(sources: Sources, work: Workspace, search: Search, terms: in
 
 @kernel
 def score_content(sources: Sources, work: Workspace, item: int, size: int) -> None:
-    """Complete the content scores, with the item's terms loaded. It closes the candidates."""
+    """Complete the content scores, with the item's terms loaded. No candidate may follow."""
     found = work.candidates
     add_term_cosines(sources.terms, work.terms, found.items[:size], found.content)
     if sources.vectors.scales[item]:

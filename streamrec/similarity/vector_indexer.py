@@ -47,7 +47,7 @@ class VectorIndexer:
         self._item_ids, self._now = item_ids, 0
         self._count, self._sum = 0, np.zeros(0)  # of the table's embeddings, as unit vectors
         # By length and item: embeddings that wait in case their length becomes the most common.
-        self._misfits: dict[int, dict[int, bytes]] = defaultdict(dict)
+        self._by_length: dict[int, dict[int, bytes]] = defaultdict(dict)
         # Ordered sets, of which the latest go first, so that a new entry passes a backlog.
         self._unlisted: dict[int, None] = {}
         self._unindexed: dict[int, None] = {}
@@ -68,11 +68,11 @@ class VectorIndexer:
         Returns the lengths of those that are not used, since most others have another.
         """
         self._now = now
-        if not (self._count or self._misfits or any(embeddings.values())):
+        if not (self._count or self._by_length or any(embeddings.values())):
             return {}
-        for misfits in self._misfits.values():
+        for waiting in self._by_length.values():
             for item in embeddings:
-                misfits.pop(item, None)
+                waiting.pop(item, None)
         rows, scales, changed = self._table.rows, self._table.scales, {}
         for item, embedding in embeddings.items():
             if not (scales[item] and rows[item].tobytes() == embedding):
@@ -83,12 +83,12 @@ class VectorIndexer:
         self._remove(np.fromiter(removed, np.uint32))
         for item, embedding in changed.items():
             if embedding:
-                self._misfits[len(embedding)][item] = embedding
+                self._by_length[len(embedding)][item] = embedding
             elif item in removed:
                 self._table.listed_for[item] = 0
 
         self._choose_length()
-        if fitting := self._misfits.pop(self.length, None):
+        if fitting := self._by_length.pop(self.length, None):
             self._add(fitting)
         mean = self._sum / max(self._count, 1)
         self._table.spread[0] = max(round(1 - float(mean @ mean), 3), _MIN_SPREAD)
@@ -116,14 +116,15 @@ class VectorIndexer:
 
     def _choose_length(self) -> None:
         """Change to the most common length, as when a site moves to another model."""
-        self._misfits = defaultdict(dict, {key: one for key, one in self._misfits.items() if one})
+        for length in [length for length, waiting in self._by_length.items() if not waiting]:
+            del self._by_length[length]
         counts = {self.length: self._count}
-        for length, misfits in self._misfits.items():
-            counts[length] = counts.get(length, 0) + len(misfits)
+        for length, waiting in self._by_length.items():
+            counts[length] = counts.get(length, 0) + len(waiting)
         length = max(counts, key=counts.__getitem__)
         if length != self.length:
             items, rows = self._members(), self._table.rows
-            self._misfits[self.length] |= {item: rows[item].tobytes() for item in items.tolist()}
+            self._by_length[self.length] |= {item: rows[item].tobytes() for item in items.tolist()}
             self._graph, self._searches = None, 0
             self._remove(items)
             self._table.length[0], self._sum = length, np.zeros(length)
@@ -205,7 +206,7 @@ def _take(waiting: dict[int, None]) -> U32:
 
 
 def _checksums(rows: Array) -> U32:
-    """None is 0, which stands for no list."""
+    """A checksum of each row. It is never 0, which stands for no list."""
     return np.array([zlib.crc32(row) | 1 for row in rows], np.uint32)
 
 

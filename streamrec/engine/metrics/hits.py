@@ -28,7 +28,7 @@ class HitContext(NamedTuple):
 
 @kernel
 def mark_repeats(hit_context: HitContext, which: U32) -> None:
-    """Mark events whose item is in the history already. Workers do, as it reads it whole."""
+    """Mark events whose item is in the history already. It is too slow for the ingest stage."""
     events, before = hit_context.events, hit_context.before
     for event in which:
         prefetch(before.items, before.stop[event])
@@ -48,9 +48,8 @@ def _is_evaluable(hit_context: HitContext, event: int) -> bool:
 @kernel
 def score_fresh(hit_context: HitContext, which: U32, lists: RankedLists, ranks: I64) -> None:
     for event in which:
-        ranks[event] = (
-            find(lists.items[event, : lists.size[event]], hit_context.events.item[event]) + 1
-        )
+        listed = lists.items[event, : lists.size[event]]
+        ranks[event] = find(listed, hit_context.events.item[event]) + 1
 
 
 @kernel

@@ -14,7 +14,7 @@ from streamrec.state.arrays import U32
 
 
 class Publishing:
-    """One worker's means of turning a step's events into messages, in the read phase."""
+    """Turns one worker's events into messages, in the read phase."""
 
     def __init__(self, context: RankingContext, encoder: Encoder) -> None:
         state = self._state = context.state
@@ -39,7 +39,7 @@ class Publishing:
         self._encode(np.zeros(0, np.uint32), self._state.slots[0].served_lists, 0)
 
     def messages(self, events: U32) -> list[bytes]:
-        """One for each event, once every model has made its list for it."""
+        """A message for each event. Every model must have made its list already."""
         state = self._state
         if state.aggregates.experiment is None:
             return self._encode(events, state.slots[0].served_lists, 0)

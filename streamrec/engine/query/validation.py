@@ -3,11 +3,7 @@
 from functools import lru_cache
 
 from streamrec.engine.query.types import Query
-from streamrec.engine.ranking.field_check import (
-    find_problem,
-    required_by,
-    uses_of,
-)
+from streamrec.engine.ranking.field_check import find_problem, required_by, uses_of
 from streamrec.engine.scenario import QueryError, Scenario, terms_of
 from streamrec.engine.shared_state import SharedState
 from streamrec.engine.store.item_table import ENTRIES

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.engine.aggregates.decayed_counts import UNIT
-from streamrec.engine.ranking.request import Request
-from streamrec.engine.ranking.search import ALL_QUERIES, FIXED, Scope, Workspace, search
+from streamrec.engine.ranking.request import PartialLists
+from streamrec.engine.ranking.search import ALL_QUERIES, FIXED, Scope, TopK, Workspace, search
 from streamrec.engine.rules.grouping import Grouping, group_of
 from streamrec.engine.shared_state import SharedState
 from streamrec.engine.store.item_table import ENTRIES
@@ -36,7 +36,7 @@ class Ordering(NamedTuple):
 
 
 class Backfill:
-    """One process's means of extending lists."""
+    """Extends lists, with scratch space that is private to one process."""
 
     def __init__(self, state: SharedState, selections: Selections) -> None:
         self._selections = selections
@@ -46,36 +46,19 @@ class Backfill:
         self._popular = Ordering(state.aggregates.overall.column)
         self._newest, self._counters = Ordering(state.item_table.newest), state.item_table.counters
 
-    def fill(
-        self,
-        request: Request,
-        item_filter: ItemFilter,
-        grouping: Grouping,
-        size: int,
-        lists: RankedLists,
-        with_popular: bool = True,
-    ) -> None:
+    def fill(self, partial: PartialLists, with_popular: bool = True) -> None:
         """Fill short lists at score 0: with popular items, and then with the catalog's newest."""
-        arguments = request, item_filter, grouping, size, lists
-        is_short = self.extend(self._popular, *arguments) if with_popular else True
+        is_short = self.extend(partial, self._popular) if with_popular else True
         if is_short and self._counters[ENTRIES]:
-            self.extend(self._newest, *arguments)
+            self.extend(partial, self._newest)
 
-    def extend(
-        self,
-        ordering: Ordering,
-        request: Request,
-        item_filter: ItemFilter,
-        grouping: Grouping,
-        size: int,
-        lists: RankedLists,
-    ) -> bool:
-        """Append what the filter allows until each list has `size`. Says if any is still short."""
+    def extend(self, partial: PartialLists, ordering: Ordering) -> bool:
+        """Append what the filter allows until each list is full. Says if any is still short."""
+        request, item_filter, grouping, size, lists = partial
         members = item_filter.conditions.members
         listed = self._selections.listed(members) if len(members) else None
-        scope = Scope(
-            self._item_ids.count, listed is not None, _NO_ITEMS if listed is None else listed
-        )
+        count = self._item_ids.count
+        scope = Scope(count, False, _NO_ITEMS) if listed is None else Scope(count, True, listed)
         demands = request.queries, request.which, item_filter, grouping, scope
         return _extend(ordering, *demands, self._work, self._leaders, size, lists)
 
@@ -110,9 +93,8 @@ def _extend(
         if first >= size:
             continue
         if is_shared and leading < 0:
-            leading = search(
-                column, floor, scope, item_filter, ALL_QUERIES, grouping, work, 0, depth
-            )
+            for_all = TopK(column, floor, item_filter, ALL_QUERIES, grouping, depth)
+            leading = search(for_all, scope, work, 0)
             for rank in range(leading):
                 leaders[rank] = work.items[rank]
 
@@ -125,12 +107,13 @@ def _extend(
             if not work.taken[item] and allows(item_filter, query, item):
                 items[found] = item
                 found += find(items[:first], item) < 0
+        # The query needs a search of its own, unless the shared one found all that there is.
         if found < size and not 0 <= leading < depth:
             for rank, item in enumerate(items[:found]):
                 work.items[rank], work.values[rank], work.taken[item] = item, FIXED, True
                 work.groups[rank] = group_of(grouping, item)
-            asked = int(np.int64(query))
-            found = search(column, floor, scope, item_filter, asked, grouping, work, found, size)
+            own = TopK(column, floor, item_filter, int(np.int64(query)), grouping, size)
+            found = search(own, scope, work, found)
             for rank in range(found):
                 items[rank], work.taken[work.items[rank]] = work.items[rank], False
         mark(work.taken, history, False)

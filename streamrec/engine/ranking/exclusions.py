@@ -69,7 +69,10 @@ def write_conditions(
     rows: Array,
     pool: U32,
 ) -> int:
-    """Returns how much of the pool it needs, which may be more than there is, or NO_CONDITIONS."""
+    """Write each query's row, and its set of excluded items in the pool.
+
+    Returns how much of the pool it needs, which may be more than there is, or NO_CONDITIONS.
+    """
     expired = sources.expired[: _find_expired(sources, now)]
     end, has_conditions = 0, born_after != ANY_TIME
     for query in which:
@@ -102,7 +105,7 @@ def write_conditions(
             if has_type(sources.typed_values[at], rules.types):
                 _insert(members, sources.typed_items[at])
         if shown:
-            _rest_fatigued(
+            _exclude_fatigued(
                 sources, rules, span[SHOWN_START], span[SHOWN_STOP], stream_time, members
             )
     return end if has_conditions else NO_CONDITIONS
@@ -120,7 +123,7 @@ def _find_expired(sources: ExclusionSources, now: int) -> int:
 
 
 @jitable
-def _rest_fatigued(
+def _exclude_fatigued(
     sources: ExclusionSources, rules: UserRules, start: int, stop: int, now: int, members: U32
 ) -> None:
     """Insert the items that were shown too often lately, and since their last pick."""

@@ -52,11 +52,9 @@ class Explorer:
         """Write `proposals`, best first, and set `slots[query, rank]`, which are all false."""
         share = self._share
         work = self._workspace(math.ceil(share * slots.shape[1]))
-        chance = self._seed, self._learned.item() // _EVENTS_PER_DRAW
+        seeds = self._seed, self._learned.item() // _EVENTS_PER_DRAW
         queries = request.queries, request.which, item_filter
-        _propose(
-            self._sources, work, self._under_exposed, share, chance, *queries, proposals, slots
-        )
+        _propose(self._sources, work, self._under_exposed, share, seeds, *queries, proposals, slots)
 
 
 @kernel
@@ -65,7 +63,7 @@ def _propose(
     work: Workspace,
     under_exposed: SortedSet,
     share: float,
-    chance: tuple[int, int],
+    seeds: tuple[int, int],
     queries: Queries,
     which: U32,
     item_filter: ItemFilter,
@@ -76,8 +74,8 @@ def _propose(
     for query in which:
         history, proposals.size[query] = history_of(queries, query)[0], 0
         item = int(np.int64(history[-1] if len(history) else NULL_NUMBER))
-        key = mix(np.uint64(chance[0]))
-        for part in (int(np.int64(queries.user[query])), item, len(history) if item else chance[1]):
+        key = mix(np.uint64(seeds[0]))
+        for part in (int(np.int64(queries.user[query])), item, len(history) if item else seeds[1]):
             key = draw(key, part)
         if not (under_exposed.size[0] and _choose_slots(share, _uniform(key), slots[query])):
             continue
@@ -89,8 +87,8 @@ def _propose(
         score_content(sources, work, item, size)
         count = 0
         for at, candidate in enumerate(found.items[:size]):
-            luck = 1 + _uniform(draw(key, int(np.int64(candidate))))
-            score = np.float32((found.content[at] + _MIN_RELEVANCE) * luck)
+            jitter = 1 + _uniform(draw(key, int(np.int64(candidate))))
+            score = np.float32((found.content[at] + _MIN_RELEVANCE) * jitter)
             count = add(found.board, count, candidate, score)
         select(found.board, count, history, item_filter, proposals, search.query)
 
@@ -120,5 +118,5 @@ def _admit_newest(found: Candidates, size: int, under_exposed: SortedSet, search
 
 @jitable
 def _uniform(word: np.uint64) -> float:
-    """From 0 to 1, and never so near either that rounding could gain or lose a slot."""
+    """A number from 0 to 1, never so near either that rounding could gain or lose a slot."""
     return (float(word >> np.uint64(44)) + 0.5) / 2**20

@@ -24,7 +24,7 @@ def uses_of(terms: Iterable[Term]) -> Uses:
 
 
 def required_by(scenario: Scenario) -> Uses:
-    """Without these fields, the scenario's lists would be wrong or empty."""
+    """The fields without which a scenario's lists would be wrong or empty."""
     names = [*scenario.same, *filter(None, [scenario.one_per])]
     named: Uses = tuple((name, "anything") for name in names)
     return uses_of(terms_of(scenario.filter)) + named

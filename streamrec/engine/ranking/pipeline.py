@@ -11,7 +11,7 @@ import numpy as np
 from streamrec.engine.ranking.backfill import Ordering, any_short
 from streamrec.engine.ranking.candidate_order import order_candidates
 from streamrec.engine.ranking.context import RankingContext
-from streamrec.engine.ranking.request import Explanation, Request
+from streamrec.engine.ranking.request import Explanation, PartialLists, Request
 from streamrec.engine.ranking.reserved_slots import ReservedSlots
 from streamrec.engine.ranking.scenario_filter import ScenarioFilter
 from streamrec.engine.ranking.sources import SOURCES
@@ -43,20 +43,17 @@ class Pipeline:
 
     def warm_up(self) -> None:
         """Compile or load every kernel that a list may need, by running it on no query."""
-        nothing = Request(
-            Queries.single([], []), np.zeros(0, np.uint32), np.zeros((1, 4), np.int64)
-        )
-        item_filter, lists = (
-            self._filter.item_filter(nothing, self._is_next),
-            RankedLists.empty(1, 1),
-        )
+        queries, lists = Queries.single([], []), RankedLists.empty(1, 1)
+        nothing = Request(queries, np.zeros(0, np.uint32), np.zeros((1, 4), np.int64))
+        item_filter = self._filter.item_filter(nothing, self._is_next)
+        partial = PartialLists(nothing, item_filter, self._no_grouping, 1, lists)
         self._filter.warm_up()
         self._source.rank(nothing, item_filter, lists)
         self._boost(nothing, item_filter, lists, 1)
         any_short(lists.size, nothing.which, 1)
-        self._context.backfill.fill(nothing, item_filter, self._no_grouping, 1, lists)
+        self._context.backfill.fill(partial)
         if self._slots:
-            self._slots.warm_up(nothing, item_filter, lists)
+            self._slots.warm_up(partial)
 
     def rank(self, request: Request, size: int, lists: RankedLists) -> None:
         """Write a list of at most `size` items for each query."""
@@ -83,14 +80,9 @@ class Pipeline:
         if draft is not lists:
             cut(draft, request.which, grouping, self._groups, size, lists)
         if any_short(lists.size, request.which, size):
-            if self._is_thinned:
-                self._dig_deeper(request, item_filter, draft, grouping, size, lists)
-            if self.scenario.fill and source.may_fill():
-                # A model has tried all the items that it knows, unless the filter is selective.
-                popular = bool(request.terms or one_per) or not self._is_next
-                self._context.backfill.fill(request, item_filter, grouping, size, lists, popular)
+            self._lengthen(PartialLists(request, item_filter, grouping, size, lists), draft)
         if self._slots:
-            self._slots.fill(request, item_filter, draft, grouping, size, lists)
+            self._slots.fill(PartialLists(request, item_filter, grouping, size, lists), draft)
 
     def rerank(self, request: Request, candidates: U32) -> RankedLists:
         """Order those of a single query's distinct candidates that the filter allows."""
@@ -135,21 +127,23 @@ class Pipeline:
         boosted = self._context.lists("boosted", len(draft.size), width)
         cut(draft, request.which, self._no_grouping, self._groups, width, boosted)
         if self._is_next:
-            extend, by_boost = self._context.backfill.extend, Ordering(item_table.boosted)
-            extend(by_boost, request, item_filter, self._no_grouping, width, boosted)
+            partial = PartialLists(request, item_filter, self._no_grouping, width, boosted)
+            self._context.backfill.extend(partial, Ordering(item_table.boosted))
         apply_boosts(item_table.in_catalog, item_table.boost, request.which, draft.size, boosted)
         return boosted
 
-    def _dig_deeper(
-        self,
-        request: Request,
-        item_filter: ItemFilter,
-        draft: RankedLists,
-        grouping: Grouping,
-        size: int,
-        lists: RankedLists,
-    ) -> None:
+    def _lengthen(self, partial: PartialLists, draft: RankedLists) -> None:
+        """Add to the short lists: more of the source's candidates, and then backfill."""
+        if self._is_thinned:
+            self._redraft(partial, draft)
+        if self.scenario.fill and self._source.may_fill():
+            # A model has tried all the items that it knows, unless the filter is selective.
+            is_selective = bool(partial.request.terms or self.scenario.one_per)
+            self._context.backfill.fill(partial, with_popular=is_selective or not self._is_next)
+
+    def _redraft(self, partial: PartialLists, draft: RankedLists) -> None:
         """Ask the source for more where a few groups took up the whole draft."""
+        request, item_filter, grouping, size, lists = partial
         which = request.which
         which = which[(lists.size[which] < size) & (draft.size[which] >= size + DEPTH)]
         if len(which) and size + DEPTH < MAX_CANDIDATES:

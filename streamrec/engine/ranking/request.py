@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamrec.engine.rules.grouping import Grouping
 from streamrec.filtering.terms import Term
 from streamrec.models.conditions import ANY_SITE, ANY_TIME
-from streamrec.models.contract import Queries
+from streamrec.models.contract import ItemFilter, Queries, RankedLists
 from streamrec.state.arrays import I64, U32
 
 
@@ -15,7 +16,7 @@ class Request(NamedTuple):
 
     queries: Queries  # each history is the user's, followed by any items that were given
     which: U32
-    spans: I64  # by query: those of its user's logs
+    spans: I64  # by query: where its user's entries lie in `user_logs`
     given: int = 1  # how many of a history's last items the list is about
     public: bool = False
     now: int = 0  # the wall clock, or 0 to go by the stream's
@@ -28,6 +29,16 @@ class Request(NamedTuple):
         """The queries, with just the items that the list is about as their histories."""
         start, stop = self.queries.start, self.queries.stop
         return self.queries._replace(start=stop - np.minimum(stop - start, self.given))
+
+
+class PartialLists(NamedTuple):
+    """A request's lists while they are made, and what any item that joins them must obey."""
+
+    request: Request
+    item_filter: ItemFilter
+    grouping: Grouping
+    size: int  # of a full list
+    lists: RankedLists
 
 
 class Explanation(NamedTuple):

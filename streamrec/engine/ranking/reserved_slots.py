@@ -6,11 +6,10 @@ import numpy as np
 
 from streamrec.engine.ranking.context import RankingContext
 from streamrec.engine.ranking.explorer import Explorer
-from streamrec.engine.ranking.request import Explanation, Request
-from streamrec.engine.rules.grouping import Grouping
+from streamrec.engine.ranking.request import Explanation, PartialLists
 from streamrec.engine.rules.placement import EXPLORED, PROMOTED, copy_members, place
 from streamrec.engine.scenario import Scenario, terms_of
-from streamrec.models.contract import ItemFilter, Model, RankedLists
+from streamrec.models.contract import Model, RankedLists
 
 _REASONS = {PROMOTED: Explanation("promoted"), EXPLORED: Explanation("explore")}
 
@@ -29,9 +28,10 @@ class ReservedSlots:
         self._most_proposals = max(slots, default=0) + len(slots)
         self._placed_by = np.zeros((1, 1), np.uint8)
 
-    def warm_up(self, nothing: Request, item_filter: ItemFilter, lists: RankedLists) -> None:
+    def warm_up(self, partial: PartialLists) -> None:
         """Compile or load the kernels, given a request without queries."""
-        slots, grouping = np.zeros((1, 1), np.bool_), Grouping.by(self._context.state.fields, None)
+        nothing, item_filter, grouping, _, lists = partial
+        slots = np.zeros((1, 1), np.bool_)
         place(lists, slots, PROMOTED, nothing.which, grouping, 1, lists, self._placed_by)
         if self._promotions:
             self._context.filters.selections.warm_up()
@@ -39,16 +39,9 @@ class ReservedSlots:
         if self._explorer:
             self._explorer.propose(nothing, item_filter, lists, slots)
 
-    def fill(
-        self,
-        request: Request,
-        item_filter: ItemFilter,
-        draft: RankedLists,
-        grouping: Grouping,
-        size: int,
-        lists: RankedLists,
-    ) -> None:
-        """A promotion takes its best matches in the `draft`, and then its most popular."""
+    def fill(self, partial: PartialLists, draft: RankedLists) -> None:
+        """Place the items. A promotion takes its best matches in the `draft`, then popular ones."""
+        request, item_filter, grouping, size, lists = partial
         context, which, queries = self._context, request.which, len(lists.size)
         placed_by = self._placed_by = np.zeros((queries, size), np.uint8)
         depth = min(self._most_proposals, size)
@@ -56,7 +49,7 @@ class ReservedSlots:
             proposals = context.lists("proposals", queries, depth)
             matching = context.filters.within(item_filter, request.terms + terms)
             copy_members(draft, which, matching.conditions.members, proposals)
-            context.backfill.fill(request, matching, grouping, depth, proposals)
+            context.backfill.fill(PartialLists(request, matching, grouping, depth, proposals))
             slots = np.zeros((queries, size), np.bool_)
             slots[:, positions[positions < size]] = True
             place(proposals, slots, PROMOTED, which, grouping, size, lists, placed_by)

@@ -17,13 +17,13 @@ def split_by_same(request: Request, names: Sequence[str], fields: FieldTable) ->
         start, stop = queries.start.item(query), queries.stop.item(query)
         items = queries.items[max(stop - request.given, start) : stop].tolist()
         entries = [*map(fields.fields, items)]
-        parts[tuple([_like(name, entries) for name in names if entries])].append(query)
+        parts[tuple([_same_as(name, entries) for name in names if entries])].append(query)
     for terms, which in parts.items():
         yield request._replace(which=np.array(which, np.uint32), terms=request.terms + terms)
 
 
-def _like(name: str, entries: list[dict[str, object]]) -> Term:
-    """Met by sharing a value with any of the entries. If all lack the field, by lacking it too."""
+def _same_as(name: str, entries: list[dict[str, object]]) -> Term:
+    """A term for the items that share a value with any entry, or lack the field if all do."""
     values = [value for entry in entries for value in values_of(name, entry.get(name))]
     texts = frozenset([value for value in values if isinstance(value, str)])
     numbers = frozenset([value for value in values if isinstance(value, float)])

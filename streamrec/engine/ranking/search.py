@@ -28,7 +28,7 @@ _MOST_BEST_FIRST = 64
 _PREFETCHED = 16
 # A list may be unable to fill, as there are too few groups. After this many items of groups that
 # are listed already, only a sample of each remaining chunk is read.
-_PATIENCE, _SAMPLE = 4096, 4
+_MAX_REPEATS, _SAMPLE = 4096, 4
 _ALL_BITS = np.uint64(2**64 - 1)
 
 
@@ -53,66 +53,58 @@ class Workspace(NamedTuple):
         )
 
 
+class TopK(NamedTuple):
+    """What is searched for: the `size` greatest values. Lower item numbers win ties."""
+
+    column: BlockMax
+    floor: int  # lower values are absent
+    item_filter: ItemFilter
+    query: int
+    grouping: Grouping
+    size: int
+
+
 class Scope(NamedTuple):
     """Which items are searched."""
 
-    end: int  # those with lower numbers
-    is_listed: bool  # whether only these, the filter's members:
+    end: int  # one more than the highest item number
+    is_listed: bool  # whether the filter has few enough members to be in `listed`
     listed: U32
 
 
 @kernel
-def search(
-    column: BlockMax,
-    floor: int,
-    scope: Scope,
-    item_filter: ItemFilter,
-    query: int,
-    grouping: Grouping,
-    work: Workspace,
-    found: int,
-    size: int,
-) -> int:
-    """Add to the `found` results until there are `size`, and return how many there are.
+def search(top: TopK, scope: Scope, work: Workspace, found: int) -> int:
+    """Add to the `found` results until there are enough, and return how many there are."""
+    if scope.is_listed:
+        return _search_listed(top, scope.listed, scope.end, work, found)
+    return _search_blocks(top, scope.end, work, found)
 
-    Values under `floor` are absent, and lower numbers win ties.
-    """
-    if not scope.is_listed:
-        return _search_blocks(
-            column, floor, scope.end, item_filter, query, grouping, work, found, size
-        )
-    values, items = column.values, scope.listed
+
+@jitable
+def _search_listed(top: TopK, items: U32, count: int, work: Workspace, found: int) -> int:
+    values, size = top.column.values, top.size
     # Values often rise with the numbers, and then the best come first from the end.
     is_reversed = len(items) > 0 and values[items[-1]] > values[items[0]]
     first, step = (len(items) - 1, -1) if is_reversed else (0, 1)
-    least, last = floor, scope.end  # what an item must beat
+    least, last = top.floor, count  # what an item must beat
     for turn in range(len(items)):
         prefetch(values, 2 * items[first + step * min(turn + _PREFETCHED, len(items) - 1)])
         item = int(np.int64(items[first + step * turn]))
         if _beats(values[item], item, least, last):
-            found = _offer(column, item, item_filter, query, grouping, work, found, size)[0]
+            found = _offer(top, item, work, found)[0]
             if found == size:
                 least, last = work.values[size - 1], int(np.int64(work.items[size - 1]))
     return found
 
 
 @jitable
-def _search_blocks(
-    column: BlockMax,
-    floor: int,
-    count: int,
-    item_filter: ItemFilter,
-    query: int,
-    grouping: Grouping,
-    work: Workspace,
-    found: int,
-    size: int,
-) -> int:
-    members, bounds = item_filter.conditions.members, work.block_bounds[: -(-count // BLOCK)]
+def _search_blocks(top: TopK, count: int, work: Workspace, found: int) -> int:
+    column, size = top.column, top.size
+    members, bounds = top.item_filter.conditions.members, work.block_bounds[: -(-count // BLOCK)]
     chunk_bounds = work.chunk_bounds[: -(-len(bounds) // _CHUNK)]
-    _write_bounds(column, item_filter, query, work, bounds, chunk_bounds)
+    _write_bounds(top, work, bounds, chunk_bounds)
     best_first, repeated = min(size - found + 4, _MOST_BEST_FIRST), 0
-    least, last = floor, count  # what an item must beat
+    least, last = top.floor, count  # what an item must beat
     for turn in range(best_first + len(chunk_bounds)):
         chunk = _argmax(chunk_bounds) if turn < best_first else turn - best_first
         start, stop = chunk * _CHUNK, min((chunk + 1) * _CHUNK, len(bounds))
@@ -123,17 +115,17 @@ def _search_blocks(
         if turn < best_first:
             start += _argmax(bounds[start:stop])
             stop = start + 1
-        patience = repeated + _SAMPLE if repeated > _PATIENCE and found < size else FIXED
+        max_repeated = repeated + _SAMPLE if repeated > _MAX_REPEATS and found < size else FIXED
         for block in range(start, stop):
             if not _beats(bounds[block], block * BLOCK, least, last):
                 continue
             word = members[block] if len(members) else _ALL_BITS
-            while word and repeated < patience:
+            while word and repeated < max_repeated:
                 item = block * BLOCK + int(np.int64(trailing_zeros(word)))
                 word &= word - np.uint64(1)
                 if item < count and _beats(column.values[item], item, least, last):
-                    offer = _offer(column, item, item_filter, query, grouping, work, found, size)
-                    found, repeated = offer[0], repeated + offer[1]
+                    found, is_repeat = _offer(top, item, work, found)
+                    repeated += is_repeat
                     if found == size:
                         least, last = work.values[size - 1], int(np.int64(work.items[size - 1]))
         if turn < best_first:
@@ -143,18 +135,12 @@ def _search_blocks(
 
 
 @jitable
-def _offer(
-    column: BlockMax,
-    item: int,
-    item_filter: ItemFilter,
-    query: int,
-    grouping: Grouping,
-    work: Workspace,
-    found: int,
-    size: int,
-) -> tuple[int, bool]:
-    """Put an item that beats the last result in order, unless it is not allowed or its group has a
-    better one. Returns how many results there are, and whether its group was among them."""
+def _offer(top: TopK, item: int, work: Workspace, found: int) -> tuple[int, bool]:
+    """Insert an item that beats the last result, unless it is forbidden or its group has a better.
+
+    Returns how many results there are, and whether its group was among them.
+    """
+    column, _, item_filter, query, grouping, size = top
     is_hidden = item_filter.hidden[item] or work.taken[item]
     if is_hidden or not (query == ALL_QUERIES or allows(item_filter, query, item)):
         return found, False
@@ -173,10 +159,9 @@ def _offer(
 
 
 @jitable
-def _write_bounds(
-    column: BlockMax, item_filter: ItemFilter, query: int, work: Workspace, bounds: I64, chunks: I64
-) -> None:
-    members, rows = item_filter.conditions.members, item_filter.conditions.rows
+def _write_bounds(top: TopK, work: Workspace, bounds: I64, chunks: I64) -> None:
+    column, query = top.column, top.query
+    members, rows = top.item_filter.conditions.members, top.item_filter.conditions.rows
     if len(members):
         for block in range(len(bounds)):
             bounds[block] = column.maxima[block] if members[block] else 0

@@ -15,7 +15,7 @@ _SIGN_BIT = -(2**63)
 
 
 class Grouping(NamedTuple):
-    """Where a field's values are. Of a list, the first member counts."""
+    """The columns of the field that items are grouped by. A list counts as its first member."""
 
     columns: FieldColumns
     text_column: int
@@ -59,9 +59,7 @@ def cut(
             item = draft.items[query, rank]
             groups[kept] = group_of(grouping, item)
             if find_group(groups[:kept], groups[kept]) < 0:
-                lists.items[query, kept], lists.scores[query, kept] = (
-                    item,
-                    draft.scores[query, rank],
-                )
+                lists.items[query, kept] = item
+                lists.scores[query, kept] = draft.scores[query, rank]
                 kept += 1
         lists.size[query] = kept

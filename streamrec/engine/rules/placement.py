@@ -48,7 +48,9 @@ def place(
                 item = proposals.items[query, tried]
                 tried += 1
                 for at in range(length):
-                    if (at < position or rules[at] != RANKED) and _clash(grouping, item, items[at]):
+                    if (at < position or rules[at] != RANKED) and _conflicts(
+                        grouping, item, items[at]
+                    ):
                         item = NULL_NUMBER
                         break
             if item == NULL_NUMBER:
@@ -57,7 +59,7 @@ def place(
             for at in range(position, length):
                 if rules[at] == RANKED and moving != NULL_NUMBER:
                     items[at], moving = moving, items[at]
-                    moving = NULL_NUMBER if _clash(grouping, item, moving) else moving
+                    moving = NULL_NUMBER if _conflicts(grouping, item, moving) else moving
             if moving != NULL_NUMBER and length < size:
                 items[length], lists.scores[query, length] = moving, 0
                 lists.size[query] += 1
@@ -65,7 +67,7 @@ def place(
 
 
 @jitable
-def _clash(grouping: Grouping, item: int, other: int) -> bool:
+def _conflicts(grouping: Grouping, item: int, other: int) -> bool:
     """Whether one list may not hold both."""
     group = group_of(grouping, item)
     return item == other or (group != NO_GROUP and group == group_of(grouping, other))

@@ -100,7 +100,7 @@ def _gather(ranker: Ranker, history: U32, anchor: int) -> int:
 
 @jitable
 def _is_allowed(ranker: Ranker, item: int, anchor: int) -> bool:
-    """Beside a page, an item must be a page of the same site."""
+    """Whether an item passes the filters. After a page, it must be a page of the same site."""
     status, site = ranker.related.status[item], ranker.related.site
     if anchor != NULL_NUMBER and (status == NO_PAGE or site[item] != site[anchor]):
         return False
@@ -116,7 +116,7 @@ def _fill(
     lists: RankedLists,
     query: int,
 ) -> None:
-    """At score zero: the trending items, and then the latest to have become known."""
+    """Fill a short list at score 0, with trending items and then with the latest known."""
     items, size, taken = lists.items[query], lists.size[query], ranker.board.score
     top_items, end = ranker.trend.top_items, _end(ranker)
     seen = history[:0] if item_filter.repeats else history

@@ -98,7 +98,7 @@ class Pigeon(SingleWriterModel[PigeonOptions]):
         index_events(self._index, events, queries, which)
 
     def learn(self, events: Events, queries: Queries, which: U32, share: int) -> None:
-        """One worker keeps the rows by page. Users, and so the fits, are shared out."""
+        """Record the visits and refit topics, each worker for its share of the users."""
         super().learn(events, queries, which, share)
         ours = which[owned(share, events.user[which])]
         if self._uses_topics:
@@ -123,7 +123,6 @@ class Pigeon(SingleWriterModel[PigeonOptions]):
             # A single chain would know the longest state that anybody has, and use no other.
             shorter = neighbours.order < neighbours.order.max(axis=1, keepdims=True)
             neighbours.user[shorter], neighbours.frequency[shorter] = NULL_NUMBER, 0
-            weights = neighbours.frequency / np.maximum(
-                neighbours.frequency.sum(axis=1, keepdims=True), 1
-            )
+            totals = neighbours.frequency.sum(axis=1, keepdims=True)
+            weights = neighbours.frequency / np.maximum(totals, 1)
         return weights

@@ -37,7 +37,7 @@ class Candidates(NamedTuple):
 def collect_candidates(
     chains: Chains, user: int, before: int, last: int, candidates: Candidates
 ) -> int:
-    """Returns how many candidates there are."""
+    """Collect the pages that a user's model offers after a prefix. Returns how many."""
     size = _add_successors(chains, user, before, last, 1.0, candidates, 0)
     while size < chains.candidates:
         best = -1
@@ -74,15 +74,8 @@ def _add_successors(
             position = find(candidates.pages[:size], pages[at])
             if position < 0:
                 position, size = size, size + 1
-                (
-                    candidates.pages[position],
-                    candidates.scores[position],
-                    candidates.polled[position],
-                ) = (
-                    pages[at],
-                    0,
-                    False,
-                )
+                candidates.pages[position], candidates.scores[position] = pages[at], 0
+                candidates.polled[position] = False
             if position >= known:
                 candidates.scores[position] += row[at]["weight"]
     for position in range(known, size):

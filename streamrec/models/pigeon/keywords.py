@@ -30,5 +30,5 @@ def keywords(url: str) -> list[str]:
 
 @lru_cache(1 << 16)
 def hashed_keywords(url: str) -> tuple[int, ...]:
-    """As numbers that all processes agree on without sharing a dictionary."""
+    """The keywords as numbers, which all processes agree on without sharing a dictionary."""
     return tuple(zlib.crc32(word.encode()) for word in keywords(url))

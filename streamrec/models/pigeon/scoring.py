@@ -83,9 +83,8 @@ def score_candidates(
         for at, user in enumerate(neighbours.user[nth]):
             if user != NULL_NUMBER:
                 weight = max(weights[nth, at], _MIN_WEIGHT)
-                for position in range(
-                    collect_candidates(index.chains, user, before, last, candidates)
-                ):
+                count = collect_candidates(index.chains, user, before, last, candidates)
+                for position in range(count):
                     score = np.float32(weight * candidates.scores[position])
                     touched = add(board, touched, candidates.pages[position], score)
         select(board, touched, history_of(queries, query)[0], item_filter, lists, query)

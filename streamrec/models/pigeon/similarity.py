@@ -15,7 +15,7 @@ def matched(edges: F64) -> float:
 
 
 def similarities(profiles: RaggedArray, query_users: U32, others: U32) -> F64:
-    """Pair by pair. To a query's user who has no topics yet, everybody is alike."""
+    """The similarity of each pair of users. It is 1 if the query's user has no topics yet."""
     heights, widths = np.empty((2, len(query_users)), np.int64)
     count_topics(profiles, query_users, heights)
     count_topics(profiles, others, widths)

@@ -55,7 +55,7 @@ class Visits(NamedTuple):
 
 @kernel
 def record(visits: Visits, events: Events, queries: Queries, which: U32, topics: I64) -> None:
-    """Beside each event, `topics` has the one that its page's keywords suggest, or UNDECIDED."""
+    """Append the events' visits. `topics` has what each page's keywords suggest, or UNDECIDED."""
     for nth, event in enumerate(which):
         user = events.user[event]
         append(visits.rows, user, events.item[event], visits.blank[0])
@@ -85,7 +85,7 @@ def _link_in_time(visits: Visits, events: Events, event: int, idle: float) -> No
 
 @jitable
 def _topic(pages: U32, row: Array, suggested: int) -> int:
-    """Until the next refit: the page's topic so far, else its keywords', else its source's."""
+    """The last visit's topic until a refit: its page's, else the suggested, else its source's."""
     met = find(pages[:-1], pages[-1])
     if met >= 0:
         return int(row[met]["topic"])

@@ -5,7 +5,7 @@ from typing import Any
 
 from streamrec.engine.ranking.backfill import AS_COUNT, AS_DECAYED_COUNT, BY_RANK, Ordering
 from streamrec.engine.ranking.context import RankingContext
-from streamrec.engine.ranking.request import Explanation, Request
+from streamrec.engine.ranking.request import Explanation, PartialLists, Request
 from streamrec.engine.ranking.sources.base import Source
 from streamrec.engine.rules.grouping import Grouping
 from streamrec.engine.scenario import Scenario
@@ -19,14 +19,14 @@ class _ColumnSource(Source):
 
     @abstractmethod
     def orderings(self) -> list[Ordering]:
-        """Each takes over where the last runs out."""
+        """The orders that make the list. The next is used where one runs out of items."""
 
     def rank(self, request: Request, item_filter: ItemFilter, lists: RankedLists) -> None:
         grouping = Grouping.by(self.context.state.fields, self.scenario.one_per)
-        size, extend = lists.items.shape[1], self.context.backfill.extend
+        partial = PartialLists(request, item_filter, grouping, lists.items.shape[1], lists)
         lists.size[request.which] = 0
         for ordering in self.orderings():
-            if not extend(ordering, request, item_filter, grouping, size, lists):
+            if not self.context.backfill.extend(partial, ordering):
                 break
 
     def explain(

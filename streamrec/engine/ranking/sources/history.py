@@ -28,7 +28,7 @@ _USUAL_INTERVAL = 30.0 * DAY
 _OCCASIONS, _LATEST, _EARLIEST = range(3)
 
 
-class _Past(NamedTuple):
+class _Picks(NamedTuple):
     """Where a user's picks are read from, and space for them."""
 
     types: U32  # empty for the whole history
@@ -37,7 +37,7 @@ class _Past(NamedTuple):
     user_time: I64
     items: U32  # the latest first
     ages: F64  # in milliseconds
-    habits: F64  # by item: its occasions, and the ages of the latest and the earliest, or zeros
+    item_stats: F64  # by item: its occasions, and the ages of the latest and the earliest, or zeros
 
 
 class _HistorySource(Source):
@@ -47,14 +47,14 @@ class _HistorySource(Source):
         super().__init__(context, scenario, model)
         state, longest = context.state, context.state.capacity.history
         typed, self._clock = state.aggregates.user_logs.logs.typed, state.aggregates.clock
-        self._past = _Past(
+        self._picks = _Picks(
             types=type_codes(scenario.types),
             typed_items=typed.keys,
             typed_values=typed.values.view(np.int64),
             user_time=state.store.user_time,
             items=np.zeros(longest, np.uint32),
             ages=np.zeros(longest),
-            habits=np.zeros((state.item_ids.capacity, 3)),
+            item_stats=np.zeros((state.item_ids.capacity, 3)),
         )
 
     def explain(
@@ -71,7 +71,7 @@ class RecentSource(_HistorySource):
 
     def rank(self, request: Request, item_filter: ItemFilter, lists: RankedLists) -> None:
         horizon = (self.scenario.days or np.inf) * DAY
-        _rank_recent(self._past, *request[:3], self._clock.now, horizon, item_filter, lists)
+        _rank_recent(self._picks, *request[:3], self._clock.now, horizon, item_filter, lists)
 
 
 class AgainSource(_HistorySource):
@@ -79,13 +79,13 @@ class AgainSource(_HistorySource):
 
     def rank(self, request: Request, item_filter: ItemFilter, lists: RankedLists) -> None:
         _rank_again(
-            self._past, *request[:3], self._clock.now, self.context.board, item_filter, lists
+            self._picks, *request[:3], self._clock.now, self.context.board, item_filter, lists
         )
 
 
 @kernel
 def _rank_recent(
-    past: _Past,
+    picks: _Picks,
     queries: Queries,
     which: U32,
     spans: I64,
@@ -96,23 +96,23 @@ def _rank_recent(
 ) -> None:
     for query in which:
         listed, size = lists.items[query], 0
-        for at in range(_recall(past, queries, spans, query, now)):
-            item = past.items[at]
+        for at in range(_read_picks(picks, queries, spans, query, now)):
+            item = picks.items[at]
             if size == len(listed):
                 break
-            is_new = past.habits[item, _OCCASIONS] == 0
-            if is_new and past.ages[at] <= horizon and allows(item_filter, query, item):
+            is_new = picks.item_stats[item, _OCCASIONS] == 0
+            if is_new and picks.ages[at] <= horizon and allows(item_filter, query, item):
                 listed[size], lists.scores[query, size] = item, 1 / (size + 1)
-                past.habits[item, _OCCASIONS] = 1
+                picks.item_stats[item, _OCCASIONS] = 1
                 size += 1
         for item in listed[:size]:
-            past.habits[item, _OCCASIONS] = 0
+            picks.item_stats[item, _OCCASIONS] = 0
         lists.size[query] = size
 
 
 @kernel
 def _rank_again(
-    past: _Past,
+    picks: _Picks,
     queries: Queries,
     which: U32,
     spans: I64,
@@ -122,54 +122,54 @@ def _rank_again(
     lists: RankedLists,
 ) -> None:
     for query in which:
-        picks, count = _recall(past, queries, spans, query, now), 0
+        length, count = _read_picks(picks, queries, spans, query, now), 0
         intervals, total = 0, 0.0
-        for at in range(picks):
-            habit, age = past.habits[past.items[at]], past.ages[at]
-            if habit[_OCCASIONS] == 0:
-                habit[_OCCASIONS], habit[_LATEST], habit[_EARLIEST] = 1, age, age
-            elif age - habit[_EARLIEST] > _OCCASION:
-                intervals, total = intervals + 1, total + age - habit[_EARLIEST]
-                habit[_OCCASIONS], habit[_EARLIEST] = habit[_OCCASIONS] + 1, age
+        for at in range(length):
+            stats, age = picks.item_stats[picks.items[at]], picks.ages[at]
+            if stats[_OCCASIONS] == 0:
+                stats[_OCCASIONS], stats[_LATEST], stats[_EARLIEST] = 1, age, age
+            elif age - stats[_EARLIEST] > _OCCASION:
+                intervals, total = intervals + 1, total + age - stats[_EARLIEST]
+                stats[_OCCASIONS], stats[_EARLIEST] = stats[_OCCASIONS] + 1, age
         usual = total / intervals if intervals else _USUAL_INTERVAL
-        for item in past.items[:picks]:
-            habit = past.habits[item]
-            if habit[_OCCASIONS]:
-                count = add(board, count, item, np.float32(_dueness(habit, usual, past.ages[0])))
-                habit[_OCCASIONS] = 0
-        select(board, count, past.items[:0], item_filter, lists, query)
+        for item in picks.items[:length]:
+            stats = picks.item_stats[item]
+            if stats[_OCCASIONS]:
+                count = add(board, count, item, np.float32(_dueness(stats, usual, picks.ages[0])))
+                stats[_OCCASIONS] = 0
+        select(board, count, picks.items[:0], item_filter, lists, query)
 
 
 @jitable
-def _dueness(habit: F64, usual_interval: float, idle: float) -> float:
+def _dueness(stats: F64, usual_interval: float, idle: float) -> float:
     """A score from 0 to 1, for a user whose last pick was `idle` milliseconds ago.
 
     It rises with the occasions, and as the item's interval since the last one goes by. It falls
     again with the intervals in which the user was there and did not pick it.
     """
-    occasions, age = habit[_OCCASIONS], habit[_LATEST]
-    interval = (habit[_EARLIEST] - age) / (occasions - 1) if occasions > 1 else usual_interval
+    occasions, age = stats[_OCCASIONS], stats[_LATEST]
+    interval = (stats[_EARLIEST] - age) / (occasions - 1) if occasions > 1 else usual_interval
     elapsed, skipped = (age + _OCCASION) / interval, (age - idle) / interval
     loyalty, readiness = (occasions - 0.7) / (occasions + 3), elapsed**2 / (elapsed**2 + 0.25)
     return float(loyalty * readiness / (1 + skipped / 2))
 
 
 @jitable
-def _recall(past: _Past, queries: Queries, spans: I64, query: int, now: int) -> int:
+def _read_picks(picks: _Picks, queries: Queries, spans: I64, query: int, now: int) -> int:
     """Write a user's picks and their ages, the latest first. Returns how many there are."""
     count = 0
-    if len(past.types):
+    if len(picks.types):
         for at in range(spans[query, TYPED_STOP] - 1, spans[query, TYPED_START] - 1, -1):
-            if has_type(past.typed_values[at], past.types):
-                age = max(now - time_of(past.typed_values[at]), 0)
-                past.items[count] = past.typed_items[at]
-                past.ages[count] = max(age, past.ages[count - 1] if count else 0)
+            if has_type(picks.typed_values[at], picks.types):
+                age = max(now - time_of(picks.typed_values[at]), 0)
+                picks.items[count] = picks.typed_items[at]
+                picks.ages[count] = max(age, picks.ages[count - 1] if count else 0)
                 count += 1
         return count
     items, gaps = history_of(queries, query)
-    elapsed = float(max(now - past.user_time[queries.user[query]], 0))
-    for at in range(len(items) - 1, max(len(items) - len(past.items), 0) - 1, -1):
-        past.items[count], past.ages[count] = items[at], elapsed
+    elapsed = float(max(now - picks.user_time[queries.user[query]], 0))
+    for at in range(len(items) - 1, max(len(items) - len(picks.items), 0) - 1, -1):
+        picks.items[count], picks.ages[count] = items[at], elapsed
         elapsed += 1000.0 * gaps[at]
         count += 1
     return count

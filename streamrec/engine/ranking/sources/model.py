@@ -7,8 +7,8 @@ from streamrec.engine.ranking.sources.base import Source
 from streamrec.models.contract import NO_GAP, ItemFilter, Queries, RankedLists, history_of
 from streamrec.state.arrays import NULL_NUMBER, U32
 
-_SOURCES = 10
-_DEPTH = 300
+# An explanation tries so many of the history's last items, and reads lists of this depth.
+_MAX_SOURCES, _DEPTH = 10, 300
 # A source that has no edge to an item must raise its score by this factor.
 _CLEAR_LIFT = 2.0
 
@@ -26,7 +26,7 @@ class ModelSource(Source):
     def explain(
         self, request: Request, item_filter: ItemFilter, listed: U32
     ) -> list[Explanation | None]:
-        """Found by ranking after each of the history's last items alone."""
+        """Name the recent item that each follows from, found by ranking after each one alone."""
         model, queries, item_ids = self.model, request.queries, self.context.state.item_ids
         content_index, related = model.content_index, {}
 
@@ -40,7 +40,7 @@ class ModelSource(Source):
         # Get baseline scores by ranking after the null item, which has no edges.
         baseline = scores_after(NULL_NUMBER)
         support: dict[int, tuple[float, int]] = {}
-        latest_first = history_of(queries, 0)[0][::-1][:_SOURCES].tolist()
+        latest_first = history_of(queries, 0)[0][::-1][:_MAX_SOURCES].tolist()
         for distance, source in enumerate(dict.fromkeys(latest_first)):
             scores, neighbours = scores_after(source), model.section.keys_of(source)
             if content_index:

@@ -61,10 +61,8 @@ class SimilarSource(Source):
         self._sources, self._workspace = sources_of(context, model), workspaces(context)
 
     def rank(self, request: Request, item_filter: ItemFilter, lists: RankedLists) -> None:
-        has_graph, work = (
-            self._sources.graph is not _NO_GRAPH,
-            self._workspace(lists.items.shape[1]),
-        )
+        has_graph = self._sources.graph is not _NO_GRAPH
+        work = self._workspace(lists.items.shape[1])
         followers = _NO_FOLLOWERS if has_graph else self._followers(request, item_filter, work)
         queries, which = request.queries, request.which
         rank_similar(self._sources, work, queries, which, item_filter, followers, lists)
@@ -82,11 +80,8 @@ class SimilarSource(Source):
 
     def _followers(self, request: Request, item_filter: ItemFilter, work: Workspace) -> RankedLists:
         """What the model lists after the item alone, against its list after the null item."""
-        context, queries, which = (
-            self.context,
-            request._replace(given=1).given_items(),
-            request.which,
-        )
+        context, which = self.context, request.which
+        queries = request._replace(given=1).given_items()
         nothing = queries._replace(
             items=np.zeros(1, np.uint32),
             gaps=np.full(1, NO_GAP, np.float32),
