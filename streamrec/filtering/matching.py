@@ -23,7 +23,7 @@ from streamrec.filtering.terms import (
     fields_of,
 )
 from streamrec.filtering.value_index import Lock, ValueIndexes
-from streamrec.state.arrays import F64, U32, Array, Mask
+from streamrec.state.arrays import F64, U32, U64, Array, Mask
 from streamrec.state.field_table import FieldTable, Items, numbers_in
 from streamrec.state.vocabulary import Vocabulary
 
@@ -96,16 +96,24 @@ class Matcher:
                 found = self._has_matching_text(term, items, text_results)
         return found if truth else ~found & self._exists(term.field, items)
 
-    def find(self, term: Term) -> U32 | None:
-        """All items for which a term is true, if an index can tell."""
-        return self._indexes.find(term) if self._has_index(term) else None
+    def warm_up(self) -> None:
+        """Compile or load the kernels of `look_up`."""
+        self._indexes.warm_up()
+
+    def look_up(self, term: Term, words: U64) -> bool:
+        """Write a bitmap of all items for which a term is true. Says if an index could tell."""
+        return self._can_index(term) and self._indexes.look_up(term, words)
+
+    def is_indexed(self, term: Term) -> bool:
+        """Whether `look_up` would succeed."""
+        return self._can_index(term) and self._indexes.is_ready(term)
 
     def build_index(self, term: Term, lock: Lock) -> None:
-        """Make ready what `find` needs, if it can serve this term. It takes the lock itself."""
-        if self._has_index(term):
+        """Make ready what `look_up` needs, if it can serve this term. It takes the lock itself."""
+        if self._can_index(term):
             self._indexes.build(term, self.item_ids, lock)
 
-    def _has_index(self, term: Term) -> TypeGuard[OneOf]:
+    def _can_index(self, term: Term) -> TypeGuard[OneOf]:
         return (
             isinstance(term, OneOf)
             and term.field != ID_FIELD

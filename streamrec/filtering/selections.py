@@ -13,13 +13,12 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 from cachetools import LRUCache
-from numba.cpython.unsafe.numbers import trailing_zeros
 
+from streamrec.filtering.bitmaps import assign_bits, list_members
 from streamrec.filtering.matching import Matcher, TextResults, items_at_once
 from streamrec.filtering.terms import OneOf, Term
 from streamrec.filtering.value_index import Lock
-from streamrec.jit import kernel
-from streamrec.state.arrays import U32, U64, Mask
+from streamrec.state.arrays import U32, U64
 
 _CACHE_BYTES = 64 << 20
 _MAX_LISTED = 8192
@@ -71,8 +70,9 @@ class Selections:
     def warm_up(self) -> None:
         """Compile or load the kernels."""
         no_items, no_words = np.zeros(0, np.uint32), np.zeros(0, np.uint64)
-        _assign_bits(no_words, no_items, self._matcher.matches(OneOf(""), no_items))
-        _list_members(no_words, no_items)
+        assign_bits(no_words, no_items, self._matcher.matches(OneOf(""), no_items))
+        list_members(no_words, no_items)
+        self._matcher.warm_up()
 
     def run(self, lock: Lock, read: Callable[[], ResultT]) -> ResultT:
         """Call `read` under the lock, so that no new term keeps the writer waiting.
@@ -118,7 +118,7 @@ class Selections:
         if selection is None:
             return None
         if selection.items_revision != selection.revision:
-            count = _list_members(members, self._scratch)
+            count = list_members(members, self._scratch)
             selection.items = self._scratch[:count].copy() if count <= _MAX_LISTED else None
             selection.items_revision = selection.revision
         return selection.items
@@ -126,18 +126,11 @@ class Selections:
     def _update(self, selection: _Selection, term: Term) -> None:
         changed = self._fields.changed_since(selection.revision, _FEW_CHANGES)
         if changed is not None and selection.tested == 64 * len(selection.words):
-            _assign_bits(selection.words, changed, self._matcher.matches(term, changed))
-        elif not self._look_up(selection, term):
+            assign_bits(selection.words, changed, self._matcher.matches(term, changed))
+        elif not self._matcher.look_up(term, selection.words):
             if self._deferred is not None and self._deferred.count(term) < _MAX_DEFERRALS:
                 raise _Deferred(selection, term)
             self._test_in_pieces(selection, term, _HELD)
-
-    def _look_up(self, selection: _Selection, term: Term) -> bool:
-        """Write the bitmap from an index. Says if there is one."""
-        if (items := self._matcher.find(term)) is not None:
-            selection.words[:] = 0
-            _assign_bits(selection.words, items, np.ones(len(items), np.bool_))
-        return items is not None
 
     def _test_in_pieces(self, selection: _Selection, term: Term, lock: Lock) -> None:
         """Bring a bitmap up to the present revision. Later changes are left for the next update."""
@@ -145,7 +138,7 @@ class Selections:
         count = min(64 * len(words), self._item_ids.capacity)
         matcher.build_index(term, lock)
         with lock:
-            if lock is not _HELD and matcher.find(term) is not None:
+            if lock is not _HELD and matcher.is_indexed(term):
                 return  # The next update looks it up.
             revision = self._fields.revision
             changed = self._fields.changed_since(selection.revision, _MAX_CHANGES)
@@ -155,7 +148,7 @@ class Selections:
         for start in range(0, len(changed), step):
             with lock:
                 some = changed[start : start + step]
-                _assign_bits(words, some, matcher.matches(term, some))
+                assign_bits(words, some, matcher.matches(term, some))
         text_results: TextResults = {}
         for start in range(selection.tested, count, step):
             with lock:
@@ -163,23 +156,3 @@ class Selections:
             packed = np.packbits(found, bitorder="little")
             words.view(np.uint8)[start // 8 :][: len(packed)] = packed
         selection.revision, selection.tested = revision, 64 * len(words)
-
-
-@kernel
-def _list_members(words: U64, items: U32) -> int:
-    """Write the members, unless they are too many. Returns their count, or one that is too many."""
-    count = 0
-    for at, word in enumerate(words):
-        while word:
-            if count == len(items):
-                return count + 1
-            items[count] = 64 * at + np.int64(trailing_zeros(word))
-            count, word = count + 1, word & (word - np.uint64(1))
-    return count
-
-
-@kernel
-def _assign_bits(words: U64, items: U32, values: Mask) -> None:
-    for at, item in enumerate(items):
-        bit = np.uint64(1) << np.uint64(item & 63)
-        words[item >> 6] = words[item >> 6] | bit if values[at] else words[item >> 6] & ~bit

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrec.filtering.bitmaps import assign_bit
 from streamrec.filtering.terms import OneOf
 from streamrec.jit import jitable, kernel
-from streamrec.state.arrays import F64, U32, Array, Mask
+from streamrec.state.arrays import F64, U32, U64, Array, Mask
 from streamrec.state.field_table import FieldColumns, FieldTable, code_at, code_count, number_at
 from streamrec.state.vocabulary import Vocabulary
 
@@ -19,7 +20,8 @@ from streamrec.state.vocabulary import Vocabulary
 Lock = AbstractContextManager[None]
 
 _MAX_CHANGES, _ITEMS_AT_ONCE = 2048, 1 << 15
-_NO_CODES, _NO_NUMBERS = np.zeros(0, np.uint32), np.zeros(0)
+_NO_CODES = _NO_ITEMS = np.zeros(0, np.uint32)
+_NO_NUMBERS = np.zeros(0)
 
 
 class _Index(NamedTuple):
@@ -46,24 +48,36 @@ class ValueIndexes:
 
     def matches(self, term: OneOf, items: U32) -> Mask:
         """Which of the items have one."""
-        return self._test(self._wanted(term), items)
+        found = np.empty(len(items), np.bool_)
+        _test_each(self._fields.columns, self._wanted(term), items, found)
+        return found
 
-    def find(self, term: OneOf) -> U32 | None:
-        """All items that have one, some more than once; or None if `build` is needed first."""
-        wanted, candidates = self._wanted(term), [_NO_CODES]
+    def warm_up(self) -> None:
+        """Compile or load the kernels of `look_up`."""
+        words, wanted = np.zeros(0, np.uint64), self._wanted(OneOf(""))
+        for values in (_NO_CODES, _NO_NUMBERS):
+            index = _Index(0, values, _NO_ITEMS)
+            _look_up(index, values, self._fields.columns, wanted, _NO_ITEMS, words)
+
+    def is_ready(self, term: OneOf) -> bool:
+        """Whether the term's field has the indexes that `look_up` needs."""
+        kinds = (True, term.texts), (False, term.numbers)
+        return all(
+            self._changes(term.field, is_text) is not None for is_text, some in kinds if some
+        )
+
+    def look_up(self, term: OneOf, words: U64) -> bool:
+        """Write a bitmap of all items that have one. Returns False if `build` is needed first."""
+        wanted, searches = self._wanted(term), []
         for is_text, values in ((True, wanted.codes), (False, wanted.numbers)):
             if len(values):
                 if (changed := self._changes(term.field, is_text)) is None:
-                    return None
-                index = self._indexes[term.field, is_text]
-                starts, stops = (
-                    index.values.searchsorted(values),
-                    index.values.searchsorted(values, "right"),
-                )
-                spans = zip(starts.tolist(), stops.tolist(), strict=True)
-                candidates += [changed, *(index.items[start:stop] for start, stop in spans)]
-        items = np.concatenate(candidates)
-        return items[self._test(wanted, items)]
+                    return False
+                searches.append((self._indexes[term.field, is_text], values, changed))
+        words.fill(0)
+        for index, values, changed in searches:
+            _look_up(index, values, self._fields.columns, wanted, changed, words)
+        return True
 
     def build(self, term: OneOf, item_ids: Vocabulary, lock: Lock) -> None:
         """Index the term's field, taking the lock for some items at a time."""
@@ -84,11 +98,6 @@ class ValueIndexes:
         codes.sort()
         numbers = np.array(sorted(term.numbers)) if number_column else _NO_NUMBERS
         return _Wanted(text_column, codes, number_column, numbers)
-
-    def _test(self, wanted: _Wanted, items: U32) -> Mask:
-        found = np.empty(len(items), np.bool_)
-        _test_each(self._fields.columns, wanted, items, found)
-        return found
 
     def _changes(self, name: str, is_text: bool) -> U32 | None:
         """The items that have changed since a column was indexed, if it was and they are few."""
@@ -116,21 +125,45 @@ class ValueIndexes:
 
 
 @kernel
+def _look_up(
+    index: _Index, values: Array, columns: FieldColumns, wanted: _Wanted, changed: U32, words: U64
+) -> None:
+    """Set the bits of the items that had the values when indexed, and test the `changed` again."""
+    for value in values:
+        at = _count_below(index.values, value)
+        while at < len(index.values) and index.values[at] == value:
+            assign_bit(words, index.items[at], True)
+            at += 1
+    for item in changed:
+        assign_bit(words, item, _has_one(columns, wanted, item))
+
+
+@kernel
 def _test_each(columns: FieldColumns, wanted: _Wanted, items: U32, found: Mask) -> None:
     for at, item in enumerate(items):
-        found[at] = False
-        if wanted.number_column:
-            found[at] = _contains(wanted.numbers, number_at(columns, wanted.number_column, item))
-        for index in range(
-            code_count(columns, wanted.text_column, item) if wanted.text_column else 0
-        ):
-            found[at] |= _contains(wanted.codes, code_at(columns, wanted.text_column, item, index))
+        found[at] = _has_one(columns, wanted, item)
+
+
+@jitable
+def _has_one(columns: FieldColumns, wanted: _Wanted, item: int) -> bool:
+    text_column, codes, number_column, numbers = wanted
+    found = number_column > 0 and _contains(numbers, number_at(columns, number_column, item))
+    for index in range(code_count(columns, text_column, item) if text_column else 0):
+        found |= _contains(codes, code_at(columns, text_column, item, index))
+    return found
 
 
 @jitable
 def _contains(ordered: Array, value: float) -> bool:
+    at = _count_below(ordered, value)
+    return bool(at < len(ordered) and ordered[at] == value)
+
+
+@jitable
+def _count_below(ordered: Array, value: float) -> int:
+    """Where a value belongs in a sorted array, by bisection."""
     low, high = 0, len(ordered)
-    while high - low > 1:
+    while low < high:
         middle = (low + high) // 2
-        low, high = (middle, high) if ordered[middle] <= value else (low, middle)
-    return bool(low < high and ordered[low] == value)
+        low, high = (middle + 1, high) if ordered[middle] < value else (low, middle)
+    return low

@@ -7,6 +7,7 @@ import pytest
 
 from streamrec.engine.ranking.filters import Filters
 from streamrec.engine.scenario import terms_of
+from streamrec.filtering.terms import OneOf
 from streamrec.models.conditions import is_member
 from streamrec.state.field_table import FieldTable
 from tests.support.scenarios import site_with
@@ -54,6 +55,22 @@ def test_the_result_is_that_of_the_catalog_at_the_end_however_it_changed(changes
             words = selections.run(writer, lambda text=text: selections.members(terms_of(text)))
             found = {name(n) for n in range(site.engine.item_ids.count) if is_member(words, n)}
             assert found == {item for item, entry in writer.entries.items() if test(entry)}, text
+
+
+def test_a_new_value_is_looked_up_right_in_an_index_that_changes_have_outdated():
+    rng, entries = random.Random(0), {}
+    with site_with() as site:
+        selections, name = Filters(site.engine.state).selections, site.engine.item_ids.name
+        for turn in range(30):
+            values = [turn, f"t{turn}", [f"t{turn + 1}", "other"], turn + 1, "other"]
+            changed = {f"i{rng.randrange(200)}": {"size": rng.choice(values)} for _ in range(60)}
+            entries |= changed
+            site.stock(changed)
+            text = f"t{turn}"
+            words = selections.members((OneOf("size", frozenset([text]), frozenset([1.0 * turn])),))
+            found = {name(n) for n in range(site.engine.item_ids.count) if is_member(words, n)}
+            wanted = turn, text, [text, "other"]
+            assert found == {item for item, entry in entries.items() if entry["size"] in wanted}
 
 
 def test_a_request_reads_few_titles_each_time_that_it_holds_the_lock(monkeypatch):
