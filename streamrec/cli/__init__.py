@@ -44,6 +44,8 @@ class _Commands(click.Group):
         if cmd_name not in _COMMANDS:
             ctx.fail(unknown("command", cmd_name, _COMMANDS))
         command: click.Command = pkgutil.resolve_name(f"streamrec.cli.{cmd_name}:{cmd_name}")
+        # Click would cut the first sentence to one line, with an ellipsis.
+        command.short_help = command.get_short_help_str(limit=200)
         return command
 
 

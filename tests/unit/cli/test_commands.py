@@ -86,3 +86,9 @@ def test_the_demo_needs_no_broker_and_leaves_nothing_behind(tmp_path):
     for expected in ("synthetic", "hit rate served", "Answered 2,000 events"):
         assert expected in done.stdout
     assert not list(tmp_path.iterdir())
+
+
+def test_the_list_of_commands_has_whole_sentences():
+    listing = CliRunner().invoke(streamrec, ["--help"]).output.partition("Commands:")[2]
+    assert "evaluate" in listing
+    assert "..." not in listing
