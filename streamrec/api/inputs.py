@@ -27,7 +27,7 @@ from streamrec.urls import UrlOptions, Urls
 # A path or several, a dataset, a data frame, or rows of (user, item) or (user, item, time).
 Data = str | os.PathLike[str] | Dataset | pl.DataFrame | Iterable[Any]
 # A file or a folder of pages, or the fields of catalog messages.
-Entries = str | os.PathLike[str] | pl.DataFrame | Iterable[Mapping[str, Any]]
+Entries = str | os.PathLike[str] | pl.DataFrame | Mapping[str, Any] | Iterable[Mapping[str, Any]]
 # Whether items are URLs, or the settings of the table `[urls]`.
 UrlSettings = bool | Mapping[str, Any]
 _DEFAULTS = EventSettings()
@@ -42,7 +42,13 @@ def config_of(models: str | Iterable[str], **settings: Any) -> EngineConfig:
 def dataset_of(data: Data, columns: Columns | None, urls: UrlOptions) -> Dataset:
     """The events in the data, without their duplicates."""
     with python_advice("columns"):
-        return select_events(_read(data, columns or Columns(), urls), _DEFAULTS)
+        return select_events(_read(data, _checked(columns, "columns"), urls), _DEFAULTS)
+
+
+def _checked(columns: object, parameter: str) -> Columns:
+    if not isinstance(columns, Columns | None):
+        raise InputError(f"{parameter} takes a streamrec.Columns, such as Columns(item='sku')")
+    return columns or Columns()
 
 
 def _read(data: Data, columns: Columns, urls: UrlOptions) -> Dataset:
@@ -76,7 +82,7 @@ def catalog_of(
 ) -> dict[str, ItemAttributes]:
     """Each item's entry. `parameter` is the caller's name for `columns`."""
     with python_advice(parameter):
-        return attributes_of(_catalog_rows(entries, columns or Columns()), urls)
+        return attributes_of(_catalog_rows(entries, _checked(columns, parameter)), urls)
 
 
 def _catalog_rows(entries: Entries, columns: Columns) -> Iterable[Row]:
@@ -85,7 +91,8 @@ def _catalog_rows(entries: Entries, columns: Columns) -> Iterable[Row]:
     if hasattr(entries, "columns"):
         table = _table(entries)
         return rows_of(table, columns) if next(table.records(), None) else []
-    rows = ((f"entry {at}", row) for at, row in enumerate(entries, 1))
+    given = [entries] if isinstance(entries, Mapping) else entries
+    rows = ((f"entry {at}", row) for at, row in enumerate(given, 1))
     return ((where, as_message(where, row)) for where, row in rows)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Self, TypeGuard
+from typing import Any, NoReturn, Self, TypeGuard
 from uuid import UUID
 
 import polars as pl
@@ -143,6 +143,7 @@ class Recommender:
         items: Iterable[Id] | None = None,
         *,
         scenario: str | None = None,
+        filter: str | None = None,
         context: Mapping[str, Id] | None = None,
     ) -> list[tuple[str, float]]:
         """Every one of up to 1,000 candidates with its score, best first, spelled as given."""
@@ -150,7 +151,7 @@ class Recommender:
         spellings: dict[str, list[str]] = {}
         for one in given:
             spellings.setdefault(next(iter(self._urls.pages([one])), one), []).append(one)
-        query = self._query(user, items, scenario=scenario, context=context)
+        query = self._query(user, items, scenario=scenario, filter=filter, context=context)
         result = self._answer(replace(query, candidates=[*spellings]))
         ranked = zip(result.items, result.scores, strict=True)
         return [(one, score) for page, score in ranked for one in spellings[page]]
@@ -180,7 +181,7 @@ class Recommender:
         if n is not None and not (isinstance(n, Integral) and n >= 1):
             raise InputError(f"n is {n!r}; ask for 1 or more")
         if user is not None and not _is_id(user):
-            raise InputError(f"user takes one id, not a {type(user).__name__}. Ask for each user.")
+            raise InputError(f"user takes one id, text or an integer, not a {type(user).__name__}")
         if not (isinstance(scenario, str | None) and isinstance(filter, str | None)):
             raise InputError("scenario takes a name, and filter an SQL condition, as text")
         if not isinstance(context, Mapping | None):
@@ -262,6 +263,9 @@ class Recommender:
         """The model's name, and how many events, users, items and edges it holds."""
         engine = self._engine
         return {"model": engine.config.models[0].label, "events": engine.learned, **engine.sizes()}
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Recommender cannot be pickled or copied. Use its save and load.")
 
     def __repr__(self) -> str:
         return f"Recommender({', '.join(f'{name}={one!r}' for name, one in self.facts.items())})"

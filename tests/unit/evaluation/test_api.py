@@ -1,6 +1,7 @@
 """The Python API."""
 
 import json
+import pickle
 import re
 import subprocess
 import sys
@@ -110,6 +111,7 @@ def test_evaluate_gives_the_commands_figures(command, file):
             r"in the order they come with Columns\(time='none'\)\. Pass it as columns=",
         ),
         (lambda model: model.recommend("u", filter="price < 5"), "the filter needs a catalog"),
+        (lambda model: model.learn(ROWS, columns={"user": "1"}), "takes a streamrec.Columns"),
         (lambda model: model.recommend("u", n=0), "1 or more"),
     ],
 )
@@ -176,3 +178,15 @@ def test_a_catalog_is_read_as_its_error_advises(tmp_path):
         model.stock(file)
     model.stock(file, columns=streamrec.Columns(item="ref"))
     assert model.recommend("u", filter="price < 5") == [("i1", 0)]
+
+
+def test_entries_may_come_singly_and_a_filter_puts_candidates_last():
+    model = streamrec.Recommender("markov").learn([("ann", "tea"), ("ann", "jam")])
+    model.stock({"item": "jam", "price": 9}).stock({"item": "cup", "price": 3})
+    assert model.rank(["cup", "jam"], items="tea")[0][0] == "jam"
+    assert model.rank(["jam", "cup"], items="tea", filter="price < 5")[0][0] == "cup"
+
+
+def test_pickling_points_to_save():
+    with pytest.raises(TypeError, match="save and load"):
+        pickle.dumps(streamrec.Recommender("markov"))
