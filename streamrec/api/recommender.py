@@ -1,5 +1,6 @@
 """`Recommender`, the Python API's class for training and querying one model."""
 
+import warnings
 import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -15,7 +16,7 @@ from streamrec.api.advice import in_python_terms
 from streamrec.api.export import ListTable
 from streamrec.api.inputs import Data, Entries, UrlSettings, catalog_of, config_of, dataset_of
 from streamrec.api.rows import RowReader, train_on_few
-from streamrec.catalog.stored import catalog_arrays, stored_entries
+from streamrec.catalog.stored import catalog_arrays, has_content, lacks_content, stored_entries
 from streamrec.datasets import Columns
 from streamrec.datasets.reading import UNTIMED_GAP, UNTIMED_START
 from streamrec.datasets.table import counted
@@ -32,6 +33,10 @@ from streamrec.urls import Urls
 Id = str | int
 # The tables `[scenarios.NAME]` and `[types]` of a config file, as dicts.
 Table = Mapping[str, Any]
+_LACKS_CONTENT = (
+    "lists are poorer than before the model was saved, since a checkpoint lacks the catalog's "
+    "text, html, entities and embeddings. Give the catalog to stock() again."
+)
 
 
 class Recommender:
@@ -74,6 +79,7 @@ class Recommender:
             self._engine.state.store.user_time[: self._engine.user_ids.count].max()
         )
         self._has_catalog = False
+        self._had_content = self._lacks_content = lacks_content(stored)
         if entries := dict(stored_entries(stored)):
             self._add_entries(entries)
             # The service withheld these, since it could not read their records.
@@ -107,6 +113,8 @@ class Recommender:
 
     def _add_entries(self, entries: Catalog) -> None:
         self._has_catalog |= bool(entries)
+        if has_content(entries.values()):
+            self._had_content, self._lacks_content = True, False
         for item, reason in upsert_in_batches(self._engine, entries, clock.now_ms()).items():
             raise InputError(f"item {item}: {reason}.")
 
@@ -188,6 +196,8 @@ class Recommender:
             raise InputError("context takes named values, such as {'region': 'uk'}")
         if not self._has_catalog:
             self._refuse_catalog_rules(scenario, filter)
+        if self._lacks_content:
+            warnings.warn(_LACKS_CONTENT, stacklevel=3)
         # A page that is refused is as unknown as any other, and still an item that was given.
         history = _ids(items, "items")
         return Query(
@@ -222,7 +232,7 @@ class Recommender:
                     f"{directory} holds a service's model and offsets, which this would replace. "
                     "Load it from there first, or save to a new directory."
                 )
-            catalog = catalog_arrays(self._engine) if self._has_catalog else {}
+            catalog = catalog_arrays(self._engine, self._had_content) if self._has_catalog else {}
             arrays = self._service_arrays | catalog
             return state.save(self._engine.snapshot().with_service(self._topics, arrays))
 

@@ -1,8 +1,9 @@
 """The copy of the catalog in a checkpoint: each entry's fields, without content or embedding."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+import numpy as np
 import orjson
 
 from streamrec.catalog.entry import read_entry
@@ -15,9 +16,19 @@ from streamrec.state.field_table import entries_in
 _GROUP = "catalog"
 
 
-def catalog_arrays(engine: Engine) -> Arrays:
+def has_content(entries: Iterable[ItemAttributes]) -> bool:
+    """Whether any has what the copy leaves out."""
+    return any(entry.page or entry.features.embedding for entry in entries)
+
+
+def catalog_arrays(engine: Engine, had_content: bool) -> Arrays:
     """The engine's catalog, in place, to go among a checkpoint's service arrays."""
-    return prefixed(_GROUP, engine.view_catalog())
+    return prefixed(_GROUP, engine.view_catalog() | {"had_content": np.array([had_content])})
+
+
+def lacks_content(service_arrays: Arrays) -> bool:
+    """Whether the copy is known to be of a catalog that had content or embeddings."""
+    return any(under(_GROUP, service_arrays).get("had_content", ()))
 
 
 def stored_entries(service_arrays: Arrays) -> Iterator[tuple[str, ItemAttributes]]:

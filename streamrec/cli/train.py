@@ -6,7 +6,7 @@ import click
 import structlog
 
 from streamrec import clock
-from streamrec.catalog.stored import catalog_arrays
+from streamrec.catalog.stored import catalog_arrays, has_content
 from streamrec.cli.files import ReadCatalog, catalog_option, dataset_options
 from streamrec.cli.flags import ENGINE, MODELS_NOTE, with_settings
 from streamrec.cli.terminal import progress
@@ -74,4 +74,5 @@ def _whole_catalog(engine: Engine, entries: Catalog) -> Arrays:
     """A copy for the checkpoint, with the entries that are published after the last event too."""
     dated = {item: entry for item, entry in entries.items() if entry.published}
     upsert_in_batches(engine, dated, clock.now_ms())
-    return {name: array.copy() for name, array in catalog_arrays(engine).items()}
+    arrays = catalog_arrays(engine, has_content(entries.values()))
+    return {name: array.copy() for name, array in arrays.items()}

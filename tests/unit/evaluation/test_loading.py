@@ -58,3 +58,13 @@ def test_the_newest_intact_backup_opens(command, tmp_path):
     (other / file.name).touch()
     with pytest.raises(InputError, match=r"several prefixes\. Give .*blog or .*shop"):
         Recommender.load(group.parent)
+
+
+@pytest.mark.filterwarnings("error")
+def test_lost_content_is_warned_of_until_it_is_stocked_again(tmp_path):
+    entries = [{"item": "jam", "price": 3, "embedding": [1, 0]}]
+    Recommender("markov").learn(ROWS).stock(entries).save(tmp_path)
+    model = Recommender.load(Recommender.load(tmp_path).save(tmp_path))
+    with pytest.warns(UserWarning, match="stock.. again"):
+        model.recommend(items="tea")
+    assert model.stock(entries).recommend(items="tea")[0][0] == "jam"
