@@ -6,17 +6,21 @@ Tests, the fault run and the benchmarks all drive the product from outside throu
 import json
 import os
 import secrets
+import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import orjson
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
+
+from streamrec.shards import WHOLE, Shard
 
 Found = TypeVar("Found")
 
@@ -125,6 +129,18 @@ class Deployment:
         assert instance.wait() == 0, instance.text
         return instance
 
+    def copy_checkpoint(self, source: str, target: str) -> None:
+        """Give a new state directory the newest checkpoint of one that is in use."""
+        (self.directory / target).mkdir()
+
+        def is_copied() -> bool:
+            with suppress(FileNotFoundError):  # A newer one has replaced it.
+                newest = max((self.directory / source).glob("checkpoint-*.srec"))
+                return bool(shutil.copy(newest, self.directory / target))
+            return False
+
+        wait_for(is_copied)
+
     def environment(self, settings: dict[str, object]) -> dict[str, str]:
         theirs = {k: v for k, v in os.environ.items() if not k.startswith("STREAMREC_")}
         ours = self.settings | settings
@@ -145,8 +161,12 @@ class Deployment:
         numbers = self.admin.list_topics(name, timeout=30).topics[name].partitions
         return [TopicPartition(name, number) for number in sorted(numbers)]
 
-    def consumer(self, **settings: Any) -> Consumer:
-        ours = {"group.id": self.prefix, "enable.auto.commit": False, "fetch.wait.max.ms": 10}
+    def consumer(self, shard: Shard = WHOLE, **settings: Any) -> Consumer:
+        ours = {
+            "group.id": shard.group(self.prefix),
+            "enable.auto.commit": False,
+            "fetch.wait.max.ms": 10,
+        }
         reading = {"auto.offset.reset": "earliest", "fetch.queue.backoff.ms": 10}
         return Consumer(self.client | ours | reading | settings)
 
@@ -166,29 +186,32 @@ class Deployment:
     def messages(self, role: str) -> list[dict[str, Any]]:
         return [orjson.loads(record.value()) for record in self.read(role) if record.value()]
 
-    def group_offsets(self) -> list[TopicPartition]:
+    def group_offsets(self, shard: Shard = WHOLE) -> list[TopicPartition]:
         """The group's offsets, with their metadata."""
-        with closing(self.consumer()) as consumer:
+        with closing(self.consumer(shard)) as consumer:
             places = consumer.committed(self.partitions(), timeout=60)
         return [place for place in places if place.offset >= 0]
 
-    def set_group_offsets(self, places: list[TopicPartition]) -> None:
+    def set_group_offsets(self, places: list[TopicPartition], shard: Shard = WHOLE) -> None:
         """Kafka allows it only while the group has no members."""
-        with closing(self.consumer()) as consumer:
+        with closing(self.consumer(shard)) as consumer:
             consumer.commit(offsets=places, asynchronous=False)
 
-    def progress(self) -> tuple[int, int]:
-        """The sums of the group's offsets and of the partitions' ends."""
-        return wait_for(self._progress_if_known)
+    def progress(self, shards: int = 1) -> tuple[int, int]:
+        """The sums of the groups' offsets and of the partitions' ends."""
+        each = (partial(self._progress_if_known, Shard(number, shards)) for number in range(shards))
+        offsets, ends = zip(*map(wait_for, each), strict=True)
+        return sum(offsets), sum(ends)
 
-    def _progress_if_known(self) -> tuple[int, int] | None:
+    def _progress_if_known(self, shard: Shard) -> tuple[int, int] | None:
         """A broker that has just started does not yet know its groups."""
-        consumer = self.consumer(**{"isolation.level": "read_uncommitted"})
+        consumer = self.consumer(shard, **{"isolation.level": "read_uncommitted"})
         with closing(consumer), suppress(KafkaException):
-            places = consumer.committed(self.partitions(), timeout=30)
+            ours = [place for place in self.partitions() if shard.owns(place.partition)]
+            places = consumer.committed(ours, timeout=30)
             ends = [consumer.get_watermark_offsets(place, timeout=30)[1] for place in places]
             return sum(max(place.offset, 0) for place in places), sum(ends)
         return None
 
-    def await_answers(self, seconds: float = 90) -> None:
-        wait_for(lambda: len(set(self.progress())) == 1, seconds)
+    def await_answers(self, seconds: float = 90, shards: int = 1) -> None:
+        wait_for(lambda: len(set(self.progress(shards))) == 1, seconds)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, compress, pairwise
+from itertools import chain, compress
 from pathlib import Path
 from typing import IO, Literal
 
@@ -10,10 +10,12 @@ import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from streamrec.csv_text import as_cell
 from streamrec.engine import Engine, Query, QueryEngine
 from streamrec.errors import InputError
-from streamrec.state.vocabulary import Vocabulary
+from streamrec.preprocessing.partitioners import key_hashes
+from streamrec.shards import Partitioner, Shard
+from streamrec.state.arrays import NULL_NUMBER
+from streamrec.state.vocabulary import StringColumn, Vocabulary, stored_ids
 
 Format = Literal["csv", "jsonl", "parquet"]
 FORMATS: dict[str, Format] = {
@@ -45,37 +47,21 @@ class ListTable:
     def unknown_users(self) -> int:
         return len(self._numbers) - int(np.count_nonzero(self._numbers))
 
+    def keep_shard(self, shard: Shard, partitioner: Partitioner | None) -> None:
+        """Leave out other shards' users. Without the `partitioner`, those are all unknown ones."""
+        ours = self._numbers != NULL_NUMBER
+        if partitioner:
+            ids = StringColumn.of([*map(str.encode, self.users)])
+            ours = key_hashes(partitioner, ids) % shard.total == shard.number
+        self.users, self._numbers = [*compress(self.users, ours.tolist())], self._numbers[ours]
+
     def collect(self) -> pl.DataFrame:
-        return pl.concat([SCHEMA.to_frame(), *self._frames(str, lambda _: None)])
+        return pl.concat([SCHEMA.to_frame(), *self.frames(str, lambda _: None)])
 
-    def write(self, file: IO[bytes], format_: Format, advance: Callable[[int], object]) -> None:
-        """Stream the table to a file. `advance` is told how many more users are done."""
-        frames = self._frames(as_cell if format_ == "csv" else str, advance)
-        # A bad query fails here, and not within the library.
-        first = next(frames, SCHEMA.to_frame())
-        table = register_io_source(lambda *_: chain([first], frames), schema=SCHEMA)
-        if format_ == "csv":
-            table.sink_csv(file)
-        elif format_ == "jsonl":
-            table.sink_ndjson(file)
-        else:
-            table.sink_parquet(file, compression="snappy", statistics=False)  # Twice as fast.
-
-    def save(self, path: Path, advance: Callable[[int], object]) -> None:
-        """Write a file in the format of its suffix. It appears whole or not at all."""
-        partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-        try:
-            with partial.open("wb") as file:
-                self.write(file, format_of(path), advance)
-            partial.replace(path)
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror or error}") from None
-        finally:
-            partial.unlink(missing_ok=True)
-
-    def _frames(
+    def frames(
         self, spell: Callable[[str], str], advance: Callable[[int], object]
     ) -> Iterator[pl.DataFrame]:
+        """The table in batches, with ids as `spell` has them. `advance` is told of users done."""
         users, items = (
             pl.Series([*map(spell, ids)], dtype=pl.String)
             for ids in (self.users, _all_ids(self._engine.item_ids))
@@ -93,6 +79,42 @@ class ListTable:
             advance(count)
 
 
+def write_table(frames: Iterator[pl.DataFrame], file: IO[bytes], format_: Format) -> None:
+    """Stream a table to a file."""
+    failures: list[InputError] = []
+
+    def guarded() -> Iterator[pl.DataFrame]:
+        """The library would hide our error within one of its own."""
+        try:
+            yield from frames
+        except InputError as error:
+            failures.append(error)
+
+    first = next(frames, SCHEMA.to_frame())  # A bad query fails before anything is written.
+    table = register_io_source(lambda *_: chain([first], guarded()), schema=SCHEMA)
+    if format_ == "csv":
+        table.sink_csv(file)
+    elif format_ == "jsonl":
+        table.sink_ndjson(file)
+    else:
+        table.sink_parquet(file, compression="snappy", statistics=False)  # Twice as fast.
+    if failures:
+        raise failures[0]
+
+
+def save_table(frames: Iterator[pl.DataFrame], path: Path) -> None:
+    """Write a file in the format of its suffix. It appears whole or not at all."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            write_table(frames, file, format_of(path))
+        partial.replace(path)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 def format_of(path: Path) -> Format:
     if path.suffix.lower() not in FORMATS:
         raise InputError(f"cannot tell the format of {path}. End its name in {', '.join(FORMATS)}.")
@@ -101,6 +123,4 @@ def format_of(path: Path) -> Format:
 
 def _all_ids(vocabulary: Vocabulary) -> list[str]:
     """By number: its id, which is empty for a free one."""
-    saved = vocabulary.save()
-    text, bounds = saved["text"].tobytes(), [0, *np.cumsum(saved["lengths"]).tolist()]
-    return [text[start:stop].decode() for start, stop in pairwise(bounds)]
+    return [*map(bytes.decode, stored_ids(vocabulary.save()))]

@@ -10,9 +10,10 @@ from streamrec.cli.display import decode_message
 from streamrec.cli.flags import KAFKA, with_settings
 from streamrec.config.settings import Settings
 from streamrec.errors import InputError
-from streamrec.experiments.results import describe_lift, result_of
+from streamrec.experiments.results import combined, describe_lift, result_of
 from streamrec.kafka.admin import Admin
 from streamrec.kafka.tail import follow
+from streamrec.shards import Shard
 
 # Every active instance reports within this many offsets of the topic's end.
 _RECENT_OFFSETS = 2000
@@ -31,7 +32,7 @@ def experiment(settings: Settings, as_json: bool) -> None:
 
 
 def _latest_report(settings: Settings) -> dict[str, Any]:
-    """Each instance reports all the sums, so the one that has counted most is the latest."""
+    """Each instance reports all its shard's sums."""
     admin, topic = Admin(settings), settings.topic("metrics")
     for last in (_RECENT_OFFSETS, None):
         reports = []
@@ -40,12 +41,12 @@ def _latest_report(settings: Settings) -> dict[str, Any]:
                 with suppress(ValueError, KeyError, TypeError):
                     message = decode_message("metrics", record)
                     reports.append((message["timestamp"], message["experiment"]))
-        if reports:
-            key = settings.experiment.key if settings.experiment else None
-            key = key or max(reports, key=lambda pair: pair[0])[1]["key"]
-            if ours := [report for _, report in reversed(reports) if report["key"] == key]:
-                latest: dict[str, Any] = max(ours, key=lambda report: report["changes"])
-                return latest
+        in_order = [report for _, report in sorted(reports, key=lambda pair: pair[0])]
+        key = settings.experiment.key if settings.experiment else None
+        if ours := [one for one in in_order if one["key"] == (key or in_order[-1]["key"])]:
+            shards = {Shard.parse(one.get("shard", "0/1")) for one in ours}
+            if last is None or len(shards) == max(one.total for one in shards):
+                return combined(ours)
     raise InputError(
         f"{topic} has no results of {'this' if settings.experiment else 'an'} experiment. "
         "They come within ten seconds of an event, once `run` has an [experiment] table."

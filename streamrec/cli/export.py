@@ -2,21 +2,28 @@
 
 import csv
 import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from fractions import Fraction
 from pathlib import Path
 
 import click
+import polars as pl
 
 from streamrec import clock
-from streamrec.api.export import ListTable, format_of
+from streamrec.api.export import ListTable, format_of, save_table, write_table
 from streamrec.catalog.file import read_attributes
 from streamrec.cli.catalog_topic import read_catalog_topic
 from streamrec.cli.flags import KAFKA, with_settings
 from streamrec.cli.terminal import progress
 from streamrec.config.settings import Settings
+from streamrec.csv_text import as_cell
 from streamrec.engine import MAX_TOP, Engine, Limits, Query
 from streamrec.errors import InputError
 from streamrec.kafka.admin import Admin
 from streamrec.models.registry import ModelSpec
+from streamrec.shards import Shard
 from streamrec.state.directory import StateDirectory
 from streamrec.state.header import Header
 from streamrec.training.catalog_replay import upsert_in_batches
@@ -27,7 +34,15 @@ _USER_COLUMNS = ("user", "user_id", "userid")
 
 
 @click.command()
-@with_settings("state_dir", "model", "repeats", *KAFKA)
+@with_settings("model", "repeats", *KAFKA)
+@click.option(
+    "--state-dir",
+    "directories",
+    type=click.Path(readable=False, path_type=Path),
+    multiple=True,
+    metavar="DIR",
+    help="That of `run`. Repeat it for each shard.  [default: the setting state_dir]",
+)
 @click.option(
     "--output",
     "file",
@@ -61,6 +76,7 @@ _USER_COLUMNS = ("user", "user_id", "userid")
 @click.option("--no-catalog", is_flag=True, help="Do not read the catalog topic.")
 def export(
     settings: Settings,
+    directories: tuple[Path, ...],
     file: Path,
     scenario: str | None,
     condition: str | None,
@@ -76,41 +92,79 @@ def export(
     """
     if catalog and no_catalog:
         raise click.UsageError("give --catalog or --no-catalog, not both")
-    if file != _STANDARD_OUTPUT:
-        format_of(file)
-    chosen = _read_users(users) if users else None
-    if (found := StateDirectory(settings.state_dir).newest()) is None:
-        raise InputError(
-            f"there is no checkpoint in {settings.state_dir}. Give it the --state-dir of `run`."
-        )
-    header, checkpoint = found[1].header, found[1]
-    uses_kafka = bool(header.topics or settings.model_fields_set & {*KAFKA, "topics"})
-    config = _as_stored(settings, header).engine_config()
-    rules = config.scenario(scenario)
+    format_ = "csv" if file == _STANDARD_OUTPUT else format_of(file)
+    query = Query(size, clock.now_ms(), scenario=scenario, filter=condition, in_visit=True)
+    job = _Export(settings, query, _read_users(users) if users else None, catalog, no_catalog)
+    spell = as_cell if format_ == "csv" else str
+    frames = (
+        one for path in directories or [settings.state_dir] for one in job.frames(path, spell)
+    )
+    if file == _STANDARD_OUTPUT:
+        write_table(frames, sys.stdout.buffer, format_)
+    else:
+        save_table(frames, file)
+    click.echo(" ".join(job.notes(file)), err=file == _STANDARD_OUTPUT)
 
-    with Engine(config, checkpoint=checkpoint) as engine:
-        if catalog:
-            upsert_in_batches(engine, read_attributes(catalog, config.urls), clock.now_ms())
-        elif uses_kafka and not no_catalog:
-            read_catalog_topic(Admin(settings), engine)
-        if rules.reads_catalog and engine.free_catalog_entries == config.limits.entries:
+
+@dataclass
+class _Export:
+    """One run of the command, which reads a checkpoint at a time."""
+
+    settings: Settings
+    query: Query
+    chosen: list[str] | None
+    catalog: Path | None
+    no_catalog: bool
+    shards: list[Shard] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def frames(self, directory: Path, spell: Callable[[str], str]) -> Iterator[pl.DataFrame]:
+        if (found := StateDirectory(directory).newest()) is None:
             raise InputError(
-                "the scenario's rules need a catalog, and it is empty. Give --catalog."
+                f"there is no checkpoint in {directory}. Give it the --state-dir of `run`."
             )
-        query = Query(size, clock.now_ms(), scenario=scenario, filter=condition, in_visit=True)
-        table = ListTable(engine, engine.query_engine(), query, chosen)
-        with progress("Exporting", len(table.users)) as advance:
-            if file == _STANDARD_OUTPUT:
-                table.write(sys.stdout.buffer, "csv", advance)
-            else:
-                table.save(file, advance)
+        header, shard = found[1].header, Shard.parse(found[1].header.shard)
+        if any(map(shard.overlaps, self.shards)):
+            raise InputError(
+                f"{directory} has users that an earlier --state-dir has. Give one for each shard."
+            )
+        self.shards.append(shard)
+        config = _as_stored(self.settings, header).engine_config()
+        rules = config.scenario(self.query.scenario)
+        with Engine(config, checkpoint=found[1]) as engine:
+            self._read_catalog(engine, header)
+            if rules.reads_catalog and engine.free_catalog_entries == config.limits.entries:
+                raise InputError(
+                    "the scenario's rules need a catalog, and it is empty. Give --catalog."
+                )
+            table = ListTable(engine, engine.query_engine(), self.query, self.chosen)
+            if not shard.is_whole:
+                table.keep_shard(shard, header.partitioner)
+            with progress("Exporting", len(table.users)) as advance:
+                yield from table.frames(spell, advance)
+        self.counts.update(rows=table.rows, users=len(table.users), unknown=table.unknown_users)
 
-    notes = [f"Wrote {table.rows:,} rows for {len(table.users):,} users to {file}."]
-    if table.unknown_users:
-        notes.append(f"{table.unknown_users:,} of them are unknown, and got a stranger's list.")
-    if not (catalog or uses_kafka or no_catalog):
-        notes.append("No catalog was applied: give --catalog, or --bootstrap for its topic.")
-    click.echo(" ".join(notes), err=file == _STANDARD_OUTPUT)
+    def notes(self, file: Path) -> Iterator[str]:
+        counts = self.counts
+        yield f"Wrote {counts['rows']:,} rows for {counts['users']:,} users to {file}."
+        if counts["unknown"]:
+            yield f"{counts['unknown']:,} of them are unknown, and got a stranger's list."
+        if sum(Fraction(1, shard.total) for shard in self.shards) < 1:
+            named = ", ".join(map(str, self.shards))
+            yield f"They are only those of shard {named}: give a --state-dir for each shard to get all."
+        if counts["without_catalog"]:
+            yield "No catalog was applied: give --catalog, or --bootstrap for its topic."
+
+    def _read_catalog(self, engine: Engine, header: Header) -> None:
+        if self.catalog:
+            entries = read_attributes(self.catalog, engine.config.urls)
+            upsert_in_batches(engine, entries, clock.now_ms())
+        elif self.no_catalog:
+            return
+        elif header.topics or self.settings.model_fields_set & {*KAFKA, "topics"}:
+            read_catalog_topic(Admin(self.settings), engine)
+        else:
+            self.counts["without_catalog"] += 1
 
 
 def _as_stored(settings: Settings, header: Header) -> Settings:

@@ -23,6 +23,7 @@ MODELS_NOTE = (
 _METAVARS = {
     "bootstrap": "HOST:PORT",
     "prefix": "NAME",
+    "shard": "K/N",
     "model": "NAME[:OPTIONS]",
     "state_dir": "DIR",
     "checkpoint_every": "SECONDS",

@@ -13,6 +13,7 @@ from streamrec.cli.display import format_exact_time, format_time
 from streamrec.cli.terminal import print_json, printable
 from streamrec.csv_text import as_cell
 from streamrec.errors import InputError
+from streamrec.shards import WHOLE, Shard
 from streamrec.state.array_group import under
 from streamrec.state.checkpoint import Checkpoint, format_of
 from streamrec.state.header import Header
@@ -48,6 +49,7 @@ def inspect(directory: Path, as_json: bool, edges: bool) -> None:
     lines = {
         "file": f"{path} ({summary['bytes'] / 1e6:.1f} MB, format {summary['format']})",
         "saved": format_time(summary["saved"]),
+        **({} if summary["shard"] == str(WHOLE) else {"shard": summary["shard"]}),
         "models": ", ".join(
             model.label + " (set aside)" * model.set_aside for model in checkpoint.header.models
         ),
@@ -76,11 +78,14 @@ def inspect(directory: Path, as_json: bool, edges: bool) -> None:
 
 def _summary(path: Path, header: Header) -> dict[str, Any]:
     """The first topic's offsets are at the top, and those of any others under `others`."""
+    owns = Shard.parse(header.shard).owns
     topics = [
         {
             "source": topic.model_dump(include={"cluster", "topic", "id"}),
-            "offsets": {str(number): at for number, at in enumerate(topic.learned)},
-            "answered": {str(number): at for number, at in enumerate(topic.answered)},
+            "offsets": {str(number): at for number, at in enumerate(topic.learned) if owns(number)},
+            "answered": {
+                str(number): at for number, at in enumerate(topic.answered) if owns(number)
+            },
         }
         for topic in header.topics
     ]

@@ -9,7 +9,7 @@ from streamrec.config.settings import Settings
 from streamrec.service.bootstrap import Overrides, serve
 
 _STORAGE = ("state_dir", "checkpoint_every", "snapshot_every", "backup")
-_SERVICE = ("http", "publish", "answer_from")
+_SERVICE = ("shard", "http", "publish", "answer_from")
 _DELIVERY = ("delivery", "commit_every", "output", "fresh_sample")
 _MAX_DEFAULT_WORKERS = 4
 
@@ -52,7 +52,8 @@ def run(
     """Run the service: learn from each event and publish the user's next items.
 
     It resumes from the newest checkpoint in --state-dir, and stops cleanly on SIGTERM or Ctrl-C.
-    Instances with one --prefix and separate state directories share the publishing.
+    Instances with one --prefix and separate state directories share the publishing, and
+    those with different --shard values divide the users between them.
     """
     if "workers" not in settings.model_fields_set:
         settings = settings.model_copy(update={"workers": default_workers()})

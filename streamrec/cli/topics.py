@@ -6,6 +6,8 @@ from streamrec.cli.flags import KAFKA, with_settings
 from streamrec.config.settings import Settings
 from streamrec.kafka.admin import Admin
 from streamrec.kafka.provision import create_topics
+from streamrec.service.sharding.keying import require_divisible
+from streamrec.shards import MAX_SHARDS
 
 
 @click.group()
@@ -21,8 +23,19 @@ def topics() -> None:
     metavar="N",
     help="Partitions for each topic.  [default: 4 for interactions and recommendations, else 1]",
 )
-def create(settings: Settings, partitions: int | None) -> None:
+@click.option(
+    "--shards",
+    type=click.IntRange(1, MAX_SHARDS),
+    metavar="N",
+    help="Prepare for so many shards: the updates topic, and four input partitions for each.",
+)
+def create(settings: Settings, partitions: int | None, shards: int | None) -> None:
     """Create the topics that are missing. Safe to repeat: it changes none that exists."""
-    for topic, is_new in create_topics(Admin(settings), partitions):
+    admin, shards = Admin(settings), shards or settings.shard.total
+    if partitions and partitions % shards:
+        raise click.UsageError("--partitions must be a multiple of --shards")
+    for topic, is_new in create_topics(admin, partitions, shards):
         count = f"{topic.partitions} partition{'s' * (topic.partitions > 1)}"
         click.echo(f"{'created' if is_new else 'exists '}  {topic.name} ({count})")
+    for name in settings.event_topics:
+        require_divisible(admin.topic(name), shards)

@@ -30,6 +30,9 @@ class WebOptions(Options):
     cache_seconds: Annotated[int, Field(ge=0)] = 60
     """How long browsers and proxies may keep the public route's answers."""
 
+    advertise: Annotated[str | None, Field(pattern=r"^https?://[^/?#@\s]+/?$")] = None
+    """The URL at which other shards reach this instance, if not its own address and port."""
+
     processes: Annotated[int, Field(ge=1, le=64)] = 1
     """How many processes serve HTTP. They share one copy of the model and the catalog."""
 

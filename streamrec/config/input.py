@@ -1,7 +1,7 @@
 """Settings for consuming the input topics."""
 
 from datetime import date
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -9,6 +9,7 @@ from streamrec.errors import Rejected
 from streamrec.kafka.settings import KafkaName, KafkaSettings
 from streamrec.options import Several
 from streamrec.preprocessing.values import read_time
+from streamrec.shards import Partitioner
 
 
 class InputSettings(KafkaSettings):
@@ -19,6 +20,9 @@ class InputSettings(KafkaSettings):
 
     merge_wait: Annotated[float, Field(ge=0, le=5)] = 0.05
     """Seconds that a record waits for earlier ones, if users' events are spread over partitions."""
+
+    partitioner: Partitioner | Literal["auto"] = "auto"
+    """How producers hash a user's id to a partition, for shards. `auto` finds out."""
 
     erase_from: Annotated[tuple[KafkaName, ...], Several] | None = None
     """The topics whose `erase` events are obeyed, if not `PREFIX.interactions`."""
@@ -39,19 +43,24 @@ class InputSettings(KafkaSettings):
 
     @model_validator(mode="after")
     def _topics_are_distinct(self) -> Self:
-        if len(set(self.all_topics)) < len(self.all_topics):
+        names = [*self.all_topics, self.topic("state"), self.topic("updates")]
+        if len(set(names)) < len(names):
             raise ValueError("each topic needs a name of its own")
         return self
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return (*super().inputs, *self.erasure_topics)
+        return (*self.event_topics, *self.erasure_topics)
+
+    @property
+    def event_topics(self) -> tuple[str, ...]:
+        """The input topics that are not only for erasures."""
+        return super().inputs
 
     @property
     def erasure_topics(self) -> list[str]:
         """The input topics that take only `erase` events."""
-        mixed = super().inputs
-        return [topic for topic in self.erase_from or () if topic not in mixed]
+        return [topic for topic in self.erase_from or () if topic not in self.event_topics]
 
     @property
     def topics_that_may_erase(self) -> list[str]:

@@ -83,6 +83,10 @@ class Settings(
         models = tuple(sorted(models, key=lambda one: default.model not in (one.label, one.name)))
         return replace(config, models=models, top=max(self.top, default.n or 1))
 
+    def service_config(self) -> EngineConfig:
+        """The engine's for `run`, the only command that learns just a shard."""
+        return replace(self.engine_config(), shard=self.shard)
+
 
 # The TOML tables whose keys are fixed.
 TABLES: dict[str, type[Options]] = {

@@ -12,7 +12,6 @@ from streamrec.engine.batch import (
     IMPRESSION,
     IN_EXPERIMENT,
     LEARN,
-    MAX_CONTEXT,
     RECOMMEND,
     UNSCORED,
     Batch,
@@ -36,8 +35,12 @@ from streamrec.engine.scenario import (
     Scenarios,
     missing_types,
 )
+from streamrec.engine.sharding.exporter import Exported
+from streamrec.engine.sharding.updates import EVENT as UPDATE_EVENT
+from streamrec.engine.sharding.updates import Updates
 from streamrec.engine.shared_state import EngineStats
 from streamrec.engine.store.item_table import NO_EXPIRY, ItemAttributes
+from streamrec.models.contract import MAX_CONTEXT
 
 __all__ = [
     "COLLAPSE",
@@ -59,6 +62,7 @@ __all__ = [
     "RECOMMEND",
     "RERANKING",
     "UNSCORED",
+    "UPDATE_EVENT",
     "Batch",
     "Browser",
     "CatalogUpdate",
@@ -67,6 +71,7 @@ __all__ = [
     "EngineConfig",
     "EngineStats",
     "Experiment",
+    "Exported",
     "ItemAttributes",
     "Limits",
     "McNemar",
@@ -80,6 +85,7 @@ __all__ = [
     "Scenarios",
     "StepResult",
     "TitledItem",
+    "Updates",
     "WorkerPool",
     "missing_types",
     "rolled_back",

@@ -22,8 +22,6 @@ COLLAPSE = 64
 IN_EXPERIMENT = 128  # it came after the experiment began, and counts towards its result
 
 UNSCORED = -1
-# The most context values that one event or request may have.
-MAX_CONTEXT = 8
 # The numbers that the caller may give with each event, for the encoder.
 PROVENANCE_WIDTH = 4
 

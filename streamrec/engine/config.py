@@ -8,8 +8,9 @@ from pydantic import Field
 from streamrec.engine.experiment import VARIANT_MARK, Experiment
 from streamrec.engine.scenario import DEFAULT_SCENARIO, KINDS, QueryError, Scenario
 from streamrec.errors import InputError
-from streamrec.models.registry import ModelSpec
+from streamrec.models.registry import ModelSpec, model_type
 from streamrec.options import Options, unknown
+from streamrec.shards import WHOLE, Shard
 from streamrec.state.rows import STRIPES
 from streamrec.urls import UrlOptions
 
@@ -69,6 +70,7 @@ class EngineConfig:
     scenarios: dict[str, Scenario] = field(default_factory=dict)  # beside those of each kind
     experiment: Experiment | None = None  # its variants are among `scenarios`
     answers_requests: bool = True  # or else only what a step's own lists need is learned
+    shard: Shard = WHOLE  # any other exchanges updates with the rest
 
     @property
     def scenario_names(self) -> list[str]:
@@ -114,9 +116,18 @@ class EngineConfig:
         return (labels if scenario.model in labels else names).index(scenario.model)
 
     def check_models(self) -> None:
-        """Raise `InputError` if a scenario names a model that is not running."""
+        """Raise `InputError` if a scenario names a model that is not running, or if one cannot
+        be sharded that has to be.
+        """
         for scenario in self.scenarios.values():
             self.model_of(scenario)
+        for spec in () if self.shard.is_whole else self.models:
+            if model_type(spec.name).update_types(spec.options) is None:
+                raise InputError(
+                    f"the model {spec.label} cannot be sharded, since what it learns about items "
+                    "needs all users' histories in one place. Use blend, markov, popular, trending "
+                    "or igsi:forgetting=none, or run without --shard."
+                )
 
     def for_evaluation(self) -> Self:
         """Without all that only requests need. Every model is scored under the default scenario."""

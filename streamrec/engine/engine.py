@@ -1,6 +1,6 @@
 """`Engine`, which owns the shared state and runs the steps that learn and recommend."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import compress
 from typing import Any, NamedTuple, Self
@@ -26,6 +26,10 @@ from streamrec.engine.query import QueryEngine
 from streamrec.engine.ranking.field_check import check_scenarios
 from streamrec.engine.rules.sites import assign_sites
 from streamrec.engine.sampling import ServedSample, sample_served
+from streamrec.engine.sharding.exporter import UpdateExporter
+from streamrec.engine.sharding.importer import UpdateImporter
+from streamrec.engine.sharding.split import keep_users
+from streamrec.engine.sharding.updates import Updates
 from streamrec.engine.shared_state import SharedState
 from streamrec.engine.step.batch_check import check_batch
 from streamrec.engine.step.ingest import ingest_batch
@@ -36,7 +40,7 @@ from streamrec.errors import InputError
 from streamrec.jit.parallel import compile_together
 from streamrec.models.contract import Model, RankedLists
 from streamrec.state.arena import Arena
-from streamrec.state.arrays import F64, I64, NULL_NUMBER, U32, Arrays, Views
+from streamrec.state.arrays import F64, I64, NULL_NUMBER, U32, Arrays, Mask, Views
 from streamrec.state.checkpoint import Checkpoint
 from streamrec.state.header import Header
 from streamrec.state.rows import share_of
@@ -84,6 +88,7 @@ class Engine:
             stack.callback(arena.close)
             self.state = SharedState(arena, config, snapshot.capacity_for(config, checkpoint))
             self.lock = self.state.lock
+            self.exporter, self._importer = UpdateExporter(self.state), UpdateImporter(self.state)
             self.indexers = ContentIndexers(self.state)
             stack.callback(self.indexers.close)
             self.pool = WorkerPool(self.state, workers, encoder)
@@ -98,13 +103,17 @@ class Engine:
         self._resources.close()
 
     def step(
-        self, batch: Batch, provenance: I64 | None = None, pipelined: bool = False
+        self,
+        batch: Batch,
+        provenance: I64 | None = None,
+        pipelined: bool = False,
+        exports: bool = False,
     ) -> StepResult:
         """Process a batch as its flags say: ingest it, then rank and evaluate, then learn.
 
         Given a row of `provenance` for each event, the workers encode the lists. With `pipelined`
         it may return while other workers finish learning, and with the lock held. Only another step
-        or `flush` may follow. The result is the same.
+        or `flush` may follow. The result is the same. With `exports`, `exporter` gets its updates.
         """
         state, size = self.state, len(batch.times)
         check_batch(batch, self.config.batch)
@@ -133,9 +142,9 @@ class Engine:
             and self._since_compaction < _COMPACT_EVERY
             and is_within_limits(state)
         ):
-            self._begin_write(learn_count, workers - 1, batch)
+            self._begin_write(learn_count, workers - 1, batch, exports)
         else:
-            self._write(learn_count, workers, batch)
+            self._write(learn_count, workers, batch, exports)
         fresh, served = state.fresh_ranks[:, :size], state.served_ranks[:, :size]
         return StepResult(fresh.copy(), served.copy(), messages)
 
@@ -144,6 +153,19 @@ class Engine:
         pending_write, self._pending_write = self._pending_write, None
         if pending_write:
             pending_write.close()
+
+    def apply_updates(self, updates: Updates, kept: Mask) -> None:
+        """Learn the `kept` events of another shard. Malformed ones raise `ValueError`."""
+        tables = self._importer.prepare(updates, kept)
+        with self.lock.exclusive:
+            self._importer.apply(updates.item_ids, tables)
+            self._since_compaction += len(tables.events)
+            self._evict_and_compact()
+
+    def keep_users(self, is_ours: Callable[[StringColumn], Mask], keeps_rest: bool) -> int:
+        """Become a smaller shard: see `sharding.split`. Returns how many users have gone."""
+        with self.lock.exclusive:
+            return keep_users(self.state, is_ours, keeps_rest)
 
     def erase(self, users: Sequence[str]) -> None:
         """Forget users. What they taught the models is anonymous, and stays."""
@@ -184,7 +206,7 @@ class Engine:
             misfits = self.indexers.put(numbers, kept, now)
             if state.aggregates.exposure:
                 state.aggregates.exposure.put(numbers, now)
-            enforce_limits(state, self.evictions)
+            self._enforce_limits()
         numbered = dict(zip(items, np.where(has_entry, numbers, NULL_NUMBER).tolist(), strict=True))
         reasons = {state.item_ids.name(number): reason for number, reason in misfits.items()}
         return CatalogUpdate(numbered, list(compress(items, refused)), reasons)
@@ -234,6 +256,11 @@ class Engine:
     def learned(self) -> int:
         """How many events have been learned."""
         return int(self.state.store.learned[0])
+
+    @property
+    def stream_time(self) -> int:
+        """The time that the learned events have reached, in epoch milliseconds."""
+        return self.state.aggregates.clock.now
 
     @property
     def catalog_revision(self) -> int:
@@ -324,21 +351,31 @@ class Engine:
         with self.lock.shared:
             return sample_served(self.state, users, lists, events)
 
-    def _write(self, learn_count: int, workers: int, batch: Batch) -> None:
+    def _write(self, learn_count: int, workers: int, batch: Batch, exports: bool) -> None:
         with self.lock.exclusive:
             self._count_visits(batch)
             self.pool.run(
                 "write", [(learn_count, share_of(one, workers)) for one in range(workers)]
             )
-            enforce_limits(self.state, self.evictions)
-            if self._since_compaction >= _COMPACT_EVERY:
-                self._since_compaction = 0
-                compact(self.state)
+            if exports:
+                self.exporter.add_step(len(batch.times), learn_count)
+            self._evict_and_compact()
 
-    def _begin_write(self, learn_count: int, spawned: int, batch: Batch) -> None:
+    def _evict_and_compact(self) -> None:
+        self._enforce_limits()
+        if self._since_compaction >= _COMPACT_EVERY:
+            self._since_compaction = 0
+            compact(self.state)
+
+    def _enforce_limits(self) -> None:
+        enforce_limits(self.state, self.evictions, self.exporter.seal)
+
+    def _begin_write(self, learn_count: int, spawned: int, batch: Batch, exports: bool) -> None:
         """Start the write phase in the spawned workers. The next ingest may run beside it."""
         self._pending_write = ExitStack()
         self._pending_write.enter_context(self.lock.exclusive)
+        if exports:
+            self._pending_write.callback(self.exporter.add_step, len(batch.times), learn_count)
         self._pending_write.callback(self.pool.wait)
         self.pool.send("write", [(learn_count, share_of(one, spawned)) for one in range(spawned)])
         self._count_visits(batch)
@@ -366,7 +403,7 @@ class Engine:
             slot.model.refresh(state.item_ids.count)
         items = np.arange(state.item_ids.count, dtype=np.uint32)
         assign_sites(state.store.sites, state.item_ids.table, items)
-        enforce_limits(state, self.evictions)
+        self._enforce_limits()
 
     def _resume_rules(self, has_visitors: bool) -> None:
         state, users, items = self.state, self.state.user_ids.count, self.state.item_ids.count
@@ -382,6 +419,9 @@ class Engine:
         self.pool.run("warm_up", [()])
         none = StringColumn.of([])
         self.step(Batch.of_views(none, none, np.zeros(0, np.int64), np.zeros(0, np.uint8)))
+        if not self.config.shard.is_whole:
+            self.exporter.add_step(0, 0)
+            self._importer.warm_up()
         self.erase([])
         self._resume_rules(has_visitors=True)
         drop_items(self.state, np.zeros(1, np.bool_))

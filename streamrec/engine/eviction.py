@@ -24,7 +24,9 @@ class Evictions:
     items: int = 0
 
 
-def enforce_limits(state: SharedState, evictions: Evictions) -> None:
+def enforce_limits(
+    state: SharedState, evictions: Evictions, before_items_go: Callable[[], None]
+) -> None:
     """Evict the longest idle users and items, if any limit is exceeded."""
     limits, store = state.config.limits, state.store
     histories = [(state.users, limits.interactions)]
@@ -38,6 +40,7 @@ def enforce_limits(state: SharedState, evictions: Evictions) -> None:
     graphs += [(slot.user_arrays.by_item, limits.edges) for slot in state.slots]
     gone = _excess(state.item_ids, store.item_seen, limits.items, graphs, lambda: _kept(state))
     if gone is not None:
+        before_items_go()
         drop_items(state, gone)
         evictions.items += int(gone.sum())
 

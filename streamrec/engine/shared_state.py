@@ -90,6 +90,7 @@ class SharedState:
             learned=arena.array(1, np.int64),
             history_limit=config.limits.history,
             seed=config.seed,
+            is_sharded=not config.shard.is_whole,
         )
         self.visitors = Visitors.declare(self.items, self.store.identities.owner, self.visibility)
         self.item_filter = ItemFilter(self.visibility.hidden, config.repeats)

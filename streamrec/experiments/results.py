@@ -3,9 +3,27 @@
 from typing import Any
 
 from streamrec.experiments.statistics import ALPHA, Sample, difference, is_split_off
+from streamrec.shards import Shard
 
 Json = dict[str, Any]
 _MEASURES = {"conversion": "conversion", "value": "value per user"}
+
+
+def combined(reports: list[Json]) -> Json:
+    """The sums of all shards, from their reports of one experiment, the oldest first.
+
+    A report gives way to a later one about the same users, as after the shards were doubled.
+    """
+    latest: dict[Shard, Json] = {}
+    for report in reports:
+        shard = Shard.parse(report.get("shard", "0/1"))
+        if shard not in latest or report["changes"] >= latest[shard]["changes"]:
+            latest = {one: its for one, its in latest.items() if not one.overlaps(shard)}
+            latest[shard] = report
+    parts = [*latest.values()]
+    arms = _added([arm for part in parts for arm in part["arms"]], "arm", "share")
+    lists = _added([one for part in parts for one in part["lists"]], "scenario", "arm")
+    return parts[-1] | {"arms": arms, "lists": lists}
 
 
 def result_of(report: Json) -> Json:
@@ -35,6 +53,15 @@ def describe_lift(lift: Json | None) -> str:
     base, numbers = abs(lift["control"]), [lift[name] for name in ("difference", "low", "high")]
     texts = [f"{one / base:+.1%}" if base else f"{one:+.3g}" for one in numbers]
     return "{} ({} to {})".format(*texts)
+
+
+def _added(rows: list[Json], *keys: str) -> list[Json]:
+    """Rows with the same `keys` as one, with their other values added up."""
+    sums: dict[tuple[Any, ...], Json] = {}
+    for row in rows:
+        total = sums.setdefault(tuple(map(row.get, keys)), dict.fromkeys(row, 0))
+        total |= {name: one if name in keys else total[name] + one for name, one in row.items()}
+    return [*sums.values()]
 
 
 def _means(arm: Json) -> Json:

@@ -16,10 +16,12 @@ from streamrec.http.cors import RouteCorsMiddleware
 from streamrec.http.dashboard import add_dashboard
 from streamrec.http.handler import field_names
 from streamrec.http.health import State
+from streamrec.http.peers import Address
 from streamrec.http.prometheus import PrometheusCollector
 from streamrec.http.responses import json_response
 from streamrec.http.routing import DirectRoute
-from streamrec.http.schemas import PublicRequest, RankRequest, RecommendRequest, RecommendResponse
+from streamrec.http.schemas import PublicRequest, RecommendResponse
+from streamrec.http.user_routes import add_user_routes
 
 _PUBLIC_PATH = "/public/recommendations"
 _RETRY_HEADERS = {"Retry-After": "1"}
@@ -32,13 +34,17 @@ _WHY_BEHIND = {
 }
 
 
-def build_app(backend: Backend, options: WebOptions) -> FastAPI:
+def build_app(backend: Backend, options: WebOptions, address: Address | None = None) -> FastAPI:
+    """`address` is the one that other shards are told."""
     # The framework's documentation pages load scripts from elsewhere, so only the schema is served.
     app = FastAPI(title="streamrec", version=__version__, docs_url=None, redoc_url=None)
     app.router.route_class = DirectRoute
     token = options.token.get_secret_value() if options.token else None
     app.add_middleware(
-        AuthMiddleware, token=token, open_paths={"/healthz", "/readyz", _PUBLIC_PATH}
+        AuthMiddleware,
+        token=token,
+        open_paths={"/healthz", "/readyz", _PUBLIC_PATH},
+        internal=address and address.credential(options),
     )
 
     @app.get("/healthz")
@@ -46,17 +52,7 @@ def build_app(backend: Backend, options: WebOptions) -> FastAPI:
         """The service is alive, though it may still be restoring."""
         return Response("ok\n", media_type="text/plain")
 
-    @app.get("/recommendations", response_model=RecommendResponse)
-    async def recommendations(params: Annotated[RecommendRequest, Query()]) -> Response:
-        """A scenario's list, for a user or for given items. A request changes nothing."""
-        if params.scenario is None and (params.user is None) == (not params.item):
-            raise HTTPException(422, "give either user= or at least one item=")
-        return json_response(await backend.readers.handler.recommend(params))
-
-    @app.post("/rank", response_model=RecommendResponse)
-    async def rank(params: RankRequest) -> Response:
-        """The candidates, such as search results, in the order that suits the user or the items."""
-        return json_response(backend.readers.handler.rank(params))
+    add_user_routes(app, backend, options)
 
     @app.get("/readyz")
     async def readyz() -> Response:
@@ -77,7 +73,7 @@ def build_app(backend: Backend, options: WebOptions) -> FastAPI:
     async def invalid(request: Request, error: QueryError) -> Response:
         """What the engine refuses, in the form of pydantic's errors."""
         location = ["query", error.parameter]
-        if request.method == "POST":
+        if request.scope["path"].endswith("/rank"):
             location = ["body", "items" if error.parameter == "item" else error.parameter]
         problem = {"type": "value_error", "loc": location, "msg": str(error)}
         return JSONResponse({"detail": [problem]}, 422)

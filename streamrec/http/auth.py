@@ -11,30 +11,44 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from streamrec.http.peers import INTERNAL_PATH
+
 # Makes a browser ask for the token.
 _CHALLENGE = {"WWW-Authenticate": 'Basic realm="streamrec: any name, and the token as password"'}
 
 
 class AuthMiddleware:
-    """Requires the token as a bearer token or a password; without a token, a loopback Host."""
+    """Requires the token as a bearer token or a password; without a token, a loopback Host.
 
-    def __init__(self, app: ASGIApp, token: str | None, open_paths: Collection[str]) -> None:
+    The routes that shards call require the `internal` credential instead.
+    """
+
+    def __init__(
+        self,
+        app: ASGIApp,
+        token: str | None,
+        open_paths: Collection[str],
+        internal: str | None = None,
+    ) -> None:
         self._app, self._token, self._open_paths = app, token, open_paths
+        self._internal = internal or secrets.token_hex()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = None if scope["path"] in self._open_paths else self._refusal(Headers(scope=scope))
+        path = scope["path"]
+        token = self._internal if path.startswith(INTERNAL_PATH) else self._token
+        refusal = None if path in self._open_paths else _refusal(Headers(scope=scope), token)
         await (refusal or self._app)(scope, receive, send)
 
-    def _refusal(self, headers: Headers) -> Response | None:
-        if self._token is not None:
-            offered = _credential(headers.get("authorization", ""))
-            if secrets.compare_digest(offered, self._token.encode()):
-                return None
-            return JSONResponse({"detail": "send Authorization: Bearer TOKEN"}, 401, _CHALLENGE)
-        # DNS rebinding: a web page can point its own name at 127.0.0.1, and read the responses.
-        if _is_local(headers.get("host", "localhost")):
+
+def _refusal(headers: Headers, token: str | None) -> Response | None:
+    if token is not None:
+        if secrets.compare_digest(_credential(headers.get("authorization", "")), token.encode()):
             return None
-        return JSONResponse({"detail": "use localhost, or set STREAMREC_WEB_TOKEN"}, 403)
+        return JSONResponse({"detail": "send Authorization: Bearer TOKEN"}, 401, _CHALLENGE)
+    # DNS rebinding: a web page can point its own name at 127.0.0.1, and read the responses.
+    if _is_local(headers.get("host", "localhost")):
+        return None
+    return JSONResponse({"detail": "use localhost, or set STREAMREC_WEB_TOKEN"}, 403)
 
 
 def _credential(header: str) -> bytes:

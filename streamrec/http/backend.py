@@ -9,9 +9,11 @@ import numpy as np
 from streamrec.engine import Browser, EngineConfig, Limits, QueryEngine
 from streamrec.experiments.results import result_of
 from streamrec.http.dead_letters import DeadLetterCounts
+from streamrec.http.forwarding import Forwarder
 from streamrec.http.handler import RecommendHandler
 from streamrec.http.health import Health, Status, Vitals
 from streamrec.http.paging import Paginator
+from streamrec.http.peers import Routes
 from streamrec.http.search import TitleSearch
 from streamrec.http.stats import Stats
 from streamrec.http.traffic import Traffic
@@ -45,6 +47,7 @@ class Backend:
         self._is_ready = http_arena.array(processes, np.bool_).data  # by process
         self._paginator = Paginator(http_arena)
         self.traffic = Traffic(http_arena, number, processes)
+        self.forwarder = Forwarder(http_arena, number, processes)
         self.stats = Stats()
         self._readers: Readers | None = None
 
@@ -67,6 +70,7 @@ class Backend:
     def attach(self, config: EngineConfig, capacity: Limits) -> None:
         engine = QueryEngine.attach(self._arena, config, capacity)
         engine.warm_up()
+        Routes(config.shard).owners_of("")  # It compiles the partitioners.
         handler, browser = RecommendHandler(engine, config, self._paginator), engine.browser()
         self._readers = Readers(engine, handler, browser, TitleSearch(browser))
         # A full collection over numba's objects would be the slowest request by far.

@@ -12,13 +12,13 @@ from streamrec.experiments.results import describe_lift
 from streamrec.http.backend import Backend
 from streamrec.http.charts import Chart, draw
 from streamrec.http.responses import PRIVATE_HEADERS, json_response
-from streamrec.http.schemas import MAX_GUEST_ITEMS, Id, RecommendRequest
+from streamrec.http.schemas import MAX_GUEST_ITEMS, RecommendRequest
 
 _PAGE_HEADERS = PRIVATE_HEADERS | {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
 }
 _ASSETS = files("streamrec.http") / "assets"
-_SHOWN = 10  # items of a list, a history or a search
+_SHOWN = 10  # items of a list or a search
 
 
 def add_dashboard(app: FastAPI, backend: Backend) -> None:
@@ -58,13 +58,6 @@ def add_dashboard(app: FastAPI, backend: Backend) -> None:
     @app.get("/dashboard/titles", include_in_schema=False)
     async def titles(item: Annotated[list[str], Query(max_length=MAX_GUEST_ITEMS)]) -> Response:
         return json_response([one._asdict() for one in backend.readers.browser.by_id(item)])
-
-    @app.get("/dashboard/history", include_in_schema=False)
-    async def history(user: Id) -> Response:
-        found = backend.readers.browser.history(user, _SHOWN)
-        if found is None:
-            return json_response(None)
-        return json_response(found._asdict() | {"latest": [one._asdict() for one in found.latest]})
 
     @app.get("/dashboard/{chart}.svg", include_in_schema=False)
     async def chart_svg(

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamrec.http.peers import Routes
 from streamrec.state.arena import Arena
 
 # A sign of life counts for this long.
@@ -42,6 +43,7 @@ class Status(NamedTuple):
     backlog: int | None = None  # in all partitions; None until Kafka has been reached
     figures: Mapping[str, float] = {}  # by metric. Those named `*_age_seconds` go on growing.
     experiment: dict[str, Any] | None = None  # its sums
+    routes: Routes = Routes()
 
 
 class Vitals:

@@ -1,11 +1,12 @@
 """The service's handle on the HTTP processes."""
 
 import ipaddress
+import secrets
 import socket
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import structlog
@@ -15,6 +16,7 @@ from streamrec.engine import ChildProcess, EngineConfig, Limits
 from streamrec.errors import InputError, ServiceError
 from streamrec.http.dead_letters import DeadLetterCounts
 from streamrec.http.health import Status, Vitals
+from streamrec.http.peers import Address
 from streamrec.state.arena import Arena
 
 log = structlog.get_logger()
@@ -32,6 +34,7 @@ class HttpProcess:
         self.totals: Counter[str] = Counter()
         self._dead_letters = DeadLetterCounts()
         self.url: str | None = None
+        self.address: Address | None = None  # for other shards
         with closing(Arena()) as http_arena:
             self.vitals = Vitals(http_arena)
             self.vitals.note_start()
@@ -39,11 +42,13 @@ class HttpProcess:
                 return
             with _listen(settings.http, has_token=settings.web.token is not None) as listener:
                 host, port = listener.getsockname()[:2]
+                url = settings.web.advertise or _url(_reachable(host), port)
+                self.address = Address(url, secrets.token_hex(8))
                 descriptors = arena.descriptor, http_arena.descriptor, listener.fileno()
                 for number in range(settings.web.processes):
                     self._children.append(ChildProcess("streamrec.http", *descriptors))
-                    self._children[number].pipe.send((settings.web, number))
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+                    self._children[number].pipe.send((settings.web, number, self.address))
+        self.url = _url(host, port)
         log.info("serving HTTP", url=self.url)
 
     def attach(self, config: EngineConfig, capacity: Limits) -> None:
@@ -71,6 +76,22 @@ class HttpProcess:
                 child.pipe.send((method, arguments))
             except ConnectionError as error:
                 raise ServiceError("the HTTP process died. Start again.") from error
+
+
+def _url(host: str, port: int) -> str:
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+
+
+def _reachable(host: str) -> str:
+    """The host that other machines know us by, if we listen on all our addresses."""
+    if not ipaddress.ip_address(host).is_unspecified:
+        return host
+    name = socket.gethostname()
+    with suppress(OSError):
+        # A container's name is known only to itself, and some systems give a loopback address.
+        if not ipaddress.ip_address(address := socket.gethostbyname(name)).is_loopback:
+            return address
+    return name
 
 
 def _listen(address: str, has_token: bool) -> socket.socket:

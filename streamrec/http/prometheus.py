@@ -33,6 +33,9 @@ _HELP = {
     "partitions": "Partitions that this instance publishes for.",
     "lag": "Offsets not yet answered in this instance's partitions.",
     "backlog": "Offsets in all partitions not yet both learned here and committed by the group.",
+    "updates_applied_total": "Other shards' events that have been learned from.",
+    "updates_backlog": "Offsets of the updates topic not yet applied.",
+    "forwarded_total": "Requests for other shards' users. One that failed got a guest's list.",
     "events_total": "Interactions answered.",
     "requests_total": "Request events answered.",
     "impressions_total": "Impression events counted.",
@@ -79,6 +82,7 @@ class PrometheusCollector(Collector):
         yield from _health(self._backend.health)
         yield from _stats(self._backend.stats)
         yield from _traffic(self._backend.traffic)
+        yield _family("forwarded", "outcome", self._backend.forwarder.counts().items())
         if result := self._backend.experiment():
             yield from _experiment(result)
 

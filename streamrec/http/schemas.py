@@ -96,6 +96,12 @@ class RankRequest(_PrivateRequest):
     """Values by name, as in the events' context."""
 
 
+class HistoryRequest(BaseModel):
+    """The parameters of the dashboard's view of a user."""
+
+    user: Id
+
+
 class Explanation(BaseModel):
     """Why an item was recommended."""
 

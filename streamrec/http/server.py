@@ -26,9 +26,9 @@ _LOCK_SECONDS = 8
 def serve(pipe_descriptor: int, engine_arena: int, http_arena: int, listener: int) -> None:
     """The arguments are the file descriptors that `HttpProcess` passes."""
     pipe = Pipe(pipe_descriptor)
-    options, number = pipe.receive()
+    options, number, address = pipe.receive()
     backend = Backend(Arena(engine_arena), Arena(http_arena), number, options.processes)
-    app, connections = build_app(backend, options), ConnectionTable(options.processes)
+    app, connections = build_app(backend, options, address), ConnectionTable(options.processes)
 
     async def listen() -> None:
         """Apply the service's messages. They and requests take turns, so nothing needs a lock."""

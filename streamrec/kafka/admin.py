@@ -116,15 +116,15 @@ class Admin:
             raise Denied(*missing)
 
     def require_group_access(self) -> None:
-        if _lacks(self._request_group(), "Read"):
+        if _lacks(self._request_group(self.settings.group), "Read"):
             raise Denied(on_group(self.settings))
 
-    def member_names(self) -> list[str]:
-        """The static ids of the group's members."""
-        request = self._request_group()
+    def member_names(self, group: str) -> list[str]:
+        """The static ids of a group's members."""
+        request = self._request_group(group)
         if (error := request.exception()) and error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
             return []
-        members = self.result(request, on_group(self.settings)).members
+        members = self.result(request, Permission("Describe", "group", group)).members
         return [member.group_instance_id or "" for member in members]
 
     def starts(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
@@ -152,8 +152,7 @@ class Admin:
             return DEFAULT_MESSAGE_BYTES
         return min(int(request.result()["max.message.bytes"].value), DEFAULT_MESSAGE_BYTES)
 
-    def _request_group(self) -> "Future[Any]":
-        name = self.settings.prefix
+    def _request_group(self, name: str) -> "Future[Any]":
         return self.client.describe_consumer_groups(
             [name], include_authorized_operations=True, request_timeout=REQUEST_TIMEOUT_SECONDS
         )[name]

@@ -51,7 +51,7 @@ class TransactionalCommitter(Committer):
             "transaction.timeout.ms": 15_000,
             "batch.size": max_message_bytes,
         }
-        required = {"transactional.id": f"{settings.prefix}.{instance}"}
+        required = {"transactional.id": f"{settings.group}.{instance}"}
         self.producer = Producer(settings, defaults, required)
         self._retry(self.producer.client.init_transactions)
 

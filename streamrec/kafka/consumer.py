@@ -45,7 +45,7 @@ class AssignedConsumer:
     def __init__(self, settings: KafkaSettings, topic: str) -> None:
         self._settings, self._topic = settings, topic
         # The library insists on a group id, but this consumer never joins or commits.
-        required = _REQUIRED | {"group.id": settings.prefix}
+        required = _REQUIRED | {"group.id": settings.group}
         self._consumer = clients.create(Consumer, settings, DEFAULTS, required)
         self._assigned: dict[int, KafkaPartition] = {}
         self._ends: dict[int, int] = {}

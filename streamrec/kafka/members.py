@@ -1,4 +1,4 @@
-"""Listing the group's members from a process of its own.
+"""Listing groups' members from a process of its own.
 
 If the group's coordinator goes away during a DescribeGroups request, librdkafka aborts the process
 (confluentinc/librdkafka#5397). A running service must outlive that.
@@ -15,22 +15,22 @@ from streamrec.kafka.admin import Admin, Unavailable
 from streamrec.kafka.settings import KafkaSettings
 
 
-def member_names(settings: KafkaSettings) -> list[str]:
-    """As `Admin.member_names`."""
+def member_names(settings: KafkaSettings, *groups: str) -> list[list[str]]:
+    """`Admin.member_names` of each group."""
     # Without the other sections, whose imports are slow.
     values = {name: getattr(settings, name) for name in KafkaSettings.model_fields}
     child = subprocess.run(
-        [sys.executable, "-P", "-m", __name__],
+        [sys.executable, "-P", "-m", __name__, *groups],
         input=pickle.dumps(values),
         capture_output=True,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
     )
     if child.returncode != 0:
         raise Unavailable("cannot list the group's members")
-    names: list[str] = orjson.loads(child.stdout.splitlines()[-1])
+    names: list[list[str]] = orjson.loads(child.stdout.splitlines()[-1])
     return names
 
 
 if __name__ == "__main__":
     admin = Admin(KafkaSettings(**pickle.load(sys.stdin.buffer)))
-    print(orjson.dumps(admin.member_names()).decode())
+    print(orjson.dumps([*map(admin.member_names, sys.argv[1:])]).decode())

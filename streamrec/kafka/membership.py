@@ -107,7 +107,7 @@ class Membership:
 
     def _new_consumer(self) -> Consumer:
         required = {
-            "group.id": self._settings.prefix,
+            "group.id": self._settings.group,
             # A restarted instance gets its partitions back without waiting for its session to end.
             "group.instance.id": self._name(),
             "group.protocol": "classic",
@@ -126,8 +126,10 @@ class Membership:
     def _assigned(self, consumer: Consumer, partitions: list[KafkaPartition]) -> None:
         # Records come through another consumer, so this consumer fetches nothing.
         consumer.assign([])
+        # Each shard's group deals out all partitions, and its members ignore other shards'.
+        owns = self._settings.shard.owns
         ours = frozenset(
-            TopicPartition(partition.topic, partition.partition) for partition in partitions
+            TopicPartition(p.topic, p.partition) for p in partitions if owns(p.partition)
         )
         self.assignment = Assignment(ours, consumer.consumer_group_metadata())
 

@@ -32,7 +32,7 @@ class MockAdmin(Admin):
     def require_group_access(self) -> None:
         pass
 
-    def member_names(self) -> list[str]:
+    def member_names(self, group: str) -> list[str]:
         return []
 
     def max_message_bytes(self, topic: str) -> int:

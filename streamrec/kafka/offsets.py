@@ -35,7 +35,7 @@ class GroupOffsets:
     def __init__(self, settings: KafkaSettings, stable: bool) -> None:
         self._settings = settings
         required = {
-            "group.id": settings.prefix,
+            "group.id": settings.group,
             "enable.auto.commit": False,
             "isolation.level": "read_committed" if stable else "read_uncommitted",
             "log_level": 0,

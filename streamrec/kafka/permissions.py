@@ -35,7 +35,7 @@ def on_topic(settings: KafkaSettings, name: str) -> Permission:
 
 
 def on_group(settings: KafkaSettings) -> Permission:
-    return Permission("Read", "group", settings.prefix)
+    return Permission("Read", "group", settings.group)
 
 
 def on_transactions(settings: KafkaSettings) -> Permission:

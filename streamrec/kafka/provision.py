@@ -28,6 +28,8 @@ ROLES = ("interactions", "recommendations", "metrics", "dead-letters", "catalog"
 # A wheel has them inside this package, and a checkout at its root.
 _SHIPPED = Path(__file__).with_name("topics")
 DEFINITIONS = _SHIPPED if _SHIPPED.is_dir() else _SHIPPED.parents[2] / "topics"
+# So that the shards can be doubled twice.
+_PARTITIONS_PER_SHARD = 4
 _REFUSALS = {
     KafkaError.INVALID_CONFIG,
     KafkaError.INVALID_REPLICATION_FACTOR,
@@ -37,16 +39,28 @@ _REFUSALS = {
 }
 
 
-def create_topics(admin: Admin, partitions: int | None) -> Iterator[tuple[Topic, bool]]:
+def create_topics(
+    admin: Admin, partitions: int | None, shards: int = 1
+) -> Iterator[tuple[Topic, bool]]:
     """Yields each topic, and whether it is new. One that exists is left as it is."""
     roles = dict.fromkeys(admin.settings.inputs, "interactions")
     for name, role in (roles | {admin.settings.topic(role): role for role in ROLES}).items():
-        if role != "state":
+        if role == "interactions" and shards > 1:
+            yield create_topic(admin, name, role, partitions or _PARTITIONS_PER_SHARD * shards)
+        elif role != "state":
             yield create_topic(admin, name, role, partitions)
+    if shards > 1:
+        yield create_updates_topic(admin, shards)
     try:
         yield create_topic(admin, admin.settings.topic("state"), "state")
     except InputError as error:
         log.warning(f"No state topic, so the service will run with fewer guards: {error}")
+
+
+def create_updates_topic(admin: Admin, shards: int) -> tuple[Topic, bool]:
+    return create_topic(
+        admin, admin.settings.topic("updates"), "updates", _PARTITIONS_PER_SHARD * shards
+    )
 
 
 def create_topic(

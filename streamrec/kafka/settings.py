@@ -3,10 +3,11 @@
 import re
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, PlainValidator, field_validator
 
 from streamrec.options import Options, Several
 from streamrec.plugins import ImportPath
+from streamrec.shards import WHOLE, Shard
 from streamrec.toml_tables import as_properties
 
 OUTPUTS = ("recommendations", "metrics", "dead-letters")
@@ -67,6 +68,9 @@ class TopicNames(Options):
     state: KafkaName | None = None
     """The topic of streamrec's own bookkeeping, if not `PREFIX.state`. One for each prefix."""
 
+    updates: KafkaName | None = None
+    """The topic through which shards share what they learn, if not `PREFIX.updates`."""
+
 
 class KafkaSettings(Options):
     """The settings that every Kafka client needs."""
@@ -76,6 +80,9 @@ class KafkaSettings(Options):
 
     prefix: KafkaName = "streamrec"
     """Names the topics and the consumer group."""
+
+    shard: Annotated[Shard, PlainValidator(lambda value: Shard.parse(str(value)))] = WHOLE
+    """Serve shard K of N, counted from 0: the users of every Nth input partition."""
 
     oauth_callback: ImportPath | None = None
     """A function, as module:function, that gives SASL/OAUTHBEARER its tokens."""
@@ -102,6 +109,11 @@ class KafkaSettings(Options):
     @property
     def inputs(self) -> tuple[str, ...]:
         return self.topics.interactions or (f"{self.prefix}.interactions",)
+
+    @property
+    def group(self) -> str:
+        """The name of the consumer group. Each shard has its own."""
+        return self.shard.group(self.prefix)
 
     @property
     def all_topics(self) -> list[str]:

@@ -21,7 +21,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,7 +31,8 @@ from streamrec.jit.hashing import hash_text
 from streamrec.models.conditions import Conditions, meets
 from streamrec.options import Options
 from streamrec.state.array_group import ArrayGroup
-from streamrec.state.arrays import F32, I64, NULL_NUMBER, U32, U64, Arrays, Mask
+from streamrec.state.arrays import F32, I64, NULL_NUMBER, U32, U64, Array, Arrays, Mask
+from streamrec.state.rows import ALL_ROWS
 from streamrec.state.user_arrays import UserArrays
 from streamrec.state.vocabulary import Vocabulary
 
@@ -44,6 +45,12 @@ NO_GAP = 1e9
 UNRANKED = -1
 # The most items that `Model.score` is given at once.
 MAX_CANDIDATES = 1000
+# The most context values that one event or request may have.
+MAX_CONTEXT = 8
+# The fields that the engine knows in a record of an update; see `Model.update_types`.
+EVENT_FIELD, ITEM_FIELD = ("event", np.uint16), ("item", np.uint32)
+
+UpdateTypes = tuple[np.dtype[Any], ...]
 
 
 class Events(NamedTuple):
@@ -228,6 +235,26 @@ class Model(ABC, Generic[OptionsT]):
 
     def notice(self, shown: U32) -> None:
         """Count the items of the step's impressions. The leading worker does, before `learn`."""
+
+    @classmethod
+    def update_types(cls, options: OptionsT) -> UpdateTypes | None:
+        """The record types in which other shards are told what an event taught about items.
+
+        None means that the model cannot be sharded, and no types that `learn` needs neither an
+        event's user nor their history. Each type has `EVENT_FIELD`, the event's position, and may
+        have `ITEM_FIELD`, which the engine turns into the receiver's number. None may name a user.
+        """
+        return None
+
+    def export_updates(self, events: Events, queries: Queries, which: U32) -> Sequence[Array]:
+        """An array of each of `update_types`, in the order of the events. It follows `learn`."""
+        return ()
+
+    def apply_updates(
+        self, events: Events, queries: Queries, which: U32, updates: Sequence[Array]
+    ) -> None:
+        """Learn another shard's events, for all rows. Their users and histories are empty."""
+        self.learn(events, queries, which, ALL_ROWS)
 
     def start(self) -> None:
         """Set the `fixed` arrays of a model that has learned nothing, where zeros will not do."""

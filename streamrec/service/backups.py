@@ -1,7 +1,7 @@
 """Copying checkpoints to the backup store, and starting from the newest there."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +10,8 @@ import structlog
 
 from streamrec import clock
 from streamrec.errors import InputError, ServiceError
+from streamrec.kafka.settings import KafkaSettings
+from streamrec.shards import Shard
 from streamrec.state.backup_store import Backup, BackupStore, StoreError
 from streamrec.state.block_file import CorruptCheckpoint, verify
 from streamrec.state.directory import StateDirectory
@@ -28,6 +30,33 @@ class _Offer(NamedTuple):
     erasures: int
 
 
+class ShardBackups:
+    """The backups at `url`, where each shard has a folder with the name of its group."""
+
+    def __init__(self, url: str, settings: KafkaSettings) -> None:
+        self._url, self._prefix, self._shard = url, settings.prefix, settings.shard
+        self.own, self._ancestors = (
+            self._of(self._shard),
+            {one: self._of(one) for one in self._shard.ancestors()},
+        )
+
+    def lineage(self) -> list[BackupStore]:
+        """Our own, and then those of the shards that ours can be split from."""
+        return [self.own, *self._ancestors.values()]
+
+    def delete_superseded(self) -> None:
+        """Delete a former shard's backups, which no erasure reaches, once its parts have theirs."""
+        total = self._shard.total
+        for ancestor, store in self._ancestors.items():
+            parts = (Shard(number, total) for number in range(total) if ancestor.owns(number))
+            if (backups := store.all()) and all(self._of(part).all() for part in parts):
+                for backup in backups:
+                    store.delete(backup)
+
+    def _of(self, shard: Shard) -> BackupStore:
+        return BackupStore(self._url, shard.group(self._prefix))
+
+
 class BackupUploader:
     """Uploads the latest checkpoint that it was offered, on a thread of its own.
 
@@ -36,9 +65,14 @@ class BackupUploader:
     """
 
     def __init__(
-        self, store: BackupStore, every: float, instance: str, has_caught_up: Callable[[], bool]
+        self, backups: ShardBackups, every: float, instance: str, has_caught_up: Callable[[], bool]
     ) -> None:
-        self._store, self._every, self._instance = store, every, instance
+        self._backups, self._store, self._every, self._instance = (
+            backups,
+            backups.own,
+            every,
+            instance,
+        )
         self.has_caught_up = has_caught_up
         self._thread = ThreadPoolExecutor(1, "backups")
         self._uploading: Future[None] | None = None
@@ -102,6 +136,7 @@ class BackupUploader:
         self._saved = index.manifest.header["saved"]
         # Twice after an erasure: in between, an instance that had not read it may have uploaded.
         self._delete_older(name, has_erased=offer.erasures > self._erasures[0])
+        self._backups.delete_superseded()
         self._erasures = [self._erasures[1], offer.erasures]
         log.info("backed up a checkpoint", backup=name, events=index.manifest.header["events"])
         return index.size
@@ -115,11 +150,13 @@ class BackupUploader:
         self._store.delete_unfinished(however_young=has_erased)
 
 
-def restore_backup(store: BackupStore, directory: StateDirectory) -> None:
-    """Fill an empty directory from the newest backup. It stays empty only if there is none."""
+def restore_backup(stores: Sequence[BackupStore], directory: StateDirectory) -> None:
+    """Fill an empty directory from the newest backup in the first store that has any."""
+    store = stores[0]
     for attempts_left in reversed(range(_DOWNLOAD_ATTEMPTS)):
         try:
-            _download_newest(store, store.all(), directory)
+            found = next((one for one in stores if one.all()), store)
+            _download_newest(found, found.all(), directory)
             return
         except StoreError as error:  # Another instance may have just replaced that backup.
             if not attempts_left:

@@ -2,6 +2,7 @@
 
 import gc
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import NamedTuple
@@ -15,11 +16,13 @@ from streamrec.kafka.committer import Committer, FlushCommitter, TransactionalCo
 from streamrec.kafka.consumer import AssignedConsumer
 from streamrec.kafka.membership import Membership, timeouts
 from streamrec.kafka.probe import KafkaProbe
+from streamrec.kafka.producer import Producer
 from streamrec.kafka.settings import TopicPartition
 from streamrec.pipeline.decoding import Decoder
 from streamrec.service.backups import BackupUploader
 from streamrec.service.checkpointer import Checkpointer
 from streamrec.service.delivery.instance_id import InstanceId
+from streamrec.service.delivery.overlaps import OverlapCheck
 from streamrec.service.delivery.ownership import PartitionOwnership
 from streamrec.service.delivery.settings_check import SettingsCheck
 from streamrec.service.delivery.transaction import Transaction
@@ -33,6 +36,8 @@ from streamrec.service.processing.processor import EventProcessor
 from streamrec.service.processing.state import ServiceState
 from streamrec.service.restore import Restorer
 from streamrec.service.service import Service
+from streamrec.service.sharding.directory import ShardDirectory
+from streamrec.service.sharding.exchange import Exchange, ShardExchange, require_shardable
 from streamrec.service.sink.catalog_rejects import ReportedRejects
 from streamrec.service.sink.publisher import Publisher
 from streamrec.service.source.catalog_consumer import CatalogConsumer
@@ -43,6 +48,7 @@ from streamrec.service.source.reader import TopicReader
 from streamrec.service.source.topics import InputTopics
 from streamrec.service.source.unkeyed import UnkeyedDetector
 from streamrec.state.arena import Arena
+from streamrec.state.array_group import under
 from streamrec.state.directory import StateDirectory
 
 log = structlog.get_logger()
@@ -86,7 +92,7 @@ def build_service(
     If Kafka is away, and the checkpoint shows that it has been there, it serves lists and waits.
     That needs `wait_until`, whose being set raises `Stopped`.
     """
-    settings.engine_config()
+    settings.service_config().check_models()
     arena, directory = Arena(), StateDirectory(settings.state_dir)
     instance = InstanceId(directory, resources.enter_context(directory.claimed()))
     # HTTP comes first, so that liveness probes are answered during a long restore.
@@ -132,6 +138,8 @@ def _assemble(
     resources.callback(inputs.close)
     state_topic = inputs.progress.state_topic
     publisher = Publisher(admin, settings.output, settings.urls.enabled, state_topic.name)
+    directory = ShardDirectory(settings, state_topic)
+    for_shards = None if settings.shard.is_whole else require_shardable(admin, settings, inputs)
 
     # 2. Restore the engine and the service's own state.
     valid_topics = inputs.restore(restorer.topics)
@@ -148,26 +156,45 @@ def _assemble(
     membership = Membership(
         settings, lambda: settings_check.member_name(instance.id), instance.note_fenced
     )
-    ownership = PartitionOwnership(membership, inputs, settings_check, carried)
+    overlaps = OverlapCheck(settings, directory.shards)
+    ownership = PartitionOwnership(membership, inputs, settings_check, overlaps, carried)
     resources.callback(ownership.close)
-    backups = None
-    if store := restorer.store:
-        every = settings.backup_every
-        backups = BackupUploader(store, every, instance.id, lambda: ownership.has_joined)
-    checkpointer = Checkpointer(restorer.directory, settings, engine, inputs, state, backups)
-    resources.callback(checkpointer.close)
 
     def new_committer() -> Committer:
         if settings.delivery == "exactly-once":
             return TransactionalCommitter(settings, instance.id, publisher.max_message_bytes)
         return FlushCommitter(settings, membership, publisher.max_message_bytes)
 
-    transaction = Transaction(new_committer, ownership, inputs, carried, settings.commit_every)
+    def send_updates(producer: Callable[[], Producer]) -> None:
+        exchange.flush(producer)
+
+    transaction = Transaction(
+        new_committer, ownership, inputs, carried, settings.commit_every, send_updates
+    )
     resources.callback(transaction.abort)
     retry(transaction.connect)
     retry(inputs.open)
+    retry(directory.announce)
 
-    # 4. Connect the input.
+    # 4. Connect the other shards, and the storage.
+    exchange = Exchange()
+    if for_shards:
+        header = restorer.checkpoint.header if restorer.checkpoint else None
+        shard = ShardExchange(admin, *for_shards, engine, inputs, header, under("shard", saved))
+        exchange = resources.enter_context(closing(shard))
+
+    def may_back_up() -> bool:
+        return ownership.current is not None if for_shards else ownership.has_joined
+
+    backups = None
+    if restorer.backups:
+        backups = BackupUploader(restorer.backups, settings.backup_every, instance.id, may_back_up)
+    checkpointer = Checkpointer(
+        restorer.directory, settings, engine, inputs, state, exchange, backups
+    )
+    resources.callback(checkpointer.close)
+
+    # 5. Connect the input.
     def shares_users() -> bool:
         return source.spreads_users and bool(ownership.partitions)
 
@@ -201,18 +228,28 @@ def _assemble(
         metrics=metrics,
         http=restorer.http,
         health=HealthReporter(
-            restorer.http, engine, source, inputs.offsets, ownership, checkpointer
+            restorer.http,
+            engine,
+            source,
+            inputs.offsets,
+            ownership,
+            checkpointer,
+            exchange,
+            directory,
         ),
         state=state,
         checkpointer=checkpointer,
         eraser=eraser,
         marker_expiry=MarkerExpiry(admin, inputs, state.markers),
         reported_rejects=reported_rejects,
+        exchange=exchange,
+        directory=directory,
         ends_at_start=retry(inputs.ends),
     )
     log.info(
         "started",
         instance=instance.id,
+        **({"shard": str(settings.shard)} if for_shards else {}),
         model=engine.config.models[0].label,
         checkpoint=restorer.path and restorer.path.name,
         events=engine.learned,

@@ -15,6 +15,7 @@ from streamrec.engine import Engine
 from streamrec.errors import ServiceError
 from streamrec.service.backups import BackupUploader
 from streamrec.service.processing.state import ServiceState
+from streamrec.service.sharding.exchange import Exchange
 from streamrec.service.source.topics import InputTopics
 from streamrec.state import blocks
 from streamrec.state.array_group import prefixed
@@ -38,6 +39,8 @@ class _Revision(NamedTuple):
     offsets: list[TopicOffsets]
     catalog: int
     may_back_up: bool
+    exchange: object
+    foreign_erasures: int
 
 
 class Checkpointer:
@@ -50,10 +53,11 @@ class Checkpointer:
         engine: Engine,
         inputs: InputTopics,
         state: ServiceState,
+        exchange: Exchange,
         backups: BackupUploader | None = None,
     ) -> None:
         self._directory, self._settings, self._backups = directory, settings, backups
-        self._engine, self._inputs, self._state = engine, inputs, state
+        self._engine, self._inputs, self._state, self._exchange = engine, inputs, state, exchange
         self._rotation, self._snapshots = Rotation(directory), Snapshots(directory.path)
         self._writer = ThreadPoolExecutor(1, "checkpoints")
         self._round: Stages[None] | None = None
@@ -157,14 +161,19 @@ class Checkpointer:
 
     def _view(self) -> tuple[Header, Views]:
         header, arrays = self._engine.view()
-        update = {"topics": self._inputs.stored_offsets()}
-        return header.stamped().model_copy(update=update), arrays | prefixed(
-            SERVICE, self._state.view()
-        )
+        update = {
+            "topics": self._inputs.stored_offsets(),
+            "partitioner": self._exchange.partitioner,
+        }
+        ours = self._state.view() | prefixed("shard", self._exchange.save())
+        return header.stamped().model_copy(update=update), arrays | prefixed(SERVICE, ours)
 
     def _revision(self) -> _Revision:
         may_back_up = self._backups is not None and self._backups.has_caught_up()
-        return _Revision(self._inputs.stored_offsets(), self._engine.catalog_revision, may_back_up)
+        offsets, catalog = self._inputs.stored_offsets(), self._engine.catalog_revision
+        return _Revision(
+            offsets, catalog, may_back_up, self._exchange.revision(), self._state.markers.obeyed
+        )
 
     def _period_of(self, time_ms: int) -> float:
         """Periods follow the wall clock, so that a group's instances take snapshots together."""

@@ -7,6 +7,8 @@ from streamrec.http.health import Status
 from streamrec.http.process import HttpProcess
 from streamrec.service.checkpointer import Checkpointer
 from streamrec.service.delivery.ownership import PartitionOwnership
+from streamrec.service.sharding.directory import ShardDirectory
+from streamrec.service.sharding.exchange import Exchange
 from streamrec.service.source.merge import MergedSource
 from streamrec.service.source.offsets import OffsetTable
 
@@ -26,9 +28,12 @@ class HealthReporter:
         offsets: OffsetTable,
         ownership: PartitionOwnership,
         checkpointer: Checkpointer,
+        exchange: Exchange,
+        directory: ShardDirectory,
     ) -> None:
         self._http, self._engine, self._source, self._offsets = http, engine, source, offsets
         self._ownership, self._checkpointer = ownership, checkpointer
+        self._exchange, self._directory = exchange, directory
         self._counters = self._read_counters()
         self._moved_at: dict[str, float] = {}  # by counter
         self._sent_at = time.monotonic() - STATUS_SECONDS
@@ -52,14 +57,17 @@ class HealthReporter:
             for name in {"event", "commit"} & self._moved_at.keys()
         }
         status = Status(
-            serves_lists=ownership.has_joined,
-            has_joined=ownership.has_joined,
+            serves_lists=ownership.has_joined or ownership.is_standing_back,
+            has_joined=ownership.has_joined or ownership.is_standing_back,
             partitions=len(ownership.partitions) if ownership.current else None,
             is_blocked=now > self._waiting_since + _BLOCKED_SECONDS,
             lag=self._source.lag(),
             backlog=self._backlog,
-            figures=ages | self._checkpointer.status(),
-            experiment=experiment.report() if experiment else None,
+            figures=ages | self._checkpointer.status() | self._exchange.status(),
+            experiment=self._directory.with_others_sums(experiment.report())
+            if experiment
+            else None,
+            routes=self._directory.routes(self._exchange.partitioner),
         )
         self._http.send_status(status)
 

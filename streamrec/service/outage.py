@@ -72,9 +72,10 @@ def _load_catalog(restorer: Restorer, stop: threading.Event) -> bool:
 def _status(restorer: Restorer, serves_lists: bool) -> Status:
     assert restorer.checkpoint is not None
     age = (clock.now_ms() - restorer.checkpoint.header.saved) / 1000
-    experiment = restorer.engine.experiment
+    experiment, is_whole = restorer.engine.experiment, restorer.engine.config.shard.is_whole
     return Status(
         serves_lists=serves_lists,
         figures={"checkpoint_age_seconds": max(age, 0)},
-        experiment=experiment.report() if experiment else None,
+        # A shard's own sums are only a part.
+        experiment=experiment.report() if experiment and is_whole else None,
     )

@@ -9,13 +9,13 @@ import structlog
 from streamrec.config.settings import Settings
 from streamrec.engine import Engine
 from streamrec.http.process import HttpProcess
-from streamrec.service.backups import restore_backup
+from streamrec.service.backups import ShardBackups, restore_backup
+from streamrec.service.sharding.exchange import require_own_checkpoint
 from streamrec.service.sink.encoding import ListEncoder, headings_of
 from streamrec.service.source.catalog_copy import CatalogCopy
 from streamrec.state.arena import Arena
 from streamrec.state.array_group import under
 from streamrec.state.arrays import Arrays
-from streamrec.state.backup_store import BackupStore
 from streamrec.state.checkpoint import Checkpoint
 from streamrec.state.directory import StateDirectory
 from streamrec.state.header import TopicOffsets
@@ -41,14 +41,16 @@ class Restorer:
         self._settings, self._discard_models = settings, discard_models
         self._arena, self._resources = arena, resources
         self.directory, self.http = directory, http
-        self.store = BackupStore(settings.backup, settings.prefix) if settings.backup else None
+        self.backups = ShardBackups(settings.backup, settings) if settings.backup else None
         self.path: Path | None = None  # of the checkpoint, once that has been read
 
     @cached_property
     def checkpoint(self) -> Checkpoint | None:
-        if self.store and not self.directory.checkpoints():
-            restore_backup(self.store, self.directory)
+        if self.backups and not self.directory.checkpoints():
+            restore_backup(self.backups.lineage(), self.directory)
         self.path, checkpoint = self.directory.newest() or (None, None)
+        if checkpoint:
+            require_own_checkpoint(checkpoint.header, self._settings.shard)
         return checkpoint and checkpoint.without_models(self._discard_models)
 
     @property
@@ -62,11 +64,8 @@ class Restorer:
 
     @cached_property
     def engine(self) -> Engine:
-        settings, config, checkpoint = (
-            self._settings,
-            self._settings.engine_config(),
-            self.checkpoint,
-        )
+        settings, checkpoint = self._settings, self.checkpoint
+        config = settings.service_config()
         encoder = ListEncoder(headings_of(config), settings.output, settings.inputs)
         engine = Engine(config, settings.workers, checkpoint, encoder, self._arena)
         self._resources.enter_context(engine)

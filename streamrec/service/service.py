@@ -24,6 +24,8 @@ from streamrec.service.metrics.reporter import MetricsReporter
 from streamrec.service.processing.output import OutputBatch
 from streamrec.service.processing.processor import EventProcessor
 from streamrec.service.processing.state import ServiceState
+from streamrec.service.sharding.directory import ShardDirectory
+from streamrec.service.sharding.exchange import Exchange
 from streamrec.service.sink.catalog_rejects import ReportedRejects
 from streamrec.service.sink.publisher import Publisher
 from streamrec.service.source.catalog_consumer import CatalogConsumer
@@ -36,6 +38,8 @@ _POLL_SECONDS = 0.02
 _RETRY_SECONDS = 0.2
 # Enough to spread a poll's fixed costs, and few enough that a slow model still commits often.
 _STEPS_PER_POLL = 20
+# With fewer offsets than this to go, other shards' updates no longer wait for our own events.
+_SMALL_BACKLOG = 1000
 
 
 @dataclass
@@ -58,28 +62,34 @@ class Service:
     eraser: Eraser
     marker_expiry: MarkerExpiry
     reported_rejects: ReportedRejects
+    exchange: Exchange
+    directory: ShardDirectory
     ends_at_start: dict[TopicPartition, int]
 
     def run(self, stop: threading.Event, until_caught_up: bool = False) -> None:
         self._read_catalog(stop)
         with self._stopping_cleanly(stop), closing(Watchdog()) as watchdog:
-            while not stop.is_set() and not (until_caught_up and self._has_caught_up()):
+            while not stop.is_set() and not (until_caught_up and self._is_done()):
                 watchdog.feed()
                 self.http.vitals.note_loop()
                 with self._recovering(stop):
                     if not self.transaction.is_open:
                         self._housekeeping()
                     records = self.source.poll(self._max_records(), self._max_wait())
+                    self.exchange.check(records)
                     self.catalog.follow()
                     output = OutputBatch()
                     for step in self.processor.steps(records, output):
-                        result = self.engine.step(step.batch, step.provenance, pipelined=True)
+                        result = self.engine.step(
+                            step.batch, step.provenance, pipelined=True, exports=step.exports
+                        )
                         output.add_step(step, result)
                         if self.transaction.is_open:  # Other workers are still learning.
                             self.publisher.send_ahead(self.transaction.producer(), output)
                     # Before anything can fail: these are learned, whatever becomes of the output.
                     self.source.advance()
                     self._publish(output)
+                    self._exchange_updates()
                     if self.ownership.current and self.metrics.is_due():
                         self._report_metrics()
                     if self.transaction.is_due(self.source.lag):
@@ -92,12 +102,14 @@ class Service:
         if self.state.overlap and self._has_caught_up():
             self.state.overlap.prune()
         self.checkpointer.poll()
-        if self.inputs.poll():
+        if self.inputs.poll(with_copies=self.ownership.is_standing_back):
             self.ownership.rebalance_if_stalled(self.source.awaiting_others())
         took_over = self.ownership.poll(self.engine.learned, self.transaction.connect)
         self.source.seek_to_offsets()
+        self.exchange.housekeeping(took_over)
         self._maintain_erasures(took_over)
-        if self.ownership.is_leader and self.catalog.rejects:
+        self._claim_partitions(took_over)
+        if self._leads_all_shards and self.catalog.rejects:
             new = self.reported_rejects.take_new(self.catalog.topic.id, self.catalog.rejects)
             self._publish(OutputBatch(rejects=new, counts=Counter(dead_letters=len(new))))
         self.health.poll()
@@ -105,20 +117,43 @@ class Service:
     def _maintain_erasures(self, took_over: bool) -> None:
         """Send what an earlier owner may not have, and drop what has become old."""
         output, has_topic = OutputBatch(), self.inputs.progress.state_topic.name is not None
+        erased, records = self.eraser.erase_foreign()
+        if self.ownership.partitions:
+            output.add_tombstones(self.state.answer_keys.all_of(erased))
+            output.state_records += records
         if took_over:
             output.add_tombstones(self.state.answer_keys.all_of(self.eraser.tombstones_to_resend()))
         self.eraser.forget_old_ids()
         if not has_topic:
             self.marker_expiry.run()
         elif self.ownership.is_leader:
-            missing = self.eraser.unpublished_markers() if took_over else []
-            output.state_records = missing + self.marker_expiry.run()
+            output.state_records += self.eraser.unpublished_markers() if took_over else []
+            output.state_records += self.marker_expiry.run() if self._leads_all_shards else []
         self.publisher.send(self.transaction.producer, output)
+
+    def _claim_partitions(self, took_over: bool) -> None:
+        """Tell the other shards where our users are served."""
+        ours = self.ownership.partitions, self.http.address, self.exchange.partitioner
+        claims = self.directory.claims(*ours, took_over)
+        self.publisher.send(self.transaction.producer, OutputBatch(state_records=claims))
+
+    def _exchange_updates(self) -> None:
+        def has_backlog() -> bool:
+            return not self._has_read_first_backlog() or self.source.backlog() > _SMALL_BACKLOG
+
+        producer = self.transaction.producer if self.ownership.partitions else None
+        self.exchange.poll(producer, has_backlog)
+
+    @property
+    def _leads_all_shards(self) -> bool:
+        return self.ownership.is_leader and self.ownership.first_partition.number == 0
 
     def _max_records(self) -> int:
         return min(_STEPS_PER_POLL * self.engine.max_step_size, self.metrics.events_left_in_window)
 
     def _max_wait(self) -> float:
+        if self.exchange.is_behind:
+            return 0
         if self.transaction.is_open:
             return min(max(self.transaction.seconds_left(), 0), _POLL_SECONDS)
         return _POLL_SECONDS
@@ -132,6 +167,9 @@ class Service:
         messages = self.metrics.report(self.source.lag())
         self.publisher.send_metrics(self.transaction.producer(), messages)
         self.http.send_metrics(messages)
+        if report := messages[0].get("experiment"):
+            sums = OutputBatch(state_records=self.directory.sums_record(report))
+            self.publisher.send(self.transaction.producer, sums)
 
     def _read_catalog(self, stop: threading.Event) -> None:
         while not stop.is_set():
@@ -141,12 +179,20 @@ class Service:
                     self.engine.check_scenarios()
                 return
 
+    def _is_done(self) -> bool:
+        return (
+            self._has_caught_up()
+            and self.exchange.has_caught_up()
+            and not self.state.markers.foreign
+        )
+
     def _has_caught_up(self) -> bool:
+        return self.ownership.current is not None and self._has_read_first_backlog()
+
+    def _has_read_first_backlog(self) -> bool:
         """Whether all that the topics held at the start is learned and committed."""
         offsets = self.inputs.offsets
-        return self.ownership.current is not None and all(
-            offsets[partition].low_watermark >= end for partition, end in self.ends_at_start.items()
-        )
+        return all(offsets[p].low_watermark >= end for p, end in self.ends_at_start.items())
 
     @contextmanager
     def _recovering(self, stop: threading.Event) -> Iterator[None]:

@@ -5,6 +5,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, model_validator
 
 from streamrec import __version__, clock
+from streamrec.shards import Partitioner
 
 
 class _Record(BaseModel):
@@ -55,6 +56,8 @@ class Header(_Record):
     models: list[StoredModel]  # the first one's lists were published
     urls: dict[str, Any] | None = None  # the settings by which items were cleaned
     topics: list[TopicOffsets] = []  # none unless a service has run on it
+    shard: str = "0/1"  # whose partitions it has learned, as K/N
+    partitioner: Partitioner | None = None  # by which a shard's users were told from others'
     version: str = ""  # of the streamrec that saved it
     saved: int = 0  # epoch milliseconds
 

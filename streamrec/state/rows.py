@@ -22,6 +22,7 @@ from streamrec.state.arrays import F32, I64, U32, Arrays, Mask
 
 START, SIZE, CAPACITY = range(3)
 STRIPES = 32
+ALL_ROWS = (1 << STRIPES) - 1  # as a share
 # Garbage below this is not worth a pass over the rows.
 _SLACK = 1 << 16
 

@@ -79,6 +79,13 @@ class Vocabulary:
         names: list[list[str]] = self._names.take(numbers).tolist()
         return names
 
+    def column(self) -> StringColumn:
+        """A copy of all ids, by number. A free number's is empty."""
+        saved = self.save()
+        return StringColumn(
+            saved["text"], np.append(0, np.cumsum(saved["lengths"], dtype=np.int64))
+        )
+
     def in_use(self) -> Mask:
         used: Mask = self.table.spans[: self.count] & 0xFFFF > 0
         return used

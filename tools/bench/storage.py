@@ -17,6 +17,7 @@ from streamrec.datasets import shop
 from streamrec.engine import RECOMMEND, Engine, Limits
 from streamrec.service.checkpointer import Checkpointer
 from streamrec.service.processing.state import ServiceState
+from streamrec.service.sharding.exchange import Exchange
 from streamrec.service.source.offsets import OffsetTable
 from streamrec.state.checkpoint import Checkpoint
 from streamrec.state.directory import KEPT_CHECKPOINTS, StateDirectory
@@ -116,7 +117,9 @@ def _service(
         ServiceState(Settings(), OffsetTable(), {}, []),
         SimpleNamespace(stored_offsets=stored_offsets),
     )
-    saver = Checkpointer(StateDirectory(folder), Settings(**settings), engine, inputs, state)
+    saver = Checkpointer(
+        StateDirectory(folder), Settings(**settings), engine, inputs, state, Exchange()
+    )
     with closing(saver), capture_logs():
         yield saver, state
 

@@ -203,7 +203,7 @@ def fill_the_disk(fleet: Fleet, state: str) -> None:
 def abort_a_transaction(fleet: Fleet, state: str) -> None:
     instance, site = fleet.running[state], fleet.site
     setbacks = len(instance.logged("going back"))
-    name = f"{site.prefix}.{instance.await_log('started')['instance']}"
+    name = f"{fleet.shard_of[state].group(site.prefix)}.{instance.await_log('started')['instance']}"
 
     def is_set_back() -> bool:
         # An instance that is making a new producer just now fences ours instead, so try again.
@@ -231,28 +231,29 @@ def lose_the_disk(fleet: Fleet, state: str) -> None:
 
 @fault
 def bring_old_offsets_back(fleet: Fleet, state: str) -> None:
-    """As a restarted broker has done. Nobody may hold a seat, so all crash first."""
-    site = fleet.site
+    """As a restarted broker has done. Nobody may hold a seat, so the whole group crashes first."""
+    site, shard = fleet.site, fleet.shard_of[state]
+    group = [one for one, its in fleet.shard_of.items() if its == shard]
 
     def offsets() -> list[TopicPartition]:
         with suppress(KafkaException):  # A broker that has just started does not know its groups.
-            return site.group_offsets()
+            return site.group_offsets(shard)
         return []
 
     old = wait_until(offsets, "the group's offsets", interval=1)
     later = sum(place.offset for place in old) + 200
     wait_until(lambda: sum(one.offset for one in offsets()) > later, "later commits", interval=1)
-    for instance in fleet.running.values():
-        instance.kill()
+    for one in group:
+        fleet.running[one].kill()
 
     def is_accepted() -> bool:
         with suppress(KafkaException):
-            site.set_group_offsets(old)
+            site.set_group_offsets(old, shard)
             return True
         return False
 
     wait_until(is_accepted, "the group to be empty", interval=1)
-    for one in fleet.running:
+    for one in group:
         fleet.restart(one)
 
 

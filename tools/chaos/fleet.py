@@ -6,6 +6,7 @@ from typing import Any
 
 import psutil
 
+from streamrec.shards import Shard
 from tools.broker import Broker
 from tools.chaos.background import MAX_WAIT_SECONDS, wait_until
 from tools.harness import Deployment, Instance
@@ -26,12 +27,14 @@ _HTTP_MODULE = "streamrec.http"
 
 
 class Fleet:
-    def __init__(self, broker: Broker, site: Deployment, size: int) -> None:
+    def __init__(self, broker: Broker, site: Deployment, size: int, shards: int) -> None:
+        """There are `size` instances of each shard."""
         self.broker, self.site = broker, site
         self.running: dict[str, Instance] = {}
         self._children: set[psutil.Process] = set()
-        for number in range(size):
-            self.restart(f"state-{number}")
+        self.shard_of = {f"state-{n}": Shard(n % shards, shards) for n in range(size * shards)}
+        for state in self.shard_of:
+            self.restart(state)
 
     def assert_running(self) -> None:
         """No instance may end unless a fault ended it."""
@@ -65,7 +68,12 @@ class Fleet:
 
     def restart(self, state: str, **settings: object) -> None:
         self.running[state] = self.site.start(
-            "--http", "127.0.0.1:0", state=state, web_public=True, **settings
+            "--http",
+            "127.0.0.1:0",
+            state=state,
+            shard=self.shard_of[state],
+            web_public=True,
+            **settings,
         )
 
     def orphans(self) -> list[psutil.Process]:

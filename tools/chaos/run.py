@@ -14,6 +14,7 @@ from typing import Any
 import click
 import orjson
 
+from streamrec.shards import Shard
 from tools.audit import audit, audit_experiment
 from tools.broker import Broker
 from tools.chaos.background import MAX_WAIT_SECONDS, Periodic, wait_until
@@ -35,7 +36,13 @@ _INTERVAL = 0.1
 
 
 def run_chaos(
-    directory: Path, kinds: list[str], faults: int, instances: int, seed: int, rate: int = _RATE
+    directory: Path,
+    kinds: list[str],
+    faults: int,
+    instances: int,
+    seed: int,
+    rate: int = _RATE,
+    shards: int = 1,
 ) -> dict[str, Any]:
     rng, shared_before = random.Random(seed), set(_SHARED_MEMORY.iterdir())
     rounds = -(-faults // len(kinds))
@@ -44,12 +51,12 @@ def run_chaos(
         Broker(directory / "kafka") as broker,
         Deployment(broker.bootstrap, directory, **SETTINGS) as site,
     ):
-        site.output("topics", "create")
-        _catch_up(site, "compiling")
+        site.output("topics", "create", "--shards", shards)
+        _catch_up(site, "compiling", Shard(0, shards))
         catalog, traffic = Catalog(site, _PRODUCTS, seed), Traffic(site, seed)
         catalog.load()
         traffic.send(_FIRST_RECORDS)
-        fleet = Fleet(broker, site, instances)
+        fleet = Fleet(broker, site, instances, shards)
         loads = [
             HttpLoad(partial(fleet.running.get, state), catalog, (seed, state))
             for state in fleet.running
@@ -71,16 +78,24 @@ def run_chaos(
     # Other programs' files come and go, but a leak would stay.
     wait_until(lambda: set(_SHARED_MEMORY.iterdir()) <= shared_before, "shared memory to be freed")
     requests = sum((load.outcomes for load in loads), Counter())
-    report = {"seed": seed, "instances": instances, "rate": rate, "faults": Counter(schedule)}
+    report = {
+        "seed": seed,
+        "shards": shards,
+        "instances": instances,
+        "rate": rate,
+        "faults": Counter(schedule),
+    }
     return report | counts | {"http_requests": requests}
 
 
 def _audit(fleet: Fleet, catalog: Catalog) -> dict[str, int]:
     """Let the instances finish, stop them, and compare all that they did with the input."""
-    site = fleet.site
+    site, shards = fleet.site, len({*fleet.shard_of.values()})
     wait_until(lambda: not site.producer.flush(1), "the input to be sent")
     wait_until(
-        lambda: fleet.assert_running() or len(set(site.progress())) == 1, "all answers", interval=1
+        lambda: fleet.assert_running() or len(set(site.progress(shards))) == 1,
+        "all answers",
+        interval=1,
     )
     clients = [Client(fleet.answering(state)) for state in fleet.running]
     for client in clients:
@@ -89,31 +104,34 @@ def _audit(fleet: Fleet, catalog: Catalog) -> dict[str, int]:
     for state in fleet.running:
         fleet.stop(state)
     # A standby may have stopped a moment short of the end.
-    for state in fleet.running:
-        _catch_up(site, state)
+    for state, shard in fleet.shard_of.items():
+        _catch_up(site, state, shard)
     for record in site.read("recommendations"):
         listed = catalog.never_available.intersection(orjson.loads(record.value())["items"])
         assert not listed, f"{listed} were never available, but are in {record.value()}"
     return audit(site, *fleet.running) | {"available_entries": entries}
 
 
-def _catch_up(site: Deployment, state: str) -> None:
-    instance = site.start("--until-caught-up", state=state)
+def _catch_up(site: Deployment, state: str, shard: Shard) -> None:
+    instance = site.start("--until-caught-up", state=state, shard=shard)
     assert instance.wait(MAX_WAIT_SECONDS) == 0, instance.text
 
 
 @click.command()
 @click.option("--faults", default=10 * len(FAULTS), show_default=True)
-@click.option("--instances", default=3, type=click.IntRange(1, 4), show_default=True)
+@click.option("--shards", default=2, type=click.IntRange(1, 4), show_default=True)
+@click.option(
+    "--instances", default=2, type=click.IntRange(1, 4), show_default=True, help="In each shard."
+)
 @click.option("--seed", default=0, show_default=True, help="Decides the faults and the events.")
 @click.option(
     "--rate", default=_RATE, type=click.IntRange(10), show_default=True, help="Records a second."
 )
-def main(faults: int, instances: int, seed: int, rate: int) -> None:
+def main(faults: int, shards: int, instances: int, seed: int, rate: int) -> None:
     """Break streamrec on a real broker while it is under load, then check every count."""
     directory = Path(tempfile.mkdtemp(prefix="streamrec-chaos-"))
     click.echo(f"Logs and state are in {directory}", err=True)
-    report = run_chaos(directory, [*FAULTS], faults, instances, seed, rate)
+    report = run_chaos(directory, [*FAULTS], faults, instances, seed, rate, shards)
     click.echo(json.dumps(report, indent=2))
 
 

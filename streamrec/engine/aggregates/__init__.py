@@ -61,7 +61,7 @@ class Aggregates:
             name = _name("experiment", config.experiment.key)
             self.experiment = self._declare(name, ExperimentCounts, config.experiment)
         is_needed = config.answers_requests or DEFAULT_SCENARIO in config.scenarios
-        self._active = [*self._by_name.values()] if is_needed else []
+        self.active = [*self._by_name.values()] if is_needed else []
 
     def counted(self, types: tuple[str, ...]) -> CountedTypes:
         return CountedTypes.of(types, self.user_logs)
@@ -82,39 +82,39 @@ class Aggregates:
         )
 
     def ingest(self, batch: Batch, events: Events) -> None:
-        for aggregate in self._active:
+        for aggregate in self.active:
             aggregate.ingest(batch, events)
 
     def begin_step(self) -> None:
-        for aggregate in self._active:
+        for aggregate in self.active:
             aggregate.begin_step()
 
     def learn(self, step: Step, share: int) -> None:
-        for aggregate in self._active:
+        for aggregate in self.active:
             aggregate.learn(step, share)
 
     def drop_items(self, gone: Mask) -> None:
-        for aggregate in self._active:
+        for aggregate in self.active:
             aggregate.drop_items(gone)
             aggregate.refresh()
 
     def drop_users(self, gone: Mask, erased: bool) -> None:
-        for aggregate in self._active:
+        for aggregate in self.active:
             aggregate.drop_users(gone, erased)
 
     def compact(self) -> None:
-        for aggregate in self._active:
+        for aggregate in self.active:
             aggregate.compact()
 
     def save(self) -> Views:
         saved: Views = {}
-        for aggregate in sorted(self._active, key=lambda one: one.name):
+        for aggregate in sorted(self.active, key=lambda one: one.name):
             saved |= prefixed(aggregate.name, aggregate.save())
         return saved
 
     def load(self, saved: Arrays) -> None:
         """Restore each, or rebuild it if it was not saved. Saved ones that none needs are lost."""
-        for aggregate in self._active:
+        for aggregate in self.active:
             if its_arrays := under(aggregate.name, saved):
                 aggregate.load(its_arrays)
             else:
@@ -122,7 +122,7 @@ class Aggregates:
             aggregate.refresh()
 
     def roll_back(self, numbers: U32) -> None:
-        for aggregate in self._active:
+        for aggregate in self.active:
             aggregate.roll_back(numbers)
 
     def _declare(self, name: str, build: Callable[..., AggregateT], *arguments: Any) -> AggregateT:

@@ -1,17 +1,19 @@
 """The base class of aggregates, and what they are given."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from streamrec.engine.batch import Batch
 from streamrec.engine.config import EngineConfig, Limits
 from streamrec.engine.store.interactions import InteractionStore
 from streamrec.engine.store.item_table import ItemTable
-from streamrec.models.contract import Events, Queries
+from streamrec.models.contract import Events, Queries, UpdateTypes
 from streamrec.state.arena import Arena
 from streamrec.state.array_group import ArrayGroup, prefixed, under
-from streamrec.state.arrays import U32, Arrays, Mask, Views
+from streamrec.state.arrays import U32, Array, Arrays, Mask, Views
 from streamrec.state.field_table import FieldTable
+from streamrec.state.rows import ALL_ROWS
 from streamrec.state.vocabulary import Vocabulary
 
 DAY = 86_400_000  # in milliseconds
@@ -50,6 +52,8 @@ class Aggregate:
     `by_item` is kept in snapshots, which outlast erasures, so it must hold nothing about users.
     """
 
+    update_types: ClassVar[UpdateTypes] = ()  # as `Model.update_types`
+
     def __init__(self, name: str, context: AggregateContext) -> None:
         self.name, self.context = name, context
         self.by_item = ArrayGroup(context.arena, context.item_ids.capacity)
@@ -63,6 +67,14 @@ class Aggregate:
 
     def learn(self, step: Step, share: int) -> None:
         """Update the rows in `share`, in every worker. The next `ingest` may be running."""
+
+    def export_updates(self, step: Step) -> Sequence[Array]:
+        """What other shards need beside the events, once those are learned."""
+        return ()
+
+    def apply_updates(self, step: Step, updates: Sequence[Array]) -> None:
+        """Learn another shard's events, whose users and histories are empty."""
+        self.learn(step, ALL_ROWS)
 
     def drop_items(self, gone: Mask) -> None:
         """Forget items. `refresh` follows."""

@@ -7,8 +7,11 @@ row of *postings*: for each of its latest users, their latest basket with it. So
 twice for an item, and no row grows without bound. A line costs 16 bytes and a user 16.
 
 The leading worker writes all of it, since the order of slots must not depend on the workers.
+Other shards' baskets are held too, without their users.
 """
 
+import secrets
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +21,10 @@ from streamrec.engine.aggregates.picks import CountedTypes, Picks, is_counted, p
 from streamrec.engine.batch import Batch
 from streamrec.jit import jitable, kernel
 from streamrec.jit.intrinsics import prefetch_to_write
-from streamrec.models.contract import Events
+from streamrec.jit.randomness import draw
+from streamrec.models.contract import EVENT_FIELD, ITEM_FIELD, Events
 from streamrec.state.array_group import ArrayGroup, prefixed, under
-from streamrec.state.arrays import F32, I64, NULL_NUMBER, U32, U64, Arrays, Mask, Views
+from streamrec.state.arrays import F32, I64, NULL_NUMBER, U32, U64, Array, Arrays, Mask, Views
 from streamrec.state.rows import SIZE, RaggedArray, append, find, keep_last, leads, read, resize
 
 # Slot 0 is none. A float32, as postings have, holds any slot exactly.
@@ -33,6 +37,8 @@ _OPEN_ORDERS = 8192
 # Indexes into `counters`: how many baskets were begun and retired, and the lines of the others.
 _BEGUN, _RETIRED, _LINES = range(3)
 _FIRST_ITEM, _SLOT = range(2)
+# A line, for other shards. It `counts` unless its user has the item in an earlier basket.
+_LINE = np.dtype([EVENT_FIELD, ITEM_FIELD, ("basket", np.uint64), ("counts", np.bool_)])
 
 
 class BasketStore(NamedTuple):
@@ -47,11 +53,14 @@ class BasketStore(NamedTuple):
     last_basket: U32  # by user: the first item at that time, and its slot once there are two
     open_orders: U32  # by a hash of the order: its slot
     counters: I64
+    added: U32  # by event of the step: its basket's slot, and its size if the event added a line
     max_lines: int
 
 
 class Baskets(Aggregate):
     """Learns the baskets of the counted types. An erased user's are removed."""
+
+    update_types = (_LINE,)
 
     def __init__(self, name: str, context: AggregateContext, counted: CountedTypes) -> None:
         super().__init__(name, context)
@@ -68,11 +77,15 @@ class Baskets(Aggregate):
             last_basket=self.by_user.column("basket", np.uint32, 2),
             open_orders=self._by_slot.fixed("open_orders", np.uint32, _OPEN_ORDERS),
             counters=self._by_slot.fixed("counters", np.int64, 3),
+            added=self.by_user.unsaved(np.uint32, context.config.batch, 2),
             max_lines=_max_lines(context.config.limits.interactions),
         )
         # Snapshots hold no baskets, since those name users, but only how many had been begun.
         self._begun = self.by_item.fixed("begun", np.int64, 1)
         self._incoming, self._orders = self.by_user.unsaved(np.uint64, 2, context.config.batch)
+        # Other shards know a basket by a hash of its slot, which must differ from any other's.
+        self._salt = np.uint64(secrets.randbits(64))
+        self._exported = np.zeros(2 * context.config.batch, _LINE)
 
     @property
     def _slots(self) -> int:
@@ -89,6 +102,12 @@ class Baskets(Aggregate):
             events = step.events
             columns = events.user, events.item, events.time, events.kind, self._orders
             _learn(self.store, self._counted, *columns, step.to_learn)
+
+    def export_updates(self, step: Step) -> Sequence[Array]:
+        return (self._exported[: _export(self.store, self._salt, step.to_learn, self._exported)],)
+
+    def apply_updates(self, step: Step, updates: Sequence[Array]) -> None:
+        _add_remote(self.store, updates[0])
 
     def drop_items(self, gone: Mask) -> None:
         super().drop_items(gone)
@@ -180,6 +199,8 @@ def _learn(
         prefetch_to_write(store.last_basket, 2 * users[event])
     for event in which:
         user, item, order = users[event], items[event], orders[event]
+        added = store.added[event % len(store.added)]  # `rebuild` passes more than a step.
+        added[1] = 0
         if not is_counted(counted, kinds[event]):
             continue
         last, cell = store.last_basket[user], order % np.uint64(_OPEN_ORDERS)
@@ -201,7 +222,33 @@ def _learn(
                 if last[_SLOT] == 0:
                     _add_line(store, slot, last[_FIRST_ITEM])
                 last[_SLOT] = slot
-        _add_line(store, slot, item)
+        added[0], added[1] = slot, _add_line(store, slot, item)
+
+
+@kernel
+def _export(store: BasketStore, salt: np.uint64, which: U32, out: Array) -> int:
+    """List the lines that the step's events have posted. Returns how many."""
+    count = 0
+    for event in which:
+        slot, size = int(np.int64(store.added[event, 0])), int(np.int64(store.added[event, 1]))
+        items, counts = read(store.lines, slot)
+        for line in range(_first_to_post(size), min(size, len(items))):
+            one, count = out[count], count + 1
+            one["event"], one["item"], one["counts"] = event, items[line], counts[line] > 0
+            one["basket"] = draw(salt, slot) | np.uint64(1)
+    return count
+
+
+@kernel
+def _add_remote(store: BasketStore, lines: Array) -> None:
+    for one in lines:
+        cell = one["basket"] % np.uint64(_OPEN_ORDERS)
+        slot = store.open_orders[cell]
+        if store.order[slot] != one["basket"] or store.lines.heads[slot, SIZE] >= MAX_LINES:
+            slot = store.open_orders[cell] = _begin(store, NULL_NUMBER, one["basket"])
+        size = _append_line(store, slot, one["item"])
+        if size and one["counts"]:
+            _post(store, slot, size - 1)
 
 
 @kernel
@@ -220,15 +267,28 @@ def _begin(store: BasketStore, user: int, order: np.uint64) -> int:
 
 
 @kernel
-def _add_line(store: BasketStore, slot: int, item: int) -> None:
+def _add_line(store: BasketStore, slot: int, item: int) -> int:
+    """`_append_line`, and post it."""
+    size = _append_line(store, slot, item)
+    for line in range(_first_to_post(size), size):
+        _post(store, slot, line)
+    return size
+
+
+@jitable
+def _append_line(store: BasketStore, slot: int, item: int) -> int:
+    """Returns the basket's new size, or 0 if it has the item already."""
     if find(read(store.lines, slot)[0], item) >= 0:
-        return
+        return 0
     append(store.lines, slot, item, 0.0)
     store.counters[_LINES] += 1
-    # The first item is posted with the second, since a basket of one relates nothing.
-    size = len(read(store.lines, slot)[0])
-    for line in range(0 if size == 2 else max(size - 1, 1), size):
-        _post(store, slot, line)
+    return len(read(store.lines, slot)[0])
+
+
+@jitable
+def _first_to_post(size: int) -> int:
+    """The first item is posted with the second, since a basket of one relates nothing."""
+    return 0 if size == 2 else max(size - 1, 1)
 
 
 @kernel

@@ -9,11 +9,12 @@ import math
 
 import numpy as np
 
-from streamrec.engine.aggregates.base import DAY, Aggregate, AggregateContext, Step
+from streamrec.engine.aggregates.base import DAY, AggregateContext, Step
 from streamrec.engine.aggregates.picks import (
     NEVER,
     CountedTypes,
     Picks,
+    UserCounts,
     is_counted,
     past_picks,
     time_since_pick,
@@ -35,10 +36,9 @@ _LIFETIMES = 8
 _LEAD = 0.5
 
 
-class _DecayedCounts(Aggregate):
+class _DecayedCounts(UserCounts):
     def __init__(self, name: str, context: AggregateContext, counted: CountedTypes) -> None:
-        super().__init__(name, context)
-        self._counted = counted
+        super().__init__(name, context, counted)
         self.column = BlockMax.over(context.arena, self.by_item.column("values", np.int64))
 
     def rebuild(self) -> None:
@@ -63,7 +63,7 @@ class OverallPopularity(_DecayedCounts):
         values, now = self.column.values[items], self.context.store.learned.item(0) / _MEMORY
         return np.where(values > 0, np.exp(values / UNIT - now), 0)
 
-    def learn(self, step: Step, share: int) -> None:
+    def count(self, step: Step, counted: CountedTypes, share: int) -> None:
         _count_by_events(self.column, step.events, step.to_learn, share)
 
     def _positions(self, picks: Picks) -> F64:
@@ -89,12 +89,10 @@ class TrendingCounts(_DecayedCounts):
         """The value of an item that one user has picked just now."""
         return int(self._clock.latest.item(ELAPSED) / self._lifetime * UNIT)
 
-    def learn(self, step: Step, share: int) -> None:
+    def count(self, step: Step, counted: CountedTypes, share: int) -> None:
         events, before, to_learn, _ = step
         reading, lifetime = self._clock.of_step, self._lifetime
-        _count_by_time(
-            self.column, self._counted, reading, lifetime, events, before, to_learn, share
-        )
+        _count_by_time(self.column, counted, reading, lifetime, events, before, to_learn, share)
 
     def _positions(self, picks: Picks) -> F64:
         elapsed, offset = self._clock.latest[[ELAPSED, OFFSET]]

@@ -101,7 +101,8 @@ class ExperimentCounts(Aggregate):
                 lists.append({"scenario": scenario, "arm": name} | counts | {"value": value})
         settings = experiment.model_dump(include={"name", "goal", "decide_by"})
         counted = {"key": experiment.key, "changes": self.changes, "arms": arms, "lists": lists}
-        return settings | counted
+        shard = self.context.config.shard
+        return settings | counted | ({} if shard.is_whole else {"shard": str(shard)})
 
     def ingest(self, batch: Batch, events: Events) -> None:
         _count(self._tables, batch, events, self.context.store.logins, self.of_step)
@@ -112,6 +113,18 @@ class ExperimentCounts(Aggregate):
             _withdraw_all(self._tables, np.flatnonzero(gone))
         self._tables.identities.drop(gone)
         super().drop_users(gone, erased)
+
+    def hand_over(self, leaving: Mask, keeps_rest: bool) -> None:
+        """Take out the users who now belong to other shards, which count them from here on.
+
+        One shard `keeps_rest`: the sums by list, and those of users who have been evicted.
+        """
+        tables = self._tables
+        _withdraw_all(tables, np.flatnonzero(leaving))
+        tables.changes[0] += 1
+        if not keeps_rest:
+            tables.sums[:] = tables.list_sums[:] = 0
+            _add_all(tables, len(leaving))
 
     def load(self, saved: Arrays) -> None:
         super().load(saved)
@@ -218,6 +231,12 @@ def _withdraw_all(tables: _Tables, users: I64) -> None:
     for user in users:
         tables.changes[0] += tables.outcome[user] != _NOTHING
         _withdraw(tables, user)
+
+
+@kernel
+def _add_all(tables: _Tables, users: int) -> None:
+    for user in range(users):
+        _add(tables, user, 1)
 
 
 @jitable

@@ -1,10 +1,12 @@
 """The items in order of their first event. It is derived, so no checkpoint holds it."""
 
-from streamrec.engine.aggregates.base import Aggregate, AggregateContext
+from collections.abc import Sequence
+
+from streamrec.engine.aggregates.base import Aggregate, AggregateContext, Step
 from streamrec.engine.batch import Batch
 from streamrec.jit import kernel
 from streamrec.models.contract import Events
-from streamrec.state.arrays import U32
+from streamrec.state.arrays import U32, Array
 from streamrec.state.block_max import BlockMax, raise_value
 
 
@@ -17,6 +19,9 @@ class FirstSeen(Aggregate):
 
     def ingest(self, batch: Batch, events: Events) -> None:
         _cover(self.column, events.item, len(batch.times))
+
+    def apply_updates(self, step: Step, updates: Sequence[Array]) -> None:
+        _cover(self.column, step.events.item, len(step.to_learn) + len(step.impressions))
 
     def refresh(self) -> None:
         self.column.refresh(self.context.item_ids.count)

@@ -1,11 +1,11 @@
 """The events of the types that an aggregate counts: in a step, and earlier in a user's past."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from streamrec.engine.aggregates.base import AggregateContext
+from streamrec.engine.aggregates.base import Aggregate, AggregateContext, Step
 from streamrec.engine.aggregates.user_logs import (
     TYPE_BITS,
     TYPE_MASK,
@@ -16,13 +16,15 @@ from streamrec.engine.aggregates.user_logs import (
     time_of,
     type_codes,
 )
-from streamrec.jit import jitable
-from streamrec.models.contract import Events, Queries, history_of
-from streamrec.state.arrays import I64, U32, Mask
-from streamrec.state.rows import SIZE, START, RaggedArray
+from streamrec.jit import jitable, kernel
+from streamrec.models.contract import EVENT_FIELD, Events, Queries, history_of
+from streamrec.state.arrays import I64, U32, Array, Mask
+from streamrec.state.rows import ALL_ROWS, SIZE, START, RaggedArray
 
 NEVER = 2**62
 _ENTRIES_AT_ONCE = 1 << 20
+# An event whose user had picked its item before, so many seconds ago.
+_REPEAT = np.dtype([EVENT_FIELD, ("seconds", np.float32)])
 
 
 class CountedTypes(NamedTuple):
@@ -32,11 +34,60 @@ class CountedTypes(NamedTuple):
     codes: U32
     log: RaggedArray
     spans: I64  # by event of the step
+    # By event, if they are another shard's: its `time_since_pick`.
+    remote_since: I64 = np.zeros(0, np.int64)
 
     @classmethod
     def of(cls, types: tuple[str, ...], logs: UserLogs) -> Self:
         by_kind = np.array([name in types for name in logs.type_names if types], np.bool_)
         return cls(by_kind, type_codes(types), logs.logs.typed, logs.spans)
+
+
+class UserCounts(Aggregate):
+    """The base class of aggregates that count each user once for an item, by their latest pick."""
+
+    update_types = (_REPEAT,)
+
+    def __init__(self, name: str, context: AggregateContext, counted: CountedTypes) -> None:
+        super().__init__(name, context)
+        self._counted, self._repeats = counted, np.zeros(context.config.batch, _REPEAT)
+        self._remote = counted._replace(remote_since=np.zeros(context.config.batch, np.int64))
+
+    def count(self, step: Step, counted: CountedTypes, share: int) -> None:
+        """Update the blocks in `share`."""
+        raise NotImplementedError
+
+    def learn(self, step: Step, share: int) -> None:
+        self.count(step, self._counted, share)
+
+    def export_updates(self, step: Step) -> Sequence[Array]:
+        count = _find_repeats(self._counted, step.events, step.before, step.to_learn, self._repeats)
+        return (self._repeats[:count],)
+
+    def apply_updates(self, step: Step, updates: Sequence[Array]) -> None:
+        _load_repeats(updates[0], self._remote.remote_since)
+        self.count(step, self._remote, ALL_ROWS)
+
+
+@kernel
+def _find_repeats(
+    counted: CountedTypes, events: Events, before: Queries, which: U32, repeats: Array
+) -> int:
+    count = 0
+    for event in which:
+        if is_counted(counted, events.kind[event]):
+            since = time_since_pick(counted, events, before, event, NEVER)
+            repeats[count]["event"], repeats[count]["seconds"] = event, since / 1000
+            count += since != NEVER
+    return count
+
+
+@kernel
+def _load_repeats(repeats: Array, since: I64) -> None:
+    for event in range(len(since)):
+        since[event] = NEVER
+    for repeat in repeats:
+        since[repeat["event"]] = int(1000.0 * repeat["seconds"] + 0.5)
 
 
 @jitable
@@ -53,6 +104,8 @@ def time_since_pick(
     item = events.item[event]
     if not events.repeat[event]:
         return NEVER
+    if len(counted.remote_since):
+        return int(counted.remote_since[event]) if counted.remote_since[event] <= horizon else NEVER
     if len(counted.codes):
         # The event itself is the last entry.
         start, stop = counted.spans[event, TYPED_START], counted.spans[event, TYPED_STOP] - 1

@@ -7,11 +7,12 @@ is counted in the bucket of their latest pick. Each worker writes the blocks of 
 
 import numpy as np
 
-from streamrec.engine.aggregates.base import DAY, Aggregate, AggregateContext, Step
+from streamrec.engine.aggregates.base import DAY, AggregateContext, Step
 from streamrec.engine.aggregates.picks import (
     NEVER,
     CountedTypes,
     Picks,
+    UserCounts,
     is_counted,
     past_picks,
     time_since_pick,
@@ -27,7 +28,7 @@ _RING = _AHEAD = 15
 _EXPIRED = -1
 
 
-class WindowCounts(Aggregate):
+class WindowCounts(UserCounts):
     """How many different users have picked each item in the last `days`."""
 
     def __init__(
@@ -38,21 +39,19 @@ class WindowCounts(Aggregate):
         clock: StreamClock,
         days: float,
     ) -> None:
-        super().__init__(name, context)
-        self._counted, self._clock, self._period = counted, clock, round(days * DAY / (_RING - 1))
+        super().__init__(name, context, counted)
+        self._clock, self._period = clock, round(days * DAY / (_RING - 1))
         self._buckets = self.by_item.column("buckets", np.uint32, _RING + 1)
         self.column = BlockMax.over(
             context.arena, self.by_item.unsaved(np.int64, len(self._buckets))
         )
 
-    def learn(self, step: Step, share: int) -> None:
+    def count(self, step: Step, counted: CountedTypes, share: int) -> None:
         events, before, to_learn, _ = step
         reading, buckets, period = self._clock.of_step, self._buckets, self._period
         first, last = reading.item(ELAPSED_BEFORE) // period, reading.item(ELAPSED) // period
         _slide(self.column, buckets, self.context.item_ids.count, first, last, share)
-        _count(
-            self.column, buckets, self._counted, reading, period, events, before, to_learn, share
-        )
+        _count(self.column, buckets, counted, reading, period, events, before, to_learn, share)
 
     def rebuild(self) -> None:
         elapsed, offset = self._clock.latest[[ELAPSED, OFFSET]]

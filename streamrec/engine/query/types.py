@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from streamrec.engine.batch import MAX_CONTEXT
 from streamrec.engine.ranking.request import Explanation
 from streamrec.engine.scenario import QueryError
-from streamrec.models.contract import MAX_CANDIDATES
+from streamrec.models.contract import MAX_CANDIDATES, MAX_CONTEXT
 
 
 @dataclass(slots=True)

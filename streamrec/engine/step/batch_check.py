@@ -1,7 +1,8 @@
 """The check of a batch before a step. Kernels trust their indexes, so its columns must agree."""
 
-from streamrec.engine.batch import MAX_CONTEXT, Batch
+from streamrec.engine.batch import Batch
 from streamrec.jit import kernel
+from streamrec.models.contract import MAX_CONTEXT
 from streamrec.state.vocabulary import StringColumn
 
 

@@ -12,7 +12,6 @@ from streamrec.engine.batch import (
     HISTORY_ONLY,
     IN_EXPERIMENT,
     LEARN,
-    MAX_CONTEXT,
     Batch,
 )
 from streamrec.engine.rules.sites import assign_site
@@ -22,7 +21,7 @@ from streamrec.engine.store.visitors import Visitors, merge_accounts
 from streamrec.jit import jitable, kernel
 from streamrec.jit.intrinsics import prefetch_to_write
 from streamrec.jit.randomness import draw, mix
-from streamrec.models.contract import NO_GAP, Events, Queries
+from streamrec.models.contract import MAX_CONTEXT, NO_GAP, Events, Queries
 from streamrec.preprocessing.times import FIRST_MILLISECONDS
 from streamrec.state.arrays import NULL_NUMBER
 from streamrec.state.id_table import number_of, prefetch_ids
@@ -103,9 +102,9 @@ def _number_users(store: InteractionStore, batch: Batch, events: Events) -> None
     for event in range(size):
         is_kept = batch.flags[event] & (LEARN | HISTORY_ONLY | DISLIKE) != 0
         # A login that is about no item links only a guest whom we know: most never view one.
-        # In an experiment even such a guest has an arm to hand on.
+        # In an experiment even such a guest has an arm to hand on, and another shard may know them.
         has_item = batch.items.bounds[event + 1] > batch.items.bounds[event]
-        creates = has_item or batch.flags[event] & IN_EXPERIMENT != 0
+        creates = has_item or store.is_sharded or batch.flags[event] & IN_EXPERIMENT != 0
         store.logins[event] = number_of(store.user_ids, batch.guests, event, creates)
         is_kept |= store.logins[event] != NULL_NUMBER
         user = events.user[event] = number_of(store.user_ids, batch.users, event, is_kept)
@@ -165,7 +164,13 @@ def _dislike(store: InteractionStore, user: int, item: int) -> None:
 
 @jitable
 def _mark_seen(store: InteractionStore, user: int, item: int, time: int) -> None:
-    store.user_seen[user] = store.item_seen[item] = store.learned[0]
+    store.user_seen[user] = store.learned[0]
+    mark_item_seen(store, item, time)
+
+
+@jitable
+def mark_item_seen(store: InteractionStore, item: int, time: int) -> None:
+    store.item_seen[item] = store.learned[0]
     # A page's spellings may come in any order, and it is as old as the oldest.
     older = store.sites.enabled and time < store.item_first_time[item]
     # An earlier time, in 1973, is taken for a broken clock and makes no item old.

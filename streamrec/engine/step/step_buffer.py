@@ -6,8 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from streamrec.engine.batch import MAX_CONTEXT
-from streamrec.models.contract import Events, Queries
+from streamrec.models.contract import MAX_CONTEXT, Events, Queries
 from streamrec.state.arena import Arena
 from streamrec.state.arrays import Array, Bytes
 from streamrec.state.rows import RaggedArray

@@ -26,3 +26,4 @@ class InteractionStore(NamedTuple):
     learned: I64
     history_limit: int
     seed: int
+    is_sharded: bool

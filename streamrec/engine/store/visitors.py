@@ -19,7 +19,7 @@ from streamrec.state.rows import RaggedArray, read
 
 MIN_VISITORS = 3
 _SLOTS = MIN_VISITORS + 1
-# A visitor who has been evicted, and whose number may be another's now.
+# A visitor without a number: one who has been evicted, or is in another shard.
 _EVICTED = 0xFFFFFFFF
 
 
@@ -63,6 +63,19 @@ def count_visits(visitors: Visitors, users: U32, items: U32, flags: Bytes) -> No
             and visitors.slots[items[event], -1] == NULL_NUMBER
         ):
             _add(visitors, items[event], users[event])
+
+
+@jitable
+def mark_shared(visitors: Visitors, item: int) -> None:
+    """Note that an item has enough visitors in another shard.
+
+    Shards' counts are not added up, since one person's ids may lie in several.
+    """
+    if not visitors.visibility.shared[item]:
+        for at in range(MIN_VISITORS):
+            if visitors.slots[item, at] == NULL_NUMBER:
+                visitors.slots[item, at] = _EVICTED
+        _update(visitors, item)
 
 
 @jitable

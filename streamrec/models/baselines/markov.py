@@ -19,6 +19,7 @@ from streamrec.models.contract import (
     ModelContext,
     Queries,
     RankedLists,
+    UpdateTypes,
     history_of,
 )
 from streamrec.models.selection import Board, add
@@ -40,6 +41,10 @@ class Markov(SingleWriterModel[MarkovOptions]):
     def __init__(self, options: MarkovOptions, section: ArrayGroup, context: ModelContext) -> None:
         super().__init__(options, section, context)
         self._rows = section.rows("edges", context.edges)
+
+    @classmethod
+    def update_types(cls, options: MarkovOptions) -> UpdateTypes:
+        return ()
 
     def rank_unfilled(
         self, queries: Queries, which: U32, item_filter: ItemFilter, lists: RankedLists

@@ -8,7 +8,14 @@ from pydantic import Field
 from streamrec.jit import inline, kernel
 from streamrec.models.baselines.base import BaselineOptions, SingleWriterModel, select_top
 from streamrec.models.clock import Clock, tick
-from streamrec.models.contract import Events, ItemFilter, ModelContext, Queries, RankedLists
+from streamrec.models.contract import (
+    Events,
+    ItemFilter,
+    ModelContext,
+    Queries,
+    RankedLists,
+    UpdateTypes,
+)
 from streamrec.models.selection import Board
 from streamrec.state.array_group import ArrayGroup
 from streamrec.state.arrays import F32, F64, U32
@@ -27,6 +34,10 @@ class Popular(SingleWriterModel[BaselineOptions]):
     ) -> None:
         super().__init__(options, section, context)
         self._counts = section.column("picks", np.float64)
+
+    @classmethod
+    def update_types(cls, options: BaselineOptions) -> UpdateTypes:
+        return ()
 
     def rank_unfilled(
         self, queries: Queries, which: U32, item_filter: ItemFilter, lists: RankedLists
@@ -55,6 +66,10 @@ class Trending(SingleWriterModel[TrendingOptions]):
         self._slices = section.column("slices", np.float32, SLICES)  # latest first
         window = options.hours * 3600
         self._clock = Clock.declare(section, window / SLICES, window)
+
+    @classmethod
+    def update_types(cls, options: TrendingOptions) -> UpdateTypes:
+        return ()
 
     def rank_unfilled(
         self, queries: Queries, which: U32, item_filter: ItemFilter, lists: RankedLists

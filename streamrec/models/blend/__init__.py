@@ -1,14 +1,17 @@
 """Blend, the default model: an item graph, popularity and embeddings, with a neural reranker.
 
 `ranking` shows how a list is made, `read_phase` and `write_phase` how the model takes part in a
-step, `attribution` what one user's events count for, `budget` how much work an event gets, and
-docs/internals/blend.md what each component is worth.
+step, `attribution` what one user's events count for, `budget` how much work an event gets,
+`updates` what shards tell each other, and docs/internals/blend.md what each component is worth.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from streamrec.content.index import ContentIndex
 from streamrec.content.options import GraphOptions
+from streamrec.models.blend import updates as shard_updates
 from streamrec.models.blend.attribution import Attribution, assign_credit
 from streamrec.models.blend.budget import BudgetRange, widest_budget
 from streamrec.models.blend.credit import Credits
@@ -35,10 +38,11 @@ from streamrec.models.contract import (
     ModelContext,
     Queries,
     RankedLists,
+    UpdateTypes,
 )
 from streamrec.state.array_group import ArrayGroup
-from streamrec.state.arrays import F32, U32, Mask
-from streamrec.state.rows import has_stripe
+from streamrec.state.arrays import F32, U32, Array, Mask
+from streamrec.state.rows import ALL_ROWS, has_stripe
 
 _NO_ITEMS = np.zeros(0, np.uint32)
 
@@ -90,6 +94,8 @@ class Blend(Model[BlendOptions]):
             gains=scratch(links, 4),
             ageing=scratch(links),
         )
+        self._exported = shard_updates.Updates.for_step(batch, widest)
+        self._remote_histories = shard_updates.Histories.for_step(batch)
 
     def start(self) -> None:
         self.params.mixture.start()
@@ -131,6 +137,23 @@ class Blend(Model[BlendOptions]):
             chosen = which[self._ranker.updates.heads["reads_tags"][which]]
             self.params.tags.read(self.context.catalog, events.item[chosen])
         learn(self._learner, events, queries, which, share)
+
+    @classmethod
+    def update_types(cls, options: BlendOptions) -> UpdateTypes:
+        return shard_updates.UPDATE_TYPES
+
+    def export_updates(self, events: Events, queries: Queries, which: U32) -> Sequence[Array]:
+        return shard_updates.export(self._learner, events, queries, which, self._exported)
+
+    def apply_updates(
+        self, events: Events, queries: Queries, which: U32, updates: Sequence[Array]
+    ) -> None:
+        histories, given = self._remote_histories, shard_updates.Updates(*updates)
+        queries = queries._replace(items=histories.items, gaps=histories.gaps)
+        shard_updates.load(
+            self._learner, events, queries, which, given, histories, self._reads_tags
+        )
+        self.learn(events, queries, which, ALL_ROWS)
 
     def drop(self, gone: Mask) -> None:
         super().drop(gone)

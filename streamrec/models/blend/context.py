@@ -19,6 +19,8 @@ BUCKETS = 20
 FEATURES = 11
 TIME_CLASSES = 5
 _BRIEF_GAP = 60.0
+# A gap of each time class.
+GAP_OF_CLASS = np.array([0, _BRIEF_GAP, 2 * _BRIEF_GAP, SESSION_GAP, _NEW_DAY_GAP], np.float32)
 # Published lists are made with no idle time, which some streams' events never have. So one in this
 # many events within a session is trained as if it had none.
 _ZERO_IDLE_EVERY = 8

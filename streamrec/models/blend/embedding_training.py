@@ -156,7 +156,7 @@ def _update_user(
         if with_positions:
             faded = _product(fades, (load(items.low, item), load(items.high, item)))
             _step(positions, row, _product(grad, faded), _POSITION_RATE, _POSITION_LIMIT)
-        if visits[item] <= _COUNTED_VISITS:
+        if visits[item] <= _COUNTED_VISITS and item != NULL_NUMBER:
             _step(items, item, to_item, _RATE, _LIMIT)
         fades, gap = next_fades(fades), max(gap, user.gaps[at])
     for index in range(context_count(user)):

@@ -42,8 +42,8 @@ _MIN_FADE = 1e-5
 _DISTANCE_CLASSES = np.array([back.bit_length() for back in range(256)], np.uint8)
 _POSITIONS = (int(_DISTANCE_CLASSES[-1]) + 1) * TIME_CLASSES
 # Rows of `contexts`: two classes for each doubling of the history, the idle time's, then hashes.
-_LONGEST, _HASHED_ROWS = 255, 1024
-_LENGTH_CLASS_OF = (2 * np.log2(np.arange(_LONGEST + 1) + 1) + 1e-9).astype(np.uint8)
+LONGEST_HISTORY, _HASHED_ROWS = 255, 1024
+_LENGTH_CLASS_OF = (2 * np.log2(np.arange(LONGEST_HISTORY + 1) + 1) + 1e-9).astype(np.uint8)
 _LENGTH_CLASSES = int(_LENGTH_CLASS_OF[-1]) + 1
 _FIRST_HASHED = _LENGTH_CLASSES + TIME_CLASSES
 CONTEXT_WEIGHT = 0.5
@@ -185,7 +185,7 @@ def context_count(user: UserInputs) -> int:
 def context_row(user: UserInputs, index: int) -> int:
     """One of the `context_count` rows of `contexts` that the user has, or -1 for a blank."""
     if index == 0:
-        return int(np.int64(_LENGTH_CLASS_OF[min(len(user.history), _LONGEST)]))
+        return int(np.int64(_LENGTH_CLASS_OF[min(len(user.history), LONGEST_HISTORY)]))
     if index == 1:
         return _LENGTH_CLASSES + time_class(user.idle)
     key = user.context[index - 2]

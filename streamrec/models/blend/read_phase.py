@@ -80,7 +80,7 @@ def sample_for_training(
         listable = item_filter.repeats or not events.repeat[event]
         has_inputs = len(history) > 0 or has_values(queries, event)
         is_useful = credits.trainable[event] & listable & has_inputs
-        update["rarity"] = _ORDINARY / recent_share(popularity, item)
+        start_update(ranker.params, update, item, key, has_catalog)
         if credit["upgrade"]:
             update["embeds"] = credits.trainable[event] and history[0] != item
         else:
@@ -88,12 +88,21 @@ def sample_for_training(
         # A weight is so many steps, rounded at random. One long step would not add up the same.
         steps = min(credit["weight"] / mean_weight, MAX_WEIGHT_RATIO)
         update["embedding_steps"] = int(steps + (key >> np.uint64(10) & np.uint64(63)) / 64)
-        update["reads_tags"] = has_catalog and _reads_tags(ranker.params, item, key)
         update["is_sample"] = is_useful & ((key >> np.uint64(32)) < share * 2.0**32)
-        update["is_hit"], update["shortlisted"], update["bucket"] = False, False, NOT_SAMPLED
         sampled_events[count] = event
         count += update["is_sample"]
     return count
+
+
+@jitable
+def start_update(
+    params: Parameters, update: np.void, item: int, key: np.uint64, has_catalog: bool
+) -> None:
+    """Write the part of an event's update that needs no user. It is no training sample yet."""
+    update["rarity"] = _ORDINARY / recent_share(params.popularity, item)
+    update["reads_tags"] = has_catalog and _reads_tags(params, item, key)
+    update["is_sample"] = update["is_hit"] = update["shortlisted"] = False
+    update["bucket"] = NOT_SAMPLED
 
 
 @jitable

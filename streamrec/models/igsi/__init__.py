@@ -7,7 +7,15 @@ import math
 
 import numpy as np
 
-from streamrec.models.contract import Events, ItemFilter, Model, ModelContext, Queries, RankedLists
+from streamrec.models.contract import (
+    Events,
+    ItemFilter,
+    Model,
+    ModelContext,
+    Queries,
+    RankedLists,
+    UpdateTypes,
+)
 from streamrec.models.igsi import forgetting, kernels
 from streamrec.models.igsi.decay import MIN_WEIGHT, Decay
 from streamrec.models.igsi.graph import AliasScratch, Graph, rebuild
@@ -76,6 +84,11 @@ class Igsi(Model[IgsiOptions]):
         )
         strategy = forgetting.STRATEGIES.get(options.forgetting)
         self._forgetting = strategy(options, section, context, self._learner) if strategy else None
+
+    @classmethod
+    def update_types(cls, options: IgsiOptions) -> UpdateTypes | None:
+        """Forgetting and the time window need the user's history, and transitions do not."""
+        return () if options.forgetting == "none" and not options.window else None
 
     def edges(self) -> int:
         return entries(self._learner.graph.rows)

@@ -12,13 +12,18 @@ import structlog
 
 from streamrec.kafka.membership import Assignment, Membership
 from streamrec.kafka.offsets import CommittedOffsets
+from streamrec.kafka.periodic import PeriodicRequest
 from streamrec.kafka.settings import TopicPartition
+from streamrec.service.delivery.overlaps import OverlapCheck
 from streamrec.service.delivery.settings_check import SettingsCheck
 from streamrec.service.delivery.stalls import StallDetector
 from streamrec.service.source.commits import CarriedState, Progress
 from streamrec.service.source.topics import InputTopics
+from streamrec.shards import Shard
 
 log = structlog.get_logger()
+
+_OVERLAP_SECONDS = 1.0
 
 
 @dataclass
@@ -27,6 +32,8 @@ class Takeover:
 
     assignment: Assignment
     state_end: int  # where the state topic ended once we had the assignment
+    overlaps: Future[list[Shard]] | None = None
+    has_no_overlap: bool = False
     request: Future[CommittedOffsets] | None = None
     commits: CommittedOffsets = field(default_factory=dict)  # the group's offsets
     epochs: dict[TopicPartition, int] = field(default_factory=dict)
@@ -44,6 +51,7 @@ class PartitionOwnership:
         membership: Membership,
         inputs: InputTopics,
         settings_check: SettingsCheck,
+        overlaps: OverlapCheck,
         carried: Sequence[CarriedState],
     ) -> None:
         self._membership, self._inputs, self._carried = membership, inputs, carried
@@ -51,9 +59,12 @@ class PartitionOwnership:
         self._stalls = StallDetector(2 * membership.poll_interval)
         self._under_way: Takeover | None = None
         self.current: Takeover | None = None  # None while we may publish nothing
-        self.first_partition = TopicPartition(next(iter(inputs.by_name)), 0)
+        self._overlaps = overlaps
+        self._standing_back: PeriodicRequest | None = None  # for a shard of another layout
+        self.first_partition = next(iter(inputs.by_name.values())).ours[0]
 
     def close(self) -> None:
+        self._overlaps.close()
         self._membership.close()
 
     @property
@@ -61,12 +72,17 @@ class PartitionOwnership:
         return self._membership.joined
 
     @property
+    def is_standing_back(self) -> bool:
+        """Whether we would join, but for a running shard that has some of our partitions."""
+        return self._standing_back is not None
+
+    @property
     def partitions(self) -> frozenset[TopicPartition]:
         return self.current.assignment.partitions if self.current else frozenset()
 
     @property
     def is_leader(self) -> bool:
-        """Whether we own the first partition, whose owner does what only one instance should."""
+        """Whether we own the shard's first partition, whose owner does what only one should."""
         return self.first_partition in self.partitions
 
     def poll(self, learned: int, connect: Callable[[], object]) -> bool:
@@ -75,7 +91,11 @@ class PartitionOwnership:
         `connect` must settle any transaction that we left open.
         """
         membership, offsets = self._membership, self._inputs.offsets.all()
-        if not membership.joined and all(one.learned >= one.committed for one in offsets):
+        if self._standing_back:
+            if not (request := self._standing_back.poll()) or request.result():
+                return False
+            self._standing_back = None
+        if not membership.joined and all(one.learned >= one.settled for one in offsets):
             log.info("learned all that the group has answered; joining it", events=learned)
             membership.join()
         membership.poll()
@@ -116,6 +136,9 @@ class PartitionOwnership:
             takeover = self._under_way = Takeover(assignment, progress.state_topic.end())
         if not progress.state_topic.has_read(takeover.state_end):
             return False
+        if not takeover.has_no_overlap and self._overlaps.candidates():
+            self._check_overlaps(takeover)
+            return False
         # 2. Read the group's offsets.
         takeover.request = takeover.request or progress.request(assignment.partitions)
         if not takeover.request.done():
@@ -139,6 +162,21 @@ class PartitionOwnership:
         self.current = takeover
         log.info("answering", partitions=self._named(assignment.partitions))
         return True
+
+    def _check_overlaps(self, takeover: Takeover) -> None:
+        takeover.overlaps = takeover.overlaps or self._overlaps.request()
+        if not takeover.overlaps.done():
+            return
+        if running := takeover.overlaps.result():
+            log.warning(
+                "another shard has some of our partitions; standing by until it has stopped",
+                shards=[*map(str, running)],
+            )
+            self._membership.leave()
+            self._standing_back = PeriodicRequest(_OVERLAP_SECONDS, self._overlaps.request)
+        else:  # It may have committed until just now.
+            takeover.state_end = self._inputs.progress.state_topic.end()
+            takeover.has_no_overlap = True
 
     def _named(self, partitions: Iterable[TopicPartition]) -> list[int | str]:
         has_one_topic = len(self._inputs.by_name) == 1

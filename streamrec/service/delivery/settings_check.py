@@ -49,11 +49,12 @@ class SettingsCheck:
 
     def require_at_start(self, wait: float) -> None:
         """Refuse to differ from a member. One that has crashed is gone after `wait` seconds."""
-        self._require(self._admin.member_names, wait)
+        self._require(partial(self._admin.member_names, self._admin.settings.group), wait)
 
     def require_again(self) -> None:
         """The same once we have joined, since another may have since we started."""
-        self._require(partial(member_names, self._admin.settings), 0)
+        settings = self._admin.settings
+        self._require(lambda: member_names(settings, settings.group)[0], 0)
 
     def _require(self, members: Callable[[], list[str]], wait: float) -> None:
         deadline = time.monotonic() + wait

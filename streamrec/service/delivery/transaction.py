@@ -29,7 +29,10 @@ class Transaction:
         inputs: InputTopics,
         carried: Sequence[CarriedState],
         interval: float,
+        before_commit: Callable[[Callable[[], Producer]], None],
     ) -> None:
+        """`before_commit` is given `producer`, to send what it has held back."""
+        self._before_commit = before_commit
         self._new_committer, self._ownership, self._carried = new_committer, ownership, carried
         self._offsets, self._progress, self._interval = inputs.offsets, inputs.progress, interval
         self._committer: Committer | None = None
@@ -62,6 +65,8 @@ class Transaction:
 
     def commit(self) -> None:
         takeover, pending = self._ownership.current, self._offsets.pending()
+        if pending:
+            self._before_commit(self.producer)
         has_moved = any(at != self._offsets[p].committed for p, at in pending.items())
         # An owner's first commit is due at once: it mends stale offsets, and records where a new
         # group starts, or `--answer-from now` would move on.
@@ -95,6 +100,7 @@ class Transaction:
         # 5. Only now may a checkpoint call these offsets committed.
         for partition, offset in pending.items():
             self._offsets.mark_committed(partition, offset, takeover.epochs[partition])
+            self._offsets.read_note(partition, self._offsets.note(partition))
         if is_first:
             self._progress.mark_obeyed(takeover.commits)
         takeover.is_committed, self.is_open = True, False

@@ -5,9 +5,11 @@
    tombstones for their lists, and the markers' records for the state topic.
 3. `screen` turns away their earlier events that arrive later, or are read again.
 
+Another shard's erasure arrives as a marker, and `erase_foreign` takes the place of `erase`.
 The checkpointer brings every checkpoint up to date when the markers' count has risen.
 """
 
+import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -16,8 +18,9 @@ from cachetools import TTLCache
 
 from streamrec.engine import LEARN, RECOMMEND, Engine
 from streamrec.pipeline.fingerprint import fingerprint
+from streamrec.preprocessing.keys import hash_column
 from streamrec.service.decisions import DecisionLog, EventPosition
-from streamrec.service.erasure.markers import ErasureMarkers, Position
+from streamrec.service.erasure.markers import HINT_MASK, NO_HINT, ErasureMarkers, Position
 from streamrec.service.source.offsets import OffsetTable
 from streamrec.service.source.records import KEY, OFFSET
 from streamrec.service.source.state_topic import StateRecord
@@ -26,6 +29,8 @@ from streamrec.state.arrays import I64, NULL_NUMBER
 # How long an erased id is kept, in case its tombstone must be sent again. It is far longer than a
 # group takes to replace an instance.
 _RECENT_SECONDS = 300.0
+# The most of our time that goes into looking for other shards' erased users among ours.
+_SEARCH_SHARE = 0.05
 
 
 class Subject(NamedTuple):
@@ -61,7 +66,9 @@ class Eraser:
         self._has_guests, self._shares_users = has_guests, shares_users
         self._provenance = np.zeros((0, 4), np.int64)
         self._state_records: list[StateRecord] = []
-        self._recent: TTLCache[str, None] = TTLCache(float("inf"), _RECENT_SECONDS)
+        # By id: whether the erasure was another shard's.
+        self._recent: TTLCache[str, bool] = TTLCache(float("inf"), _RECENT_SECONDS)
+        self._next_search = 0.0
         self.pending: dict[bytes, int] = {}  # the flags of those to be erased after the next step
 
     def begin(self, provenance: I64) -> None:
@@ -98,7 +105,9 @@ class Eraser:
             elsewhere = {key: offset for key, offset in read.items() if key != position[0]}
             for user in users:
                 is_named = user in (event.user, event.guest)
-                records = self._markers.publish(fingerprint(user), elsewhere if is_named else read)
+                records = self._markers.publish(
+                    fingerprint(user), elsewhere if is_named else read, user
+                )
                 self._state_records += records
         # A list of ours could land after the tombstone that the erasure's owner sends.
         flags |= RECOMMEND * self._shares_users()
@@ -109,7 +118,7 @@ class Eraser:
         """Erase the pending users. Returns those who get a tombstone, and the markers' records."""
         erased = [user.decode() for user, flags in self.pending.items() if flags & LEARN]
         self._engine.erase(erased)
-        self._recent.update(dict.fromkeys(erased))
+        self._recent.update(dict.fromkeys(erased, False))
         tombstones = [user for user, flags in self.pending.items() if flags & RECOMMEND]
         self.pending.clear()
         records, self._state_records = self._state_records, []
@@ -133,13 +142,36 @@ class Eraser:
             self._engine.erase([user for key, user in self._all_users() if key in hashes])
             self._markers.count += 1
 
+    def erase_foreign(self) -> tuple[list[bytes], list[StateRecord]]:
+        """Erase those of our users whom other shards have. Returns what `apply` does."""
+        markers, began = self._markers, time.monotonic()
+        if not markers.foreign or began < self._next_search:
+            return [], []
+        hints, markers.foreign = markers.foreign, {}
+        for key, user in self._all_users(None if NO_HINT in hints.values() else [*hints.values()]):
+            if key in hints and key in markers.by_user:
+                erasure = markers.by_user[key].position
+                # We may know of logins that the other shard does not, and pass those on.
+                for alias in map(str.encode, self._engine.aliases([user])):
+                    markers.mark(alias, erasure)
+                    read = {erasure.partition: erasure.offset}
+                    self._state_records += markers.publish(fingerprint(alias), read, alias)
+                    self.pending[alias] = LEARN | RECOMMEND
+        users, records = self.apply() if self.pending else ([], [])
+        markers.obeyed += len(users)
+        self._recent.update({user.decode(): True for user in users})
+        self._next_search = began + (time.monotonic() - began) / _SEARCH_SHARE
+        return users, records
+
     def tombstones_to_resend(self) -> list[bytes]:
         """For a takeover: those of the users who were lately erased and have not come back.
 
         Where several instances publish for a user, each sends its own tombstone after its own
         lists. If one fails just then, whoever takes its partitions makes up for it.
         """
-        users = list(self._recent) if self._shares_users() else []
+        users = [
+            one for one, is_foreign in self._recent.items() if is_foreign or self._shares_users()
+        ]
         numbers = self._engine.user_ids.numbers(users)
         gone = (user for user, n in zip(users, numbers, strict=True) if n == NULL_NUMBER)
         return [user.encode() for user in gone]
@@ -171,8 +203,11 @@ class Eraser:
             read[key] = max(read[key], offset + 1)
         return read
 
-    def _all_users(self) -> Iterator[tuple[int, str]]:
-        """Every user's hash and id. It is slow, and needed only after an upgrade or a long stop."""
+    def _all_users(self, hints: list[int] | None = None) -> Iterator[tuple[int, str]]:
+        """The fingerprint and id of each user with one of these hints, or else slowly of all."""
         ids = self._engine.user_ids
-        for user in map(ids.name, ids.in_use().nonzero()[0].tolist()):
+        wanted = ids.in_use()
+        if hints is not None:
+            wanted &= np.isin((hash_column(ids.column()) & HINT_MASK).astype(np.int64), hints)
+        for user in map(ids.name, wanted.nonzero()[0].tolist()):
             yield fingerprint(user.encode()), user

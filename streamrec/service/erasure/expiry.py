@@ -5,6 +5,7 @@ from functools import cache
 
 from streamrec.kafka.admin import Admin
 from streamrec.service.erasure.markers import ErasureMarkers, Marker
+from streamrec.service.source.offsets import partition_key
 from streamrec.service.source.state_topic import StateRecord
 from streamrec.service.source.topics import InputTopics
 
@@ -44,5 +45,5 @@ class MarkerExpiry:
                 if moment is None
                 else self._admin.offsets_for_time(name, topic.numbers, moment)
             )
-            firsts |= {self._inputs.offsets[p].key: found[p.number] for p in topic.partitions}
+            firsts |= {partition_key(p): found[p.number] for p in topic.partitions}
         return firsts

@@ -3,6 +3,8 @@
 In the erasure's own partition, order says which events those are. In any other, an event is from
 before it if it had been read by then, or if its own date or Kafka's stamp says so. The state topic
 keeps each marker for as long as such events can be read again.
+
+Markers also carry an erasure to the other shards, which never read the event itself.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -12,13 +14,18 @@ import numpy as np
 import orjson
 
 from streamrec import clock
+from streamrec.jit.hashing import hash_text
 from streamrec.kafka.admin import Topic
 from streamrec.pipeline.fingerprint import fingerprint
 from streamrec.service.source.offsets import topic_key, topic_of
 from streamrec.service.source.state_topic import StateRecord
+from streamrec.shards import WHOLE, Shard
 from streamrec.state.arrays import Arrays
 
 KIND = b"erasure"
+# A shard's marker has these bits of its user's `hash_text`. Others can search all their users for
+# those far faster than for the fingerprint. A marker without them has `NO_HINT`.
+HINT_MASK, NO_HINT = (1 << 24) - 1, -1
 
 
 class Position(NamedTuple):
@@ -59,11 +66,14 @@ class Marker(NamedTuple):
 class ErasureMarkers:
     """All users' markers. Offsets in them count only for `topics`, the inputs as they are now."""
 
-    def __init__(self, days: float, topics: Iterable[Topic] = ()) -> None:
+    def __init__(self, days: float, topics: Iterable[Topic] = (), shard: Shard = WHOLE) -> None:
+        self._shard = shard
         self._lifetime = int(days * 86_400_000)
         self._topics = {topic_key(topic.name): topic for topic in topics}
         self.by_user: dict[int, Marker] = {}  # by a hash of the user
         self.unpublished: set[int] = set()  # those that the state topic lacks
+        self.foreign: dict[int, int] = {}  # other shards' that are not yet obeyed, with their hints
+        self.obeyed = 0  # of those, since the start
         self.count = 0  # ever
 
     def __contains__(self, user: bytes) -> bool:
@@ -87,13 +97,13 @@ class ErasureMarkers:
         marker = self.by_user.get(fingerprint(user))
         return marker is not None and marker.had_read(event)
 
-    def publish(self, key: int, read: Mapping[int, int]) -> list[StateRecord]:
+    def publish(self, key: int, read: Mapping[int, int], user: bytes = b"") -> list[StateRecord]:
         """A marker's record for the state topic, unless that has it already."""
         if key not in self.unpublished:
             return []
         marker = self.by_user[key]
         self.by_user[key] = marker.merged(marker._replace(read=read))
-        return [self._record(key)]
+        return [self._record(key, user)]
 
     def apply(self, name: bytes, value: bytes | None) -> None:
         """Take a record of the state topic."""
@@ -112,6 +122,9 @@ class ErasureMarkers:
             self.by_user[key] = heard.merged(known) if known else heard
             if self.by_user[key].position != heard.position:
                 self.unpublished.add(key)
+            is_new = known is None or known.position != self.by_user[key].position
+            if is_new and not self._shard.is_whole and fields.get("shard") != str(self._shard):
+                self.foreign[key] = fields.get("hint", NO_HINT)
 
     def missed(self, partition: int, offsets: range) -> set[int]:
         """The hashes of the users whose erasures lay at these offsets."""
@@ -135,19 +148,27 @@ class ErasureMarkers:
     def save(self) -> Arrays:
         """What had been read is left out: the checkpoint's own offsets are past it."""
         rows = [(key, *marker.position, marker.expires) for key, marker in self.by_user.items()]
-        return {"markers": np.array(rows, np.int64), "count": np.array([self.count], np.int64)}
+        saved = {"markers": np.array(rows, np.int64), "count": np.array([self.count], np.int64)}
+        return saved | ({"foreign": np.array([*self.foreign.items()])} if self.foreign else {})
 
     def load(self, saved: Arrays) -> None:
         if saved:
             for key, *position, expires in saved["markers"].tolist():
                 self.by_user[key] = Marker(Position(*position), expires, {})
             self.unpublished, self.count = set(self.by_user), int(saved["count"][0])
+            self.foreign = dict(saved["foreign"].tolist()) if "foreign" in saved else {}
 
-    def _record(self, key: int) -> StateRecord:
+    def _record(self, key: int, user: bytes) -> StateRecord:
         position, expires, read = self.by_user[key]
         by_topic = [
             (topic.id, [pair for pair in read.items() if topic_of(pair[0]) == code])
             for code, topic in self._topics.items()
         ]
-        fields = {"position": tuple(position), "expires": expires, "read": by_topic}
+        fields: dict[str, object] = {
+            "position": tuple(position),
+            "expires": expires,
+            "read": by_topic,
+        }
+        if user and not self._shard.is_whole:
+            fields |= {"shard": str(self._shard), "hint": hash_text(user.decode()) & HINT_MASK}
         return b"%s/%d" % (KIND, key), orjson.dumps(fields)

@@ -74,6 +74,8 @@ class MetricsReporter:
                 "lag": lag,
                 **{name: count - self._reported[name] for name, count in losses.items()},
             }
+            if not self._engine.config.shard.is_whole:
+                message["shard"] = str(self._engine.config.shard)
             if slot > 0:
                 tests = {measure: test.summary() for measure, (_, test) in scores.items()}
                 message["mcnemar"] = {"against": self._models[0], **tests}

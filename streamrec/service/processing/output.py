@@ -26,6 +26,7 @@ class Step(NamedTuple):
     batch: Batch
     provenance: I64
     users: list[bytes]
+    exports: bool = False  # whether other shards need its updates
 
 
 @dataclass

@@ -113,14 +113,16 @@ class EventProcessor:
             output.state_records += records
 
     def _steps_of(self, poll: Poll, rows: I64) -> Iterator[Step]:
-        batch, provenance, users = poll.select(rows)
+        batch, provenance, users, _ = poll.select(rows)
+        keys, offsets = provenance[:, KEY], provenance[:, OFFSET]
         if self._engine.experiment:
-            batch.flags[self._offsets.in_experiment(*provenance.T[[KEY, OFFSET]])] |= IN_EXPERIMENT
+            batch.flags[self._offsets.in_experiment(keys, offsets)] |= IN_EXPERIMENT
         self._shares.observe(users)
         if self._state.overlap:
             self._state.overlap.skip_learned(batch)
+        exports = self._offsets.any_unshared(keys, offsets)
         for start, stop in step_ranges(self._engine, len(rows)):
-            yield Step(batch.slice(start, stop), provenance[start:stop], users[start:stop])
+            yield Step(batch.slice(start, stop), provenance[start:stop], users[start:stop], exports)
         self._engine.flush()
         collapsed = batch.flags & COLLAPSE != 0
         poll.skipped[rows[collapsed]] = True

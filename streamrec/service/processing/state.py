@@ -33,7 +33,7 @@ class ServiceState:
         self._offsets, keys = offsets, set(map(topic_key, valid_topics))
         self._view_catalog = view_catalog
         self.dedup = Deduplicator(settings.duplicate_window)
-        self.markers = ErasureMarkers(settings.erasure_days, inputs)
+        self.markers = ErasureMarkers(settings.erasure_days, inputs, settings.shard)
         self.decisions = DecisionLog()
         try:
             self.overlap = TrainingOverlap(under("trained", saved))

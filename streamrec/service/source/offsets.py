@@ -4,11 +4,14 @@
 in the transaction that carries the outputs. A record is learned if it is at or past `learned`. Its
 outputs are published if it is at or past `committed` and the partition is ours. That one rule
 covers a crash, a lost disk, a reset by hand and a group of instances.
+
+A shard has a third, `shared`: how far it has told the other shards what it has learned. It moves in
+the same transaction, and differs from `committed` only where that was set by hand or inherited.
 """
 
 import sys
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,10 +35,11 @@ class PartitionOffsets:
     pending: int | None = None  # what our next commit will say; None unless the partition is ours
     epoch: int = 0  # of `committed`; see `commits`
     experiment_from: int | None = None  # where the experiment began, once an owner has said
+    shared: int = sys.maxsize  # a single shard has nobody to tell
     key: int = field(init=False)  # the partition as one integer, for arrays
 
     def __post_init__(self) -> None:
-        self.key = topic_key(self.partition.topic) << _PARTITION_BITS | self.partition.number
+        self.key = partition_key(self.partition)
 
     @property
     def is_owned(self) -> bool:
@@ -57,13 +61,18 @@ class PartitionOffsets:
         return min(self.learned, self.committed)
 
     @property
+    def settled(self) -> int:
+        """The offset below which the group has nothing left to send."""
+        return min(self.committed, self.shared)
+
+    @property
     def limit(self) -> int:
         """The offset at which reading must wait.
 
         In another's partition it is their commit. Past that, we would take the partition over with
         its users' future already in their histories.
         """
-        return self.committed if self.pending is None else sys.maxsize
+        return self.settled if self.pending is None else sys.maxsize
 
 
 class OffsetTable(Mapping[TopicPartition, PartitionOffsets]):
@@ -73,8 +82,8 @@ class OffsetTable(Mapping[TopicPartition, PartitionOffsets]):
     partition over. Each commit says where that was, so that all instances count the same events.
     """
 
-    def __init__(self, experiment: str | None = None) -> None:
-        self._experiment = experiment
+    def __init__(self, experiment: str | None = None, is_sharded: bool = False) -> None:
+        self._experiment, self._is_sharded = experiment, is_sharded
         self._offsets: dict[TopicPartition, PartitionOffsets] = {}
 
     def __getitem__(self, partition: TopicPartition) -> PartitionOffsets:
@@ -95,33 +104,46 @@ class OffsetTable(Mapping[TopicPartition, PartitionOffsets]):
 
     def flags(self, keys: I64, offsets: I64) -> Bytes:
         """What must be done with each record, given its partition's key and its offset."""
-        known = sorted((one.key, one.learned, one.publish_from) for one in self.all())
-        its_keys, learned, publish_from = np.array(known, np.int64).T
-        which = its_keys.searchsorted(keys)
-        flags = (offsets >= learned[which]) * LEARN | (offsets >= publish_from[which]) * RECOMMEND
+        learned, publish_from = self._look_up(keys, lambda one: (one.learned, one.publish_from))
+        flags = (offsets >= learned) * LEARN | (offsets >= publish_from) * RECOMMEND
         return np.asarray(flags, np.uint8)
+
+    def any_unshared(self, keys: I64, offsets: I64) -> bool:
+        """Whether the other shards may have yet to hear of any of these records."""
+        return self._is_sharded and bool(
+            (offsets >= self._look_up(keys, lambda one: (one.shared,))).any()
+        )
 
     def in_experiment(self, keys: I64, offsets: I64) -> Mask:
         """Which records came after the experiment began."""
-        known = sorted(
-            (one.key, one.committed if one.experiment_from is None else one.experiment_from)
-            for one in self.all()
+        (starts,) = self._look_up(
+            keys,
+            lambda one: (one.committed if one.experiment_from is None else one.experiment_from,),
         )
-        its_keys, starts = np.array(known, np.int64).T
-        return np.asarray(offsets >= starts[its_keys.searchsorted(keys)])
+        return np.asarray(offsets >= starts)
 
     def note(self, partition: TopicPartition) -> dict[str, Any]:
         """What the commit of one of our partitions says beside its offset."""
-        start = self._offsets[partition].experiment_from
-        return {"experiment": [self._experiment, start]} if self._experiment else {}
+        offsets, note = self._offsets[partition], dict[str, Any]()
+        if self._experiment:
+            note["experiment"] = [self._experiment, offsets.experiment_from]
+        if self._is_sharded:
+            note["shared"] = max(offsets.shared, offsets.learned)
+        return note
 
     def read_note(self, partition: TopicPartition, note: Mapping[str, Any]) -> None:
-        experiment, start = note.get("experiment", (None, None))
+        offsets, (experiment, start) = (
+            self._offsets[partition],
+            note.get("experiment", (None, None)),
+        )
         if experiment and experiment == self._experiment:
-            self._offsets[partition].experiment_from = start
+            offsets.experiment_from = start
+        offsets.shared = max(offsets.shared, note.get("shared", 0))
 
     def add(self, partition: TopicPartition, learned: int, committed: int, epoch: int = 0) -> None:
         self._offsets[partition] = PartitionOffsets(partition, learned, committed, epoch=epoch)
+        if self._is_sharded:
+            self._offsets[partition].shared = 0
 
     def advance(self, partition: TopicPartition, offset: int) -> None:
         """Note that everything before `offset` has been processed."""
@@ -146,6 +168,15 @@ class OffsetTable(Mapping[TopicPartition, PartitionOffsets]):
         """Note a commit, ours or another's."""
         offsets = self._offsets[partition]
         offsets.committed, offsets.epoch = offset, epoch
+
+    def _look_up(self, keys: I64, values: Callable[[PartitionOffsets], tuple[int, ...]]) -> I64:
+        """A row for each of a partition's `values`, with a column for each of these keys."""
+        known = np.array(sorted((one.key, *values(one)) for one in self.all()), np.int64).T
+        return np.asarray(known[1:].take(known[0].searchsorted(keys), axis=1))
+
+
+def partition_key(partition: TopicPartition) -> int:
+    return topic_key(partition.topic) << _PARTITION_BITS | partition.number
 
 
 def topic_key(topic: str) -> int:

@@ -12,7 +12,7 @@ from streamrec.kafka.admin import NO_TOPIC_ID, Admin, MissingTopic, Unavailable
 from streamrec.kafka.periodic import PeriodicRequest
 from streamrec.kafka.settings import TopicPartition
 from streamrec.service.source.commits import Progress
-from streamrec.service.source.offsets import OffsetTable
+from streamrec.service.source.offsets import OffsetTable, PartitionOffsets
 from streamrec.state.header import TopicOffsets
 
 log = structlog.get_logger()
@@ -26,7 +26,7 @@ ADOPT_ADVICE = (
 
 
 class InputTopic:
-    """Keeps one topic's partitions in the offset table.
+    """Keeps the shard's partitions of one topic in the offset table.
 
     With `adopt`, offsets that do not fit the topic are given up instead of refused.
     """
@@ -44,9 +44,13 @@ class InputTopic:
     def numbers(self) -> range:
         return range(len(self.partitions))
 
+    @property
+    def ours(self) -> list[TopicPartition]:
+        return [one for one in self.partitions if self._admin.settings.shard.owns(one.number)]
+
     def stored_offsets(self) -> TopicOffsets:
-        """What a checkpoint records."""
-        offsets = [self._offsets[partition] for partition in self.partitions]
+        """What a checkpoint records. Other shards' partitions are at 0."""
+        offsets = [self._offsets.get(one) or PartitionOffsets(one, 0, 0) for one in self.partitions]
         return TopicOffsets(
             cluster=self._admin.cluster_id,
             topic=self.topic.name,
@@ -73,8 +77,9 @@ class InputTopic:
         name, past_the_end = self.topic.name, []
         starts = self._admin.starts(name, self.numbers)
         firsts = starts if saved or has_commits else starts | self._new_group_starts
-        for number, end in sorted(self._admin.ends(name, self.numbers, committed=False).items()):
-            partition = self.partitions[number]
+        ends = self._admin.ends(name, self.numbers, committed=False)
+        for partition in self.ours:
+            number, end = partition.number, ends[partition.number]
             learned, known = starts[number], Progress(0, firsts[number], {})
             if saved and number < len(saved.learned):
                 learned = saved.learned[number]
@@ -90,7 +95,7 @@ class InputTopic:
 
     def ends(self) -> dict[TopicPartition, int]:
         ends = self._admin.ends(self.topic.name, self.numbers)
-        return {self.partitions[number]: end for number, end in ends.items()}
+        return {partition: ends[partition.number] for partition in self.ours}
 
     def poll(self) -> None:
         """Notice added partitions, and a topic that was deleted. It never waits."""
@@ -101,7 +106,8 @@ class InputTopic:
         for number in range(len(self.partitions), partitions):
             log.info("a partition was added", topic=self.topic.name, partition=number)
             self.partitions.append(partition := TopicPartition(self.topic.name, number))
-            self._offsets.add(partition, 0, 0)
+            if self._admin.settings.shard.owns(number):
+                self._offsets.add(partition, 0, 0)
 
     def skip_expired(self, number: int) -> int:
         """Move a partition's offsets to its start. Returns how many were lost to retention."""

@@ -31,7 +31,7 @@ class InputTopics:
         self, admin: Admin, adopt: bool, answer_from: int | None, experiment: str | None = None
     ) -> None:
         self._admin, self._adopt = admin, adopt
-        self.offsets = OffsetTable(experiment)
+        self.offsets = OffsetTable(experiment, is_sharded=not admin.settings.shard.is_whole)
         names = admin.settings.inputs
         self.by_name = {name: InputTopic(admin, name, self.offsets, adopt) for name in names}
         # At once, since "now" must not wait for a long restore.
@@ -77,7 +77,7 @@ class InputTopics:
     def open(self) -> None:
         """Fill the offset table from the checkpoint and the group's last commits."""
         progress = self.progress
-        partitions = [one for topic in self.by_name.values() for one in topic.partitions]
+        partitions = [one for topic in self.by_name.values() for one in topic.ours]
         commits = progress.valid(progress.request(partitions).result())
         progress.state_topic.read_to_end()
         copies = progress.copies()
@@ -100,20 +100,25 @@ class InputTopics:
         for name, number in partitions:
             self.by_name[name].extend(number + 1)
 
-    def poll(self) -> bool:
-        """Follow the topics and others' commits, never waiting. Says whether we heard of those."""
+    def poll(self, with_copies: bool = False) -> bool:
+        """Follow the topics and others' commits, never waiting. Says whether we heard of those.
+
+        Only the copies in the state topic tell of another group's commits.
+        """
         self._admin.poll()
         self.progress.state_topic.poll()
         with suppress(Unavailable):
             for topic in self.by_name.values():
                 topic.poll()
             if self._not_ours() and (request := self._others_commits.poll()):
-                for partition, commit in self.progress.valid(request.result()).items():
+                commits = self.progress.valid(request.result())
+                copies = self.progress.copies() if with_copies else {}
+                for partition in self._not_ours():
                     known = self.offsets[partition]
-                    if not known.is_owned:
-                        latest = furthest(Progress(known.epoch, known.committed, {}), commit)
-                        self.offsets.mark_committed(partition, latest.offset, latest.epoch)
-                        self.offsets.read_note(partition, latest.note)
+                    ours = Progress(known.epoch, known.committed, {})
+                    latest = furthest(ours, copies.get(partition), commits.get(partition))
+                    self.offsets.mark_committed(partition, latest.offset, latest.epoch)
+                    self.offsets.read_note(partition, latest.note)
                 return True
         return False
 

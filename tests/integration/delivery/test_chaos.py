@@ -7,8 +7,9 @@ KINDS = list(FAULTS)
 
 
 @pytest.mark.timeout(480)
-def test_each_kind_of_fault_once(kafka_tools, tmp_path):
-    report = run_chaos(tmp_path, KINDS, faults=len(KINDS), instances=2, seed=0)
+@pytest.mark.parametrize("shards", [1, pytest.param(2, marks=pytest.mark.soak)])
+def test_each_kind_of_fault_once(kafka_tools, tmp_path, shards):
+    report = run_chaos(tmp_path, KINDS, faults=len(KINDS), instances=2, seed=0, shards=shards)
     assert report["faults"] == dict.fromkeys(KINDS, 1)
     assert report["events"] > 1000
     assert report["dead_letters"] > 10

@@ -1,6 +1,7 @@
 """Backups, in a bucket on a local S3 server and in a folder."""
 
 import io
+import secrets
 from contextlib import closing
 
 import numpy as np
@@ -8,7 +9,8 @@ import pytest
 from structlog.testing import capture_logs
 
 from streamrec.errors import InputError, ServiceError
-from streamrec.service.backups import BackupUploader, restore_backup
+from streamrec.kafka.settings import KafkaSettings
+from streamrec.service.backups import BackupUploader, ShardBackups, restore_backup
 from streamrec.state.backup_store import BackupStore
 from streamrec.state.checkpoint import Checkpoint
 from streamrec.state.directory import StateDirectory
@@ -30,10 +32,13 @@ def store(request, tmp_path):
 
 
 class Instance:
-    def __init__(self, store, folder):
+    def __init__(self, store, folder, shard="0/1"):
         folder.mkdir()
         self.directory = StateDirectory(folder)
-        self.uploader = BackupUploader(store, 3600, folder.name, lambda: True)
+        backups = ShardBackups(
+            store.url.rpartition("/")[0], KafkaSettings(prefix="shop", shard=shard)
+        )
+        self.uploader = BackupUploader(backups, 3600, folder.name, lambda: True)
 
     def back_up(self, events, erasures=0, size=10):
         header = Header(events=events, users=0, items=0, top=20, room={}, models=[])
@@ -42,9 +47,10 @@ class Instance:
         self.uploader.upload_last()
 
 
-def restored(store, folder):
+def restored(store, folder, shard="0/1"):
     folder.mkdir()
-    restore_backup(store, directory := StateDirectory(folder))
+    backups = ShardBackups(store.url.rpartition("/")[0], KafkaSettings(prefix="shop", shard=shard))
+    restore_backup(backups.lineage(), directory := StateDirectory(folder))
     return (newest := directory.newest()) and newest[1]
 
 
@@ -140,3 +146,17 @@ def test_a_bad_url_is_refused_and_not_repeated(url):
     with pytest.raises(InputError, match=r"^backup ") as refusal:
         BackupStore(url, "shop")
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_new_shard_starts_from_its_parents_backup_which_goes_once_no_part_needs_it(
+    store, tmp_path
+):
+    def events_for(shard):
+        return restored(store, tmp_path / secrets.token_hex(4), shard).header.events
+
+    Instance(store, tmp_path / "whole").back_up(1)
+    Instance(store, tmp_path / "first", "0/2").back_up(2)
+    assert [events_for(shard) for shard in ("0/2", "1/2", "2/4", "3/4")] == [2, 1, 2, 1]
+    Instance(store, tmp_path / "second", "1/2").back_up(3)
+    assert events_for("3/4") == 3
+    assert store.all() == []

@@ -11,6 +11,7 @@ from streamrec.config.settings import Settings
 from streamrec.errors import ServiceError
 from streamrec.service.checkpointer import Checkpointer
 from streamrec.service.processing.state import ServiceState
+from streamrec.service.sharding.exchange import Exchange
 from streamrec.service.source.offsets import OffsetTable
 from streamrec.state.directory import StateDirectory
 from streamrec.state.draft import Draft
@@ -33,7 +34,9 @@ def parts(tmp_path):
 
         directory, state = StateDirectory(tmp_path), ServiceState(Settings(), OffsetTable(), {}, [])
         inputs = SimpleNamespace(stored_offsets=stored_offsets)
-        with closing(Checkpointer(directory, Settings(), engine, inputs, state)) as saver:
+        with closing(
+            Checkpointer(directory, Settings(), engine, inputs, state, Exchange())
+        ) as saver:
             yield SimpleNamespace(saver=saver, engine=engine, directory=directory, state=state)
 
 

@@ -2,8 +2,10 @@
 
 from types import SimpleNamespace
 
+from streamrec.http.peers import Routes
 from streamrec.kafka.settings import TopicPartition
 from streamrec.service import health
+from streamrec.service.sharding.exchange import Exchange
 from streamrec.service.source.offsets import OffsetTable
 
 PARTITION = TopicPartition("events", 0)
@@ -19,6 +21,8 @@ def test_only_waiting_records_without_progress_count_as_blocked(monkeypatch):
         source=SimpleNamespace(backlog=lambda: world.backlog, lag=lambda: 0),
         offsets=offsets,
         ownership=SimpleNamespace(has_joined=True, current=None),
+        exchange=Exchange(),
+        directory=SimpleNamespace(routes=Routes),
         checkpointer=SimpleNamespace(status=dict),
     )
 

@@ -81,14 +81,18 @@ class Instance:
         inputs = SimpleNamespace(
             offsets=self.offsets,
             progress=progress,
-            by_name={"events": None},
+            by_name={"events": SimpleNamespace(ours=PARTITIONS)},
             include=lambda _: None,
         )
         member = SimpleNamespace(joined=True, poll=lambda: None, poll_interval=30)
         member.assignment = Assignment(frozenset(partitions), None)
         check = SimpleNamespace(require_again=lambda: None)
-        self._ownership = PartitionOwnership(member, inputs, check, [self])
-        self.transaction = Transaction(lambda: kafka, self._ownership, inputs, [self], 0.1)
+        self._ownership = PartitionOwnership(
+            member, inputs, check, SimpleNamespace(candidates=list), [self]
+        )
+        self.transaction = Transaction(
+            lambda: kafka, self._ownership, inputs, [self], 0.1, lambda _: None
+        )
         self.take_over()
 
     def note(self):

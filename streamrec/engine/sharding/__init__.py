@@ -1,0 +1,1 @@
+"""The engine's part in sharding: exporting what its events teach, and applying others' updates."""

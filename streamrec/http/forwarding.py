@@ -1,0 +1,75 @@
+"""Passing a request about another shard's user on to that shard."""
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from cachetools import TTLCache
+from fastapi import Response
+from pydantic import BaseModel
+
+from streamrec.config.http import WebOptions
+from streamrec.http.peers import INTERNAL_PATH, Address
+from streamrec.http.responses import PRIVATE_HEADERS
+from streamrec.state.arena import Arena
+
+if TYPE_CHECKING:
+    import aiohttp
+
+# A page is better off with a guest's list than with a longer wait.
+_TIMEOUT_SECONDS = 1.0
+# An instance that has failed is left alone for this long, so that few requests wait for it.
+_REST_SECONDS = 2.0
+# Below the time after which the server closes an idle connection.
+_KEEP_ALIVE_SECONDS = 2.0
+OUTCOMES = ("answered", "failed")
+
+
+class Forwarder:
+    """That of process `number` of so many `processes`, which count in `arena` together."""
+
+    def __init__(self, arena: Arena, number: int, processes: int) -> None:
+        self._counts = arena.array((processes, len(OUTCOMES)), np.int64)
+        self._own_counts = self._counts[number].data
+        self._resting: TTLCache[Address, None] = TTLCache(math.inf, _REST_SECONDS)
+
+    def counts(self) -> dict[str, int]:
+        """The requests for other shards' users, by outcome."""
+        return dict(zip(OUTCOMES, self._counts.sum(axis=0).tolist(), strict=True))
+
+    async def forward(
+        self, owners: list[Address], route: str, params: BaseModel, options: WebOptions
+    ) -> Response | None:
+        """The first answer that one of the `owners` gives, or None if none does."""
+        import aiohttp  # Only now, since it is slow to import.
+
+        body = params.model_dump_json(exclude_defaults=True)
+        for owner in owners:
+            if owner in self._resting:
+                continue
+            url = owner.url.rstrip("/") + INTERNAL_PATH + route
+            headers = {"Authorization": f"Bearer {owner.credential(options)}"}
+            try:
+                async with self._session.post(
+                    url, data=body, headers=headers, allow_redirects=False
+                ) as reply:
+                    if reply.status in (200, 422):
+                        content = await reply.read()
+                        self._own_counts[0] += 1
+                        return Response(content, reply.status, PRIVATE_HEADERS, "application/json")
+            except (aiohttp.ClientError, TimeoutError):
+                pass
+            self._resting[owner] = None
+        self._own_counts[1] += 1
+        return None
+
+    @cached_property
+    def _session(self) -> "aiohttp.ClientSession":
+        import aiohttp
+
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(keepalive_timeout=_KEEP_ALIVE_SECONDS),
+            timeout=aiohttp.ClientTimeout(total=_TIMEOUT_SECONDS),
+            headers={"Content-Type": "application/json"},
+        )

@@ -1,0 +1,38 @@
+"""Finding running shards of another layout that have some of our partitions.
+
+Each shard is a consumer group of its own, so Kafka does not keep shard 1/2 and shard 3/4 from
+answering the same partition. A shard therefore announces itself before it joins its group, and
+looks at the others' groups only once it is a member. Of two that start together, at least one
+sees the other, and it stands back.
+"""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from streamrec.kafka.members import member_names
+from streamrec.kafka.settings import KafkaSettings
+from streamrec.shards import WHOLE, Shard
+
+
+class OverlapCheck:
+    """`announced` gives all shards that have ever run. The single one needs no announcement."""
+
+    def __init__(self, settings: KafkaSettings, announced: Callable[[], Iterable[Shard]]) -> None:
+        self._settings, self._announced = settings, announced
+        self._thread = ThreadPoolExecutor(1, "overlaps")
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    def candidates(self) -> list[Shard]:
+        ours = self._settings.shard
+        return sorted(one for one in {WHOLE, *self._announced()} - {ours} if one.overlaps(ours))
+
+    def request(self) -> Future[list[Shard]]:
+        """Ask which of the candidates have members."""
+        return self._thread.submit(self._running, self.candidates())
+
+    def _running(self, shards: list[Shard]) -> list[Shard]:
+        groups = (shard.group(self._settings.prefix) for shard in shards)
+        members = member_names(self._settings, *groups)
+        return [shard for shard, names in zip(shards, members, strict=True) if names]

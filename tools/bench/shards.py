@@ -1,0 +1,95 @@
+"""Shards against one unsharded instance, on all of Globo.
+
+The instances share the machine's cores, so each one's CPU time stands for the time that it would
+take on a machine of its own. It counts from before the first event is sent until all are learned.
+"""
+
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from streamrec.state.directory import StateDirectory
+from tools.bench.common import GLOBO, Figure, need
+from tools.bench.online import deployment
+from tools.harness import Deployment, Instance
+from tools.unkeyed import fresh_hit_rate
+
+_PARTITIONS, _PACE = 8, 20_000
+# For the last updates to arrive.
+_SETTLING_SECONDS = 2
+_ABOUT_USERS = re.compile(r"(user_ids|users|accounts|served|audiences|aggregates/[^/]+/by_user)/")
+
+
+class Cost(NamedTuple):
+    """The greatest of the instances' costs, and the hit rate of all together."""
+
+    cpu_seconds: float
+    user_megabytes: float
+    resident_megabytes: float
+    hit_rate: float
+
+
+def cost(directory: Path) -> Iterator[Figure]:
+    """The busiest shard's CPU and memory for users, with Globo sent as fast as it can be."""
+    with deployment(directory) as site:
+        first, four, eight, last = (measure(site, shards) for shards in (1, 4, 8, 1))
+    whole = (first.cpu_seconds + last.cpu_seconds) / 2
+    for name, ours in (("four", four), ("eight", eight)):
+        what = f"CPU of the busiest of {name} shards, against one instance"
+        note = f"hit rate {ours.hit_rate:.3f} against {first.hit_rate:.3f}"
+        yield Figure(what, ours.cpu_seconds, whole, "s", note)
+    note = f"resident {four.resident_megabytes:,.0f} MB against {first.resident_megabytes:,.0f} MB"
+    sizes = four.user_megabytes, first.user_megabytes
+    yield Figure(
+        "memory for users in the largest of four shards, against one instance", *sizes, "MB", note
+    )
+
+
+def accuracy(directory: Path) -> Iterator[Figure]:
+    """The fresh hit rate of four shards on every event of Globo, at 20,000 events a second."""
+    with deployment(directory) as site:
+        ours = measure(site, 4, "--rate", _PACE, fresh_sample=1).hit_rate
+        whole = measure(site, 1, fresh_sample=1).hit_rate
+    what = "fresh hit rate of four shards, against one instance"
+    yield Figure(what, ours, whole, "HR@20", f"a difference of {ours - whole:+.4f}")
+
+
+def measure(source: Deployment, shards: int, *replay_flags: object, **settings: object) -> Cost:
+    """No checkpoint is saved meanwhile, since on shared cores more shards would save more."""
+    (directory := source.directory / "shards").mkdir()
+    settings |= {"workers": 1, "checkpoint_every": 3600, "snapshot_every": 0}
+    with Deployment(source.settings["bootstrap"], directory, **settings) as site:
+        site.output("topics", "create", "--partitions", _PARTITIONS, "--shards", shards)
+        instances = [site.start(state=str(n), shard=f"{n}/{shards}") for n in range(shards)]
+        for instance in instances:
+            instance.await_log("answering")
+        before = [*map(_cpu_seconds, instances)]
+        site.output("replay", need(GLOBO), *replay_flags)
+        while len(set(site.progress(shards))) > 1:
+            time.sleep(1)
+        time.sleep(_SETTLING_SECONDS)
+        seconds = max(_cpu_seconds(one) - at for one, at in zip(instances, before, strict=True))
+        resident = max(psutil.Process(one.process.pid).memory_info().rss for one in instances)
+        for instance in instances:
+            instance.stop()
+        sizes, learned = zip(*(_contents(directory / str(n)) for n in range(shards)), strict=True)
+        assert len(set(learned)) == 1, f"the shards have learned different numbers: {learned}"
+        result = Cost(seconds, max(sizes) / 1e6, resident / 1e6, fresh_hit_rate(site))
+    shutil.rmtree(directory)
+    return result
+
+
+def _cpu_seconds(instance: Instance) -> float:
+    return sum(psutil.Process(instance.process.pid).cpu_times()[:2])
+
+
+def _contents(state: Path) -> tuple[int, int]:
+    """The bytes of the arrays about users, and how many events have counted for popularity."""
+    arrays = StateDirectory(state).newest()[1].arrays
+    size = sum(array.nbytes for name, array in arrays.items() if _ABOUT_USERS.match(name))
+    return size, int(arrays["models/0/crowd/clock"][0])
