@@ -151,7 +151,7 @@ class _Export:
             yield f"{counts['unknown']:,} of them are unknown, and got a stranger's list."
         if sum(Fraction(1, shard.total) for shard in self.shards) < 1:
             named = ", ".join(map(str, self.shards))
-            yield f"They are only those of shard {named}: give a --state-dir for each shard to get all."
+            yield f"They are only those of shard {named}: give a --state-dir for each shard."
         if counts["without_catalog"]:
             yield "No catalog was applied: give --catalog, or --bootstrap for its topic."
 

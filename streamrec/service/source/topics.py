@@ -88,7 +88,7 @@ class InputTopics:
             )
 
         for name, topic in self.by_name.items():
-            has_commits = not {*commits, *copies}.isdisjoint(topic.partitions)
+            has_commits = not {*commits, *copies}.isdisjoint(topic.ours)
             for partition in topic.open(self._saved.get(name), has_commits, last_commit):
                 progress.ignore(partition, commits.get(partition), copies.get(partition))
 

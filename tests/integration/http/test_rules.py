@@ -160,4 +160,4 @@ def test_train_warms_a_state_directory(site):
     assert site.command("train", history, "--state-dir", state).returncode == 2
     send(site, {"user": "new", "item": "a"})
     site.run()
-    assert site.messages("recommendations")[0]["items"] == ["b", "c"]
+    assert site.messages("recommendations")[0]["items"] == ["b", "c", "d"]

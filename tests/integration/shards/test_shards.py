@@ -118,7 +118,7 @@ def test_a_running_deployment_is_split_and_doubled_and_every_count_holds(site, t
 
 def test_any_instance_answers_for_any_user_and_erasures_cross_shards(bare_site, tmp_path):
     site = bare_site
-    (config := tmp_path / "site.toml").write_text('[fields]\nuser = ["user", "guest"]')
+    (config := tmp_path / "site.toml").write_text('[fields]\nuser = ["user", "guest"]\n[types]\nidentify = "ignore"')
     site.settings |= {
         "config": config,
         "model": "blend",
@@ -131,7 +131,7 @@ def test_any_instance_answers_for_any_user_and_erasures_cross_shards(bare_site, 
     site.send(clicks(1500))
     site.producer.produce(site.topic("catalog"), b"{broken", "i1")
     (account, neighbour, *_), (guest, other, *_) = (users_in(n, 2, "crc32") for n in range(2))
-    send(site, account, user=account, guest=guest, type="login")
+    send(site, account, user=account, guest=guest, type="identify")
     site.await_answers(shards=2)
     first, second = (Client(one, "a long secret") for one in instances)
 
