@@ -118,7 +118,9 @@ def test_a_running_deployment_is_split_and_doubled_and_every_count_holds(site, t
 
 def test_any_instance_answers_for_any_user_and_erasures_cross_shards(bare_site, tmp_path):
     site = bare_site
-    (config := tmp_path / "site.toml").write_text('[fields]\nuser = ["user", "guest"]\n[types]\nidentify = "ignore"')
+    (config := tmp_path / "site.toml").write_text(
+        '[fields]\nuser = ["user", "guest"]\n[types]\nidentify = "ignore"'
+    )
     site.settings |= {
         "config": config,
         "model": "blend",
