@@ -23,6 +23,7 @@ from streamrec.datasets.table import counted
 from streamrec.engine import DEFAULT_SCENARIO, Engine, Query, Recommendations
 from streamrec.errors import InputError
 from streamrec.models.registry import DEFAULT_MODEL, ModelSpec
+from streamrec.shards import WHOLE, Shard
 from streamrec.state.checkpoint import Checkpoint
 from streamrec.state.directory import StateDirectory
 from streamrec.training.catalog_replay import Catalog, upsert_in_batches
@@ -71,6 +72,7 @@ class Recommender:
         self._engine = Engine(config, checkpoint=_resumed)
         # A service's offsets and erasure markers are kept, or it would learn its topic again.
         self._topics = _resumed.header.topics if _resumed else []
+        self._shard = Shard.parse(_resumed.header.shard) if _resumed else WHOLE
         stored = _resumed.service_arrays if _resumed else {}
         self._service_arrays = {name: array.copy() for name, array in stored.items()}
         self._query_engine = self._engine.query_engine()
@@ -225,6 +227,11 @@ class Recommender:
 
     def save(self, directory: str | Path) -> Path:
         """Add a checkpoint to a state directory, from which `streamrec run` can start too."""
+        if not self._shard.is_whole:
+            raise InputError(
+                f"this model is of shard {self._shard}, which only `streamrec run` can save, "
+                "since it must stay in step with the other shards"
+            )
         state = StateDirectory(Path(directory))
         with state.claimed():
             if not self._topics and (newest := state.newest()) and newest[1].header.topics:
@@ -253,6 +260,8 @@ class Recommender:
         named by import path opens only once its module has been imported.
         """
         _, stored = open_checkpoint(Path(path))
+        if not (shard := Shard.parse(stored.header.shard)).is_whole:
+            warnings.warn(f"{path} is of shard {shard}: others' users are unknown.", stacklevel=2)
         parsed = config_of(DEFAULT_MODEL, types=types or {}, scenarios=scenarios or {}).scenarios
         named, (first, *others) = {one.model for one in parsed.values()}, stored.header.models
         models = [first, *(model for model in others if named & {model.label, model.name})]

@@ -27,7 +27,7 @@ def open_checkpoint(path: Path) -> tuple[Path, Checkpoint]:
 
 
 def _backups_in(folder: Path) -> list[Path]:
-    """Oldest first. `--backup` keeps them in a subfolder for each prefix."""
+    """Oldest first. `--backup` keeps them in a subfolder for each prefix or shard."""
     backups = sorted(folder.glob(_BACKUP)) or sorted(folder.glob(f"*/{_BACKUP}"))
     if not backups:
         raise InputError(
@@ -35,7 +35,9 @@ def _backups_in(folder: Path) -> list[Path]:
             "Give a state directory, a folder of backups or a .srec file."
         )
     if len(groups := sorted({str(one.parent) for one in backups})) > 1:
-        raise InputError(f"{folder} has backups of several prefixes. Give {' or '.join(groups)}.")
+        raise InputError(
+            f"{folder} has backups of several prefixes or shards. Give {' or '.join(groups)}."
+        )
     return backups
 
 

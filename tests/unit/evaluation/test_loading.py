@@ -1,11 +1,13 @@
 """What `Recommender.load` finds, and what comes back with the model."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from streamrec import Recommender
 from streamrec.errors import InputError
+from streamrec.state import checkpoint
 
 ROWS = [("ann", "tea", 1_700_000_000), *[("ann", one, 1_700_000_001) for one in ("jam", "pot")]]
 CHEAP = {"cheap": {"filter": "price < 5"}}
@@ -56,7 +58,7 @@ def test_the_newest_intact_backup_opens(command, tmp_path):
 
     (other := group.with_name("blog")).mkdir()
     (other / file.name).touch()
-    with pytest.raises(InputError, match=r"several prefixes\. Give .*blog or .*shop"):
+    with pytest.raises(InputError, match=r"several prefixes or shards\. Give .*blog or .*shop"):
         Recommender.load(group.parent)
 
 
@@ -68,3 +70,12 @@ def test_lost_content_is_warned_of_until_it_is_stocked_again(tmp_path):
     with pytest.warns(UserWarning, match="stock.. again"):
         model.recommend(items="tea")
     assert model.stock(entries).recommend(items="tea")[0][0] == "jam"
+
+
+def test_a_shard_loads_with_a_warning_and_is_not_saved_as_the_whole(tmp_path):
+    whole = checkpoint.read(path := Recommender("markov").learn(ROWS).save(tmp_path))
+    checkpoint.write(path, replace(whole, header=whole.header.model_copy(update={"shard": "1/2"})))
+    with pytest.warns(UserWarning, match="shard 1/2"):
+        model = Recommender.load(tmp_path)
+    with pytest.raises(InputError, match="shard 1/2"):
+        model.save(tmp_path)
