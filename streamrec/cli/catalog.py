@@ -53,12 +53,16 @@ def load(settings: Settings, file: Path, sync: bool, force: bool, **flags: Any) 
     producer.send_all(topic, chain(plan.tombstones() if sync else [], plan.messages))
     producer.flush()
     click.echo(
-        f"Sent {len(plan.messages):,} entries, {plan.unavailable:,} of them unavailable, to "
+        f"Sent {_entries(len(plan.messages))}, {plan.unavailable:,} of them unavailable, to "
         f"{topic}: {plan.new:,} new and {len(plan.messages) - plan.new:,} changed. "
         f"Unchanged: {plan.unchanged:,}."
     )
-    lacking = f"{len(plan.missing):,} {'entry' if len(plan.missing) == 1 else 'entries'}"
+    lacking = _entries(len(plan.missing))
     if sync:
         click.echo(f"Removed {lacking} that the file lacks.")
     elif plan.missing:
         click.echo(f"Kept {lacking} that the file lacks. --sync removes those.")
+
+
+def _entries(count: int) -> str:
+    return f"{count:,} {'entry' if count == 1 else 'entries'}"

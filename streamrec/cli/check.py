@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import replace
 from itertools import chain
@@ -45,10 +46,11 @@ def check(settings: Settings, sample: int, as_json: bool) -> None:
     decoders = {topic: Decoder(settings, topic) for topic in settings.inputs}
     admin = Admin(settings)
     checks = list(preflight.try_access(admin, settings))
+    warnings: list[str] = []
     if not any(one.error for one in checks):
-        checks += _check_scenarios(admin, config)
+        checks += _check_scenarios(admin, config, warnings.append)
     problems = {one.what: one.error for one in checks if one.error is not None}
-    warnings = [] if problems else list(filter(None, [preflight.state_topic_warning(admin)]))
+    warnings += [] if problems else list(filter(None, [preflight.state_topic_warning(admin)]))
     if not settings.topics_that_may_erase:
         warnings.append("no input may erase users. Name a trusted topic in erase_from.")
     events: list[dict[str, Any]] = []
@@ -79,7 +81,9 @@ def check(settings: Settings, sample: int, as_json: bool) -> None:
         raise kind(f"{len(problems)} of {len(checks)} checks failed: {error}")
 
 
-def _check_scenarios(admin: Admin, config: EngineConfig) -> list[preflight.CheckResult]:
+def _check_scenarios(
+    admin: Admin, config: EngineConfig, warn: Callable[[str], object]
+) -> list[preflight.CheckResult]:
     """Test the fields that each configured scenario names against the catalog topic."""
     problems: dict[str, str] = {}
     if any(one.reads_catalog or one.promote for one in config.scenarios.values()):
@@ -87,6 +91,8 @@ def _check_scenarios(admin: Admin, config: EngineConfig) -> list[preflight.Check
         bare = replace(config, models=(ModelSpec.parse("popular"),), scenarios={})
         with Engine(bare.for_evaluation()) as engine:
             read_catalog_topic(admin, engine)
+            if engine.free_catalog_entries == config.limits.entries:
+                warn("the catalog is empty, so the scenarios' fields are untested. Load it first.")
             problems = engine.query_engine().scenario_problems(config.scenarios)
     return [
         preflight.CheckResult(

@@ -10,6 +10,7 @@ from streamrec.cli.flags import KAFKA, with_settings
 from streamrec.cli.terminal import progress, stop_on_signals
 from streamrec.config.settings import Settings
 from streamrec.datasets import Dataset
+from streamrec.datasets.table import counted
 from streamrec.errors import InputError, ServiceError
 from streamrec.kafka.admin import Admin
 from streamrec.service.replay import schedule, send_events, sendable
@@ -47,4 +48,6 @@ def replay(
             advance(amount)
     if sent < len(events):
         raise ServiceError(f"stopped after sending the first {sent:,} of {len(events):,} events")
-    click.echo(f"Sent {sent:,} events to {topic.name} in {time.monotonic() - began:.1f} s.")
+    click.echo(
+        f"Sent {counted(sent, 'event')} to {topic.name} in {time.monotonic() - began:.1f} s."
+    )

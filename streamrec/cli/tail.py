@@ -37,6 +37,8 @@ def tail(
     role = {settings.topic(role): role for role in _ROLES}.get(topic, topic)
     if role not in _ROLES:
         raise click.UsageError(unknown("topic", topic, _ROLES))
+    if role == "recommendations" and settings.publish == "none":
+        structlog.get_logger().warning('with publish = "none", only request events get a list')
     batches = follow(Admin(settings), settings.topic(role), last=last, forever=not until_caught_up)
     stop = stop_on_signals()
     for records in batches:

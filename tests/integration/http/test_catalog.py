@@ -33,7 +33,7 @@ def test_a_file_changes_its_own_fields_and_sync_removes_what_it_lacks(site):
     before = entries(site)
 
     done = load(site, "sku,available,expires\np1,no,\np2,,2040-01-01\n")
-    assert "Sent 1 entries, 1 of them unavailable" in done.stdout
+    assert "Sent 1 entry, 1 of them unavailable" in done.stdout
     assert "Kept 2,998 entries that the file lacks" in done.stdout
     before["p1"] = {"item": "p1", "title": "Title 1", "categories": ["shelf-1"], "available": False}
     assert entries(site) == before

@@ -8,10 +8,11 @@ from tools.harness import wait_for
 
 def test_a_filter_holds_in_published_lists_and_in_an_export_and_a_typo_is_refused(site):
     config, output = site.directory / "site.toml", site.directory / "lists.csv"
+    config.write_text('model = "popular"\n[scenarios.next]\nfilter = "prise < 50"')
+    assert "WARNING the catalog is empty" in site.output("check", "--config", config)
     send_entries(site, a={"price": 1}, b={"price": 2}, c={"price": 3}, dear={"price": 99})
     send(site, *visits(["dear", "b", "c"], ["dear", "b"], ["a"]))
 
-    config.write_text('model = "popular"\n[scenarios.next]\nfilter = "prise < 50"')
     refused = site.start("--config", config)
     assert refused.wait() == 2
     assert "scenario next: unknown catalog field 'prise'" in refused.text
