@@ -274,7 +274,8 @@ class Engine:
         Models stand still within a step, which costs little beside what they know already. On a
         small or young stream it costs much, so steps start at one event and grow to the batch.
         """
-        return min(int(self.learned * _STEP_SHARE) + 1, self.config.batch)
+        learned_by_all = self.learned * self.config.shard.total
+        return min(int(learned_by_all * _STEP_SHARE) + 1, self.config.batch)
 
     def sizes(self, model: int = 0) -> dict[str, int]:
         """The counts of users, items and one model's edges."""

@@ -146,6 +146,7 @@ class SharedState:
             user_arrays=user_arrays,
             item_ids=self.item_ids,
             catalog=self.fields,
+            shards=config.shard.total,
         )
         model = model_type(spec.name)(spec.options, by_item, context)
         return ModelSlot(

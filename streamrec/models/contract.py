@@ -162,6 +162,7 @@ class ModelContext:
     user_arrays: UserArrays  # where the model declares its arrays about users
     item_ids: Vocabulary  # for a model that reads the text of ids
     catalog: "FieldTable"  # the catalog's fields by item, typed
+    shards: int = 1  # how many divide the users between them
 
 
 OptionsT = TypeVar("OptionsT", bound=Options)

@@ -6,6 +6,7 @@ An item costs 8 bytes. Each worker writes the blocks of its share.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -23,8 +24,9 @@ from streamrec.engine.aggregates.stream_clock import ELAPSED, OFFSET, StreamCloc
 from streamrec.jit import jitable, kernel
 from streamrec.jit.intrinsics import prefetch_to_write
 from streamrec.models.contract import Events, Queries
-from streamrec.state.arrays import F64, I64, U32
+from streamrec.state.arrays import F64, I64, U32, Array
 from streamrec.state.block_max import BLOCK, BlockMax, owns_block, raise_value
+from streamrec.state.rows import ALL_ROWS
 
 # A value rises by this much when its count grows by a factor of e.
 UNIT = 2**32
@@ -58,6 +60,8 @@ class _DecayedCounts(UserCounts):
 class OverallPopularity(_DecayedCounts):
     """How many different users have picked each item. It orders what nothing else can."""
 
+    update_types = ()  # It counts only first picks, which the events mark.
+
     def users_of(self, items: U32) -> F64:
         """Each item's decayed count, as of now."""
         values, now = self.column.values[items], self.context.store.learned.item(0) / _MEMORY
@@ -65,6 +69,9 @@ class OverallPopularity(_DecayedCounts):
 
     def count(self, step: Step, counted: CountedTypes, share: int) -> None:
         _count_by_events(self.column, step.events, step.to_learn, share)
+
+    def apply_updates(self, step: Step, updates: Sequence[Array]) -> None:
+        self.learn(step, ALL_ROWS)
 
     def _positions(self, picks: Picks) -> F64:
         return self.context.store.user_seen[picks.users] / _MEMORY

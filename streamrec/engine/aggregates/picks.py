@@ -1,7 +1,7 @@
 """The events of the types that an aggregate counts: in a step, and earlier in a user's past."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from streamrec.engine.aggregates.user_logs import (
     type_codes,
 )
 from streamrec.jit import jitable, kernel
-from streamrec.models.contract import EVENT_FIELD, Events, Queries, history_of
+from streamrec.models.contract import EVENT_FIELD, Events, Queries, UpdateTypes, history_of
 from streamrec.state.arrays import I64, U32, Array, Mask
 from streamrec.state.rows import ALL_ROWS, SIZE, START, RaggedArray
 
@@ -46,7 +46,7 @@ class CountedTypes(NamedTuple):
 class UserCounts(Aggregate):
     """The base class of aggregates that count each user once for an item, by their latest pick."""
 
-    update_types = (_REPEAT,)
+    update_types: ClassVar[UpdateTypes] = (_REPEAT,)
 
     def __init__(self, name: str, context: AggregateContext, counted: CountedTypes) -> None:
         super().__init__(name, context)

@@ -1,5 +1,6 @@
 """Collecting the updates that steps make for other shards."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ from streamrec.models.contract import Events
 from streamrec.state.arrays import I64, Array, Bytes, Mask
 
 # The bytes that it takes to say how long an id is.
-_ID_OVERHEAD = 3
+_ID_OVERHEAD = 2
 
 
 class Exported(NamedTuple):
@@ -46,7 +47,7 @@ class UpdateExporter:
         self._provenance = np.zeros((MAX_UPDATE_EVENTS, PROVENANCE_WIDTH), np.int64)
         self._records = {name: bytearray() for name in self._types}
         self._places = np.zeros(state.item_ids.capacity, np.uint32)
-        self._sealed: list[tuple[Updates, I64]] = []
+        self._sealed: list[Exported] = []
         self.buffered = 0  # events
 
     def add_step(self, size: int, learn_count: int) -> None:
@@ -73,46 +74,44 @@ class UpdateExporter:
             for name, records in zip(names, exported, strict=True):
                 if len(records):
                     records["event"] += first
-                    self._records[name] += records.data
+                    self._records[name] += records.tobytes()
 
     def seal(self) -> None:
         """Turn the buffered numbers into ids, as must be done before any item is evicted."""
-        if size := self.buffered:
-            records = {
-                name: np.frombuffer(self._records[name], one) for name, one in self._types.items()
-            }
-            tables, provenance = (
-                Tables(self._events[:size].copy(), records),
-                self._provenance[:size].copy(),
-            )
-            self._records, self.buffered = {name: bytearray() for name in self._types}, 0
-            if not (kept := tables.events["flags"] > 0).all():
-                tables, provenance = tables.where(kept), provenance[kept]
-            self._sealed.append(
-                (tables.into_updates(self._state.item_ids.name, self._places), provenance)
-            )
+        if not (size := self.buffered):
+            return
+        tables = self._tables(self._events[:size].copy(), self._records)
+        provenance, ids = self._provenance[:size].copy(), self._state.item_ids.table
+        self._records, self.buffered = {name: bytearray() for name in self._types}, 0
+        if not (kept := tables.events["flags"] > 0).all():
+            tables, provenance = tables.where(kept), provenance[kept]
+        updates = tables.into_updates(ids.text, ids.spans, self._places)
+        self._sealed.append(Exported(updates, provenance))
 
     def take(self, max_bytes: int) -> list[Exported]:
         """All updates since the last call, in order, in batches of about `max_bytes` at most."""
         self.seal()
         sealed, self._sealed = self._sealed, []
-        return [part for one in sealed for part in self._split(Exported(*one), max_bytes)]
+        return [part for one in sealed for part in self._split(one, max_bytes)]
 
     def _split(self, whole: Exported, max_bytes: int) -> list[Exported]:
         updates, provenance = whole
-        ids, size = updates.item_ids, len(provenance)
-        id_bytes = len("".join(ids).encode()) + _ID_OVERHEAD * len(ids)
-        total = id_bytes + updates.events.nbytes + sum(map(len, updates.records.values()))
-        if size <= 1 or (total <= max_bytes and len(ids) <= MAX_UPDATE_ITEMS):
+        (text, bounds), size = updates.item_ids, len(provenance)
+        total = len(text) + _ID_OVERHEAD * len(bounds) + updates.events.nbytes
+        total += sum(map(len, updates.records.values()))
+        if size <= 1 or (total <= max_bytes and len(bounds) <= MAX_UPDATE_ITEMS):
             return [whole]
-        records = {
-            name: np.frombuffer(updates.records[name], one) for name, one in self._types.items()
-        }
-        tables, is_first, parts = Tables(updates.events, records), np.arange(size) < size // 2, []
+        tables, parts = self._tables(updates.events, updates.records), []
+        spans = (bounds[:-1] << 16 | np.diff(bounds)).astype(np.uint64)
+        is_first = np.arange(size) < size // 2
         for half in (is_first, ~is_first):
-            part = tables.where(half).into_updates(ids.__getitem__, np.zeros(len(ids), np.uint32))
+            part = tables.where(half).into_updates(text, spans, np.zeros(len(spans), np.uint32))
             parts += self._split(Exported(part, provenance[half]), max_bytes)
         return parts
+
+    def _tables(self, events: Array, records: Mapping[str, bytes | bytearray]) -> Tables:
+        types = self._types.items()
+        return Tables(events, {name: np.frombuffer(records[name], one) for name, one in types})
 
 
 @kernel

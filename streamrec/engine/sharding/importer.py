@@ -26,6 +26,7 @@ from streamrec.jit import kernel
 from streamrec.jit.randomness import draw, mix
 from streamrec.models.contract import NO_GAP, Events, Queries
 from streamrec.state.arrays import NULL_NUMBER, U32, Array, Mask
+from streamrec.state.id_table import StringColumn, look_up
 
 
 class UpdateImporter:
@@ -41,10 +42,11 @@ class UpdateImporter:
         tables = Tables.of(updates, self._types)
         return tables if kept.all() else tables.where(kept)
 
-    def apply(self, item_ids: list[str], tables: Tables) -> None:
+    def apply(self, item_ids: StringColumn, tables: Tables) -> None:
         """Hold the exclusive lock."""
         state, batch, size = self._state, self._state.config.batch, len(tables.events)
-        numbers = state.item_ids.numbers(item_ids, create=True)
+        numbers = np.empty(len(item_ids.bounds) - 1, np.uint32)
+        look_up(state.item_ids.table, item_ids, True, numbers)
         assign_sites(state.store.sites, state.item_ids.table, numbers)
         state.store.item_seen[numbers] = state.store.learned[0]
         for column in tables.item_columns():
@@ -64,7 +66,7 @@ class UpdateImporter:
 
     def warm_up(self) -> None:
         records = {name: np.zeros(0, type_) for name, type_ in self._types.items()}
-        self.apply([""], Tables(np.zeros(0, EVENT), records))
+        self.apply(StringColumn.of([b""]), Tables(np.zeros(0, EVENT), records))
 
     def _load(self, given: Array) -> Step:
         state, queues = self._state, self._state.work_queues

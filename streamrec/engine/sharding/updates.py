@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -14,7 +14,8 @@ from streamrec.engine.shared_state import SharedState
 from streamrec.ids import MAX_ID_BYTES
 from streamrec.jit import kernel
 from streamrec.models.contract import Model, UpdateTypes
-from streamrec.state.arrays import I64, U32, Array, Mask
+from streamrec.state.arrays import I64, NULL_NUMBER, U32, U64, Array, Bytes, Mask
+from streamrec.state.id_table import StringColumn
 
 # An event without its user.
 EVENT = np.dtype(
@@ -41,7 +42,7 @@ class Updates:
     `Participant.names`. They stay bytes, since only their owner knows their type.
     """
 
-    item_ids: list[str]
+    item_ids: StringColumn
     events: Array
     records: dict[str, bytes]
 
@@ -90,15 +91,16 @@ class Tables:
         records = {
             name: np.frombuffer(bytearray(updates.records[name]), types[name]) for name in names
         }
-        tables = cls(np.frombuffer(bytearray(updates.events.data), EVENT), records)
-        ids, size = updates.item_ids, len(updates.events)
-        if size > MAX_UPDATE_EVENTS or not 0 < len(ids) <= MAX_UPDATE_ITEMS:
+        tables = cls(np.frombuffer(bytearray(updates.events.tobytes()), EVENT), records)
+        items, size = len(updates.item_ids.bounds) - 1, len(updates.events)
+        if size > MAX_UPDATE_EVENTS or not 0 < items <= MAX_UPDATE_ITEMS:
             raise ValueError("too many events or items")
-        if ids[0] or not all(ids[1:]) or max(map(len, map(str.encode, ids))) > MAX_ID_BYTES:
-            raise ValueError("an id is empty or too long")
+        str(updates.item_ids.data.data, "utf-8")  # Lists are encoded from these bytes unchecked.
+        if not _are_ids(updates.item_ids):
+            raise ValueError("an id is empty, too long or cut")
         if not all(_rises_within(one["event"], size) for one in records.values()):
             raise ValueError("a record is out of order, or of an unknown event")
-        if any(column.max(initial=0) >= len(ids) for column in tables.item_columns()):
+        if any(_greatest(column) >= items for column in tables.item_columns()):
             raise ValueError("an item is unknown")
         return tables
 
@@ -114,15 +116,22 @@ class Tables:
             one["event"] = places[one["event"]]
         return replace(self, events=self.events[kept], records=records)
 
-    def into_updates(self, id_of: Callable[[int], str], places: U32) -> Updates:
-        """Name the items by their ids. `places` is scratch space by item, and zero between uses."""
+    def into_updates(self, text: Bytes, spans: U64, places: U32) -> Updates:
+        """Name the items by their ids, which lie in `text` as in an `IdTable`.
+
+        `places` is scratch space by item, and zero between uses.
+        """
         columns = self.item_columns()
-        items, count = np.zeros(1 + sum(map(len, columns)), np.int64), 1
+        items, count = np.empty(1 + sum(map(len, columns)), np.int64), 1
+        items[0] = NULL_NUMBER
         for column in columns:
             count = _enumerate(column, places, items, count)
         places[items[:count]] = 0
         records = {name: one.tobytes() for name, one in self.records.items()}
-        return Updates([*map(id_of, items[:count].tolist())], self.events, records)
+        starts, lengths = np.divmod(spans[items[:count]].astype(np.int64), 1 << 16)
+        bounds = np.append(0, lengths.cumsum())
+        ids = text[(starts - bounds[:-1]).repeat(lengths) + np.arange(bounds[-1])]
+        return Updates(StringColumn(ids, bounds), self.events, records)
 
 
 @kernel
@@ -135,6 +144,25 @@ def _enumerate(column: U32, places: U32, items: I64, count: int) -> int:
             count += 1
         column[at] = places[item]
     return count
+
+
+@kernel
+def _are_ids(ids: StringColumn) -> bool:
+    """Whether the first is empty, and each other fits and begins with a whole character."""
+    text, bounds = ids
+    is_sound = bounds[0] == bounds[1] == 0 and bounds[len(bounds) - 1] == len(text)
+    for at in range(1, len(bounds) - 1):
+        fits = 0 < bounds[at + 1] - bounds[at] <= MAX_ID_BYTES and bounds[at] < len(text)
+        is_sound = is_sound and fits and text[bounds[at]] >> 6 != 2
+    return bool(is_sound)
+
+
+@kernel
+def _greatest(column: U32) -> int:
+    greatest = np.uint32(0)
+    for at in range(len(column)):
+        greatest = max(greatest, column[at])
+    return int(greatest)
 
 
 @kernel

@@ -28,6 +28,7 @@ from streamrec.models.blend.ranking import Parameters, Workspace
 from streamrec.models.blend.rate_limit import RateLimit
 from streamrec.models.blend.read_phase import Ranker, find_unvisited, rank, sample_for_training
 from streamrec.models.blend.tags import Tags
+from streamrec.models.blend.thinning import Thinning
 from streamrec.models.blend.user_log import UserLog
 from streamrec.models.blend.write_phase import AHEAD, POPULARITY_STRIPE, Learner, learn
 from streamrec.models.contract import (
@@ -95,6 +96,7 @@ class Blend(Model[BlendOptions]):
             ageing=scratch(links),
         )
         self._exported = shard_updates.Updates.for_step(batch, widest)
+        self._thinning = Thinning.of(section.capacity, options.memory, context.shards)
         self._remote_histories = shard_updates.Histories.for_step(batch)
 
     def start(self) -> None:
@@ -143,7 +145,9 @@ class Blend(Model[BlendOptions]):
         return shard_updates.UPDATE_TYPES
 
     def export_updates(self, events: Events, queries: Queries, which: U32) -> Sequence[Array]:
-        return shard_updates.export(self._learner, events, queries, which, self._exported)
+        return shard_updates.export(
+            self._learner, self._thinning, events, queries, which, self._exported
+        )
 
     def apply_updates(
         self, events: Events, queries: Queries, which: U32, updates: Sequence[Array]

@@ -1,8 +1,8 @@
 """Blend's updates for other shards: each event's credit, its links, and its embedding's inputs.
 
 The shard that has the user decides what an event counts for, and the others run the same write
-phase on that. So every shard has the whole graph, popularity and embeddings. The mixture and the
-network have few weights, and learn from a shard's own events.
+phase on that. So every shard has the whole graph, popularity, embeddings and budget. The
+mixture and the network have few weights, and learn from a shard's own events.
 """
 
 from typing import NamedTuple, Self
@@ -15,6 +15,7 @@ from streamrec.models.blend.budget import Budget, current_budget
 from streamrec.models.blend.context import GAP_OF_CLASS, time_class
 from streamrec.models.blend.embeddings import LONGEST_HISTORY
 from streamrec.models.blend.read_phase import start_update
+from streamrec.models.blend.thinning import Thinning, count_visit, is_within_quota
 from streamrec.models.blend.visits import first_event
 from streamrec.models.blend.write_phase import Learner
 from streamrec.models.contract import (
@@ -27,7 +28,7 @@ from streamrec.models.contract import (
 )
 from streamrec.state.arrays import F32, NULL_NUMBER, U32, Array
 
-_FLAGS = ("first_visit", "upgrade", "popular", "opens_session", "embeds")
+_FLAGS = ("first_visit", "upgrade", "popular", "opens_session", "embeds", "is_sample", "is_hit")
 _HEAD = np.dtype(
     [
         EVENT_FIELD,
@@ -84,24 +85,35 @@ class Histories(NamedTuple):
         )
 
 
-def export(learner: Learner, events: Events, queries: Queries, which: U32, out: Updates) -> Updates:
+def export(
+    learner: Learner, thinning: Thinning, events: Events, queries: Queries, which: U32, out: Updates
+) -> Updates:
     """The step's updates, as views of `out`."""
     counts = np.zeros(len(out), np.int64)
-    _export(learner, events, queries, which, out, counts)
+    _export(learner, thinning, events, queries, which, out, counts)
     return Updates(*(records[:count] for records, count in zip(out, counts.tolist(), strict=True)))
 
 
 @kernel
 def _export(
-    learner: Learner, events: Events, queries: Queries, which: U32, out: Updates, counts: Array
+    learner: Learner,
+    thinning: Thinning,
+    events: Events,
+    queries: Queries,
+    which: U32,
+    out: Updates,
+    counts: Array,
 ) -> None:
     taste = current_budget(learner.params.budgets).taste
     heads = links = inputs = contexts = 0
     for event in which:
         credit, update = learner.credits.heads[event], learner.updates.heads[event]
-        embeds = update["embeds"] and update["embedding_steps"] > 0
-        if not (credit["links"] or credit["popular"] or embeds):
+        if not (credit["links"] or credit["popular"] or update["embeds"]):
             continue
+        period = count_visit(thinning, events.item[event], events.time[event], events.serial[event])
+        is_whole = is_within_quota(thinning, events.item[event], period)
+        steps = update["embedding_steps"] * is_whole
+        embeds = update["embeds"] and steps > 0
         history, gaps = history_of(queries, event)
         # An upgrade trains on the history before the first visit, which it finds by its item.
         stop = first_event(history, events.item[event]) + 1 if credit["upgrade"] else len(history)
@@ -109,7 +121,8 @@ def _export(
         head["event"], head["weight"], head["embeds"] = event, credit["weight"], embeds
         head["first_visit"], head["upgrade"] = credit["first_visit"], credit["upgrade"]
         head["popular"], head["opens_session"] = credit["popular"], credit["opens_session"]
-        head["embedding_steps"] = update["embedding_steps"]
+        head["embedding_steps"] = steps
+        head["is_sample"], head["is_hit"] = update["is_sample"], update["is_hit"]
         head["length"], head["idle"] = min(stop, LONGEST_HISTORY), time_class(queries.idle[event])
 
         for given in learner.credits.links[event, : credit["links"]]:
@@ -119,8 +132,9 @@ def _export(
                 given["source"],
                 given["adjacent"],
             )
-            link["forward"], link["backward"] = given["forward"], given["backward"]
-            links += given["forward"] + given["backward"] > 0
+            link["forward"] = given["forward"] * is_within_quota(thinning, given["source"], period)
+            link["backward"] = given["backward"] * is_whole
+            links += link["forward"] + link["backward"] > 0
         for back in range(min(taste * embeds + credit["upgrade"], stop)):
             one, at, inputs = out.inputs[inputs], stop - 1 - back, inputs + 1
             one["event"], one["item"], one["gap"] = event, history[at], time_class(gaps[at])
@@ -171,6 +185,7 @@ def load(
         credit["popular"], credit["opens_session"] = head["popular"], head["opens_session"]
         credit["upgrade"] = head["upgrade"] and is_found
         update["embeds"], update["embedding_steps"] = head["embeds"], head["embedding_steps"]
+        update["is_sample"], update["is_hit"] = head["is_sample"], head["is_hit"]
         queries.start[event] -= max(head["length"], histories.filled[event])
         queries.idle[event] = _gap_of(head["idle"])
     for given in updates.links:

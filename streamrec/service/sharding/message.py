@@ -12,8 +12,10 @@ import numpy as np
 from streamrec.engine import UPDATE_EVENT, Updates
 from streamrec.errors import InputError
 from streamrec.kafka.settings import TopicPartition
+from streamrec.pipeline.columns import bounds_of, lengths_of
 from streamrec.pipeline.mapping import MAX_EVENTS
 from streamrec.state.arrays import I64, Array
+from streamrec.state.vocabulary import StringColumn
 
 FORMAT = 1
 # Where an event is: an index into `spans`, and its position.
@@ -54,7 +56,8 @@ class Message(_Versioned):
 
     spans: list[Span]
     time: int  # the median of its events', by which receivers merge it with their own
-    item_ids: list[str]
+    id_text: bytes
+    id_lengths: bytes
     events: bytes
     places: bytes
     records: dict[str, bytes]
@@ -63,8 +66,10 @@ class Message(_Versioned):
     def of(cls, spans: list[Span], updates: Updates, places: Array) -> Self:
         times = updates.events["time"]
         time = int(np.partition(times, len(times) // 2)[len(times) // 2]) if len(times) else 0
-        events = updates.events.tobytes()
-        return cls(FORMAT, spans, time, updates.item_ids, events, places.tobytes(), updates.records)
+        lengths = lengths_of(updates.item_ids).astype(np.uint16)
+        arrays = updates.item_ids.data, lengths, updates.events, places
+        text, id_lengths, events, its_places = (array.tobytes() for array in arrays)
+        return cls(FORMAT, spans, time, text, id_lengths, events, its_places, updates.records)
 
     @classmethod
     def decode(cls, value: bytes) -> Self:
@@ -81,4 +86,6 @@ class Message(_Versioned):
         events, places = np.frombuffer(self.events, UPDATE_EVENT), np.frombuffer(self.places, PLACE)
         if len(events) != len(places) or (places["span"] >= len(self.spans)).any():
             raise ValueError("an event has no place in the input")
-        return Updates(self.item_ids, events, self.records), places
+        bounds = bounds_of(np.frombuffer(self.id_lengths, np.uint16).astype(np.int64))
+        ids = StringColumn(np.frombuffer(self.id_text, np.uint8), bounds)
+        return Updates(ids, events, self.records), places

@@ -18,8 +18,10 @@ from streamrec.service.source.offsets import partition_key
 from streamrec.service.source.records import INDEX, KEY, OFFSET
 from streamrec.service.source.topics import InputTopics
 from streamrec.state.arrays import I64, Array, Arrays
+from streamrec.state.vocabulary import StringColumn
 
-_NOTHING = Exported(Updates([""], np.zeros(0, UPDATE_EVENT), {}), np.zeros((0, 4), np.int64))
+_NO_UPDATES = Updates(StringColumn.of([b""]), np.zeros(0, UPDATE_EVENT), {})
+_NOTHING = Exported(_NO_UPDATES, np.zeros((0, 4), np.int64))
 # What a message takes beside its updates, at most: for each partition, and for each event.
 _SPAN_BYTES, _SHARE_FOR_PLACES = 300, 1 / 3
 

@@ -12,7 +12,7 @@ from streamrec.datasets import read_events
 from streamrec.engine import EVALUATE, IMPRESSION, IN_EXPERIMENT, LEARN, Engine, Limits
 from streamrec.errors import InputError
 from streamrec.experiments.results import combined
-from streamrec.pipeline.columns import take
+from streamrec.pipeline.columns import strings_of, take
 from streamrec.preprocessing.partitioners import key_hashes
 from streamrec.service.sink.encoding import ListEncoder
 from streamrec.shards import Shard
@@ -31,6 +31,10 @@ def shard_of(user, total):
 
 def users_in(number, total, count):
     return [user for n in range(50 * count) if shard_of(user := f"u{n}", total) == number][:count]
+
+
+def ids_in(updates):
+    return [*map(bytes.decode, strings_of(updates.item_ids))]
 
 
 class ExportingEngine(Engine):
@@ -85,7 +89,7 @@ def test_every_shard_has_all_transitions_and_only_its_own_users(max_bytes):
         assert all(edges_of(one) == edges_of(whole.engines[0]) for one in three.engines)
         assert sum(len(histories_of(one)) for one in three.engines) == 60
     assert (len(sent) > 100) == (max_bytes == 300)
-    assert not {user for user, _, _ in events} & {one for its in sent for one in its.item_ids}
+    assert not {user for user, _, _ in events} & {one for its in sent for one in ids_in(its)}
 
 
 def test_blend_learns_from_another_shards_events_what_it_would_from_its_own():
@@ -141,7 +145,7 @@ def test_the_updates_are_the_same_for_any_number_of_workers():
             sent = two.learn(
                 (user, item, time + n) for n, (user, item, time) in enumerate(clicks(2000))
             )
-        return [(one.item_ids, one.events.tobytes(), one.records) for one in sent]
+        return [(ids_in(one), one.events.tobytes(), one.records) for one in sent]
 
     assert sent_by(1) == sent_by(2)
 
@@ -208,7 +212,7 @@ def test_items_that_are_evicted_before_their_updates_are_taken_keep_their_ids():
     with shards(2, COUNTS, batch=16, changes={"limits": Limits(items=100)}) as two:
         sent = two.learn(events)
         assert two.engines[0].evictions.items > 400
-    assert [one.item_ids[item] for one in sent for item in one.events["item"]] == [
+    assert [ids_in(one)[item] for one in sent for item in one.events["item"]] == [
         e[1] for e in events
     ]
 
@@ -217,10 +221,12 @@ def test_malformed_updates_are_refused_before_anything_changes():
     with shards(2, "blend") as two:
         two.sites[0].learn(clicks(300))
         ((updates, _),) = two.engines[0].exporter.take(10**6)
+        ids = strings_of(updates.item_ids)
         name = max(updates.records, key=lambda one: len(updates.records[one]))
         for change in (
-            {"item_ids": updates.item_ids[:-1]},
-            {"item_ids": [*updates.item_ids[:-1], "x" * 2000]},
+            {"item_ids": StringColumn.of(ids[:-1])},
+            {"item_ids": StringColumn.of([*ids[:-1], b"x" * 2000])},
+            {"item_ids": StringColumn.of([*ids[:-2], b"\xc3", b"\xa9"])},
             {"events": updates.events[:100]},
             {"records": updates.records | {name: updates.records[name][1:]}},
             {"records": updates.records | {name: updates.records[name] * 2}},
