@@ -1,4 +1,6 @@
-# A group of two instances. Set the image and Kafka's address, then:
+# Two shards of two instances, which stand by for each other. Shards need input that is keyed by
+# user; for one group that takes any input, set SHARDS to 1 and replicas to 2.
+# Set the image and Kafka's address, then:
 #
 #   kubectl create secret generic streamrec --from-literal=STREAMREC_WEB_TOKEN="$(openssl rand -hex 24)"
 #   kubectl apply -f docker/kubernetes.yaml
@@ -19,6 +21,7 @@ kind: Service
 metadata:
   name: streamrec
 spec:
+  # Any instance takes any request.
   selector:
     app: streamrec
   ports:
@@ -42,7 +45,8 @@ metadata:
   name: streamrec
 spec:
   serviceName: streamrec
-  replicas: 2
+  # Twice SHARDS. docs/guides/shards.md says how to double both.
+  replicas: 4
   # No instance needs another in order to start.
   podManagementPolicy: Parallel
   selector:
@@ -65,10 +69,23 @@ spec:
         fsGroup: 10001
         seccompProfile:
           type: RuntimeDefault
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app: streamrec
       containers:
         - name: streamrec
           image: streamrec:0.1.0
-          args: [run, --config, /etc/streamrec/streamrec.toml]
+          # Pod n serves shard n mod SHARDS, so it can keep its volume when the shards are doubled.
+          command: [sh, -c]
+          args:
+            - exec streamrec run --config /etc/streamrec/streamrec.toml
+              --shard "$(( ${HOSTNAME##*-} % SHARDS ))/$SHARDS"
+          env:
+            - {name: SHARDS, value: "2"}
           envFrom:
             - secretRef:
                 name: streamrec

@@ -104,6 +104,20 @@ groups:
         annotations:
           summary: "More than one list in a hundred takes over 100 ms."
 
+      - alert: StreamrecShardUnreachable
+        expr: rate(streamrec_forwarded_total{outcome="failed"}[5m]) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Another shard does not answer, so its users get a guest's list."
+
+      - alert: StreamrecUpdatesBehind
+        expr: streamrec_updates_backlog > 10000 and delta(streamrec_updates_backlog[10m]) >= 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The other shards' updates come faster than this instance applies them."
+
       - alert: StreamrecSplitOff
         expr: streamrec_experiment_split_off == 1
         for: 30m

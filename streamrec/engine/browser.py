@@ -76,4 +76,5 @@ class Browser:
         return TitledItem(self._state.item_ids.name(number), self._title(number))
 
     def _title(self, number: int) -> str:
-        return str(self._state.fields.fields(number).get("title", ""))[:_LONGEST_TITLE]
+        fields = self._state.fields.fields(number)
+        return str(fields.get("title") or fields.get("name", ""))[:_LONGEST_TITLE]

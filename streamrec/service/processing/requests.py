@@ -24,18 +24,19 @@ class RequestHandler:
         source = {"partition": partition_of(provenance[KEY]), "offset": provenance[OFFSET]}
         if provenance[INDEX] != NO_INDEX:
             source["index"] = provenance[INDEX]
-        topic = {"topic": self._topics[topic_of(provenance[KEY])]} if self._topics else {}
+        if self._topics:
+            source["topic"] = self._topics[topic_of(provenance[KEY])]
         return {
             "user": user,
             "items": found.items,
             "scores": found.scores,
             "model": found.model,
             "timestamp": provenance[TIME],
-            "source": source | topic,
+            "source": source,
             "scenario": request.scenario,
             "request_id": request.request_id,
             "request_items": request.items,
-            "list_id": f"{request.scenario}:{source['partition']}-{source['offset']}",
+            "list_id": f"{request.scenario}:{'-'.join(map(str, source.values()))}",
         } | ({"arm": found.arm} if found.arm else {})
 
     @cached_property

@@ -1,5 +1,6 @@
 import io
 import os
+import subprocess
 import tomllib
 import urllib.error
 import urllib.request
@@ -34,6 +35,22 @@ def test_each_object_fits_the_schema_and_a_slip_would_not(kind):
 def test_its_config_is_valid_and_listens_where_the_probes_ask():
     settings = Settings.parse(tomllib.loads(OBJECTS["ConfigMap"]["data"]["streamrec.toml"]), "")
     assert settings.http == f"0.0.0.0:{CONTAINER['ports'][0]['containerPort']}"
+
+
+def test_each_shard_gets_two_pods(tmp_path):
+    (fake := tmp_path / "streamrec").write_text('#!/bin/sh\necho "$5"')
+    fake.chmod(0o755)
+    variables = {one["name"]: one["value"] for one in CONTAINER["env"]}
+    variables["PATH"] = f"{tmp_path}:{os.environ['PATH']}"
+    command, pods = (
+        CONTAINER["command"] + CONTAINER["args"],
+        OBJECTS["StatefulSet"]["spec"]["replicas"],
+    )
+    shards = [
+        subprocess.check_output(command, env=variables | {"HOSTNAME": f"streamrec-{n}"}, text=True)
+        for n in range(pods)
+    ]
+    assert "".join(shards).split() == ["0/2", "1/2", "0/2", "1/2"]
 
 
 def test_liveness_answers_during_a_restore_and_readiness_after_it(site):

@@ -106,6 +106,15 @@ CASES = {
         {12: []},
     ),
     "slow lists": (taking(900, 100), {12: ["HttpSlow"]}),
+    "a shard that is down": (
+        {'forwarded_total{outcome="failed"}': growing(50)},
+        {12: ["ShardUnreachable"]},
+    ),
+    "a shard that restarts": (
+        {'forwarded_total{outcome="failed"}': "0 0 90+0x99"},
+        {12: [], 20: []},
+    ),
+    "too many updates": ({"updates_backlog": growing(100, 20_000)}, {20: ["UpdatesBehind"]}),
     "a split that is off": (
         {'experiment_split_off{experiment="spring"}': steady(1)},
         {31: ["SplitOff"]},
