@@ -1,12 +1,15 @@
 """`Shard`: one of the equal parts into which a deployment divides its partitions and users."""
 
 import re
+from collections.abc import Iterable
+from fractions import Fraction
 from math import gcd
 from typing import Literal, NamedTuple, Self
 
 MAX_SHARDS = 1024
 # A hash by which producers choose a partition; see `preprocessing.partitioners`.
 Partitioner = Literal["murmur2", "crc32", "fnv1a"]
+DEFAULT_PARTITIONER: Partitioner = "murmur2"  # until the records show which it is
 
 
 class Shard(NamedTuple):
@@ -60,3 +63,8 @@ class Shard(NamedTuple):
 
 
 WHOLE = Shard()
+
+
+def is_complete(shards: Iterable[Shard]) -> bool:
+    """Whether shards that do not overlap have all users between them."""
+    return sum(Fraction(1, shard.total) for shard in shards) == 1

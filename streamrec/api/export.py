@@ -14,7 +14,6 @@ from streamrec.engine import Engine, Query, QueryEngine
 from streamrec.errors import InputError
 from streamrec.preprocessing.partitioners import key_hashes
 from streamrec.shards import Partitioner, Shard
-from streamrec.state.arrays import NULL_NUMBER
 from streamrec.state.vocabulary import StringColumn, Vocabulary, stored_ids
 
 Format = Literal["csv", "jsonl", "parquet"]
@@ -47,12 +46,10 @@ class ListTable:
     def unknown_users(self) -> int:
         return len(self._numbers) - int(np.count_nonzero(self._numbers))
 
-    def keep_shard(self, shard: Shard, partitioner: Partitioner | None) -> None:
-        """Leave out other shards' users. Without the `partitioner`, those are all unknown ones."""
-        ours = self._numbers != NULL_NUMBER
-        if partitioner:
-            ids = StringColumn.of([*map(str.encode, self.users)])
-            ours = key_hashes(partitioner, ids) % shard.total == shard.number
+    def keep_shard(self, shard: Shard, partitioner: Partitioner) -> None:
+        """Leave out other shards' users."""
+        ids = StringColumn.of([*map(str.encode, self.users)])
+        ours = key_hashes(partitioner, ids) % shard.total == shard.number
         self.users, self._numbers = [*compress(self.users, ours.tolist())], self._numbers[ours]
 
     def collect(self) -> pl.DataFrame:

@@ -10,8 +10,8 @@ from typing import NoReturn
 import click
 
 from streamrec import __version__
-from streamrec.cli.terminal import configure_logging
 from streamrec.errors import InputError, ServiceError
+from streamrec.logs import configure_logging
 from streamrec.options import unknown
 
 # In the order in which a new user needs them.

@@ -16,12 +16,13 @@ from streamrec import clock
 from streamrec.catalog.entry import to_json
 from streamrec.cli.display import decode_message, format_message
 from streamrec.cli.flags import MODELS_NOTE, with_settings
-from streamrec.cli.terminal import configure_logging, printable, stop_on_signals
+from streamrec.cli.terminal import printable, stop_on_signals
 from streamrec.config.settings import Settings
 from streamrec.datasets import read_events
 from streamrec.datasets.demo_shop import demo_catalog, demo_events
 from streamrec.kafka.mock import MockAdmin, mock_cluster
 from streamrec.kafka.tail import follow
+from streamrec.logs import configure_logging
 from streamrec.metric_names import COUNTS
 from streamrec.service.bootstrap import Overrides, build_service
 from streamrec.service.replay import producer_for, schedule, send_events
@@ -65,7 +66,9 @@ def demo(settings: Settings, file: Path | None, seconds: float | None) -> None:
         demo_settings = _mock_settings(settings, resources, {} if file else _SHOP_SCENARIOS)
         if file is None:
             _send_catalog(demo_settings, demo_catalog(now))
-        service = build_service(demo_settings, resources, Overrides(), MockAdmin)
+        service = build_service(
+            demo_settings, resources, Overrides(), interrupted, connect=MockAdmin
+        )
         configure_logging("warning")
         click.secho(_addresses(service), bold=True)
         stays_open = seconds is None and sys.stdin.isatty() and sys.stdout.isatty()

@@ -13,7 +13,6 @@ from streamrec.errors import InputError
 from streamrec.experiments.results import combined, describe_lift, result_of
 from streamrec.kafka.admin import Admin
 from streamrec.kafka.tail import follow
-from streamrec.shards import Shard
 
 # Every active instance reports within this many offsets of the topic's end.
 _RECENT_OFFSETS = 2000
@@ -44,9 +43,9 @@ def _latest_report(settings: Settings) -> dict[str, Any]:
         in_order = [report for _, report in sorted(reports, key=lambda pair: pair[0])]
         key = settings.experiment.key if settings.experiment else None
         if ours := [one for one in in_order if one["key"] == (key or in_order[-1]["key"])]:
-            shards = {Shard.parse(one.get("shard", "0/1")) for one in ours}
-            if last is None or len(shards) == max(one.total for one in shards):
-                return combined(ours)
+            total = combined(ours)
+            if last is None or total["is_complete"]:
+                return total
     raise InputError(
         f"{topic} has no results of {'this' if settings.experiment else 'an'} experiment. "
         "They come within ten seconds of an event, once `run` has an [experiment] table."

@@ -5,7 +5,6 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from fractions import Fraction
 from pathlib import Path
 
 import click
@@ -23,7 +22,7 @@ from streamrec.engine import MAX_TOP, Engine, Limits, Query
 from streamrec.errors import InputError
 from streamrec.kafka.admin import Admin
 from streamrec.models.registry import ModelSpec
-from streamrec.shards import Shard
+from streamrec.shards import DEFAULT_PARTITIONER, Shard, is_complete
 from streamrec.state.directory import StateDirectory
 from streamrec.state.header import Header
 from streamrec.training.catalog_replay import upsert_in_batches
@@ -139,7 +138,7 @@ class _Export:
                 )
             table = ListTable(engine, engine.query_engine(), self.query, self.chosen)
             if not shard.is_whole:
-                table.keep_shard(shard, header.partitioner)
+                table.keep_shard(shard, header.partitioner or DEFAULT_PARTITIONER)
             with progress("Exporting", len(table.users)) as advance:
                 yield from table.frames(spell, advance)
         self.counts.update(rows=table.rows, users=len(table.users), unknown=table.unknown_users)
@@ -149,7 +148,7 @@ class _Export:
         yield f"Wrote {counts['rows']:,} rows for {counts['users']:,} users to {file}."
         if counts["unknown"]:
             yield f"{counts['unknown']:,} of them are unknown, and got a stranger's list."
-        if sum(Fraction(1, shard.total) for shard in self.shards) < 1:
+        if not is_complete(self.shards):
             named = ", ".join(map(str, self.shards))
             yield f"They are only those of shard {named}: give a --state-dir for each shard."
         if counts["without_catalog"]:

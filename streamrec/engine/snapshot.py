@@ -54,7 +54,6 @@ def view(state: SharedState) -> tuple[Header, Views]:
         top=state.config.top,
         room=state.capacity.model_dump(),
         models=models,
-        shard=str(state.config.shard),
         urls=state.config.urls.model_dump(mode="json") if state.config.urls.enabled else None,
     )
     return header, arrays

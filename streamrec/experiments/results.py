@@ -3,7 +3,7 @@
 from typing import Any
 
 from streamrec.experiments.statistics import ALPHA, Sample, difference, is_split_off
-from streamrec.shards import Shard
+from streamrec.shards import Shard, is_complete
 
 Json = dict[str, Any]
 _MEASURES = {"conversion": "conversion", "value": "value per user"}
@@ -23,7 +23,7 @@ def combined(reports: list[Json]) -> Json:
     parts = [*latest.values()]
     arms = _added([arm for part in parts for arm in part["arms"]], "arm", "share")
     lists = _added([one for part in parts for one in part["lists"]], "scenario", "arm")
-    return parts[-1] | {"arms": arms, "lists": lists}
+    return parts[-1] | {"arms": arms, "lists": lists, "is_complete": is_complete(latest)}
 
 
 def result_of(report: Json) -> Json:
@@ -39,7 +39,8 @@ def result_of(report: Json) -> Json:
     result = {name: report[name] for name in ("name", "goal", "decide_by")}
     result |= {"arms": arms, "winner": winner, "split_is_off": split_is_off}
     lists = sorted(report["lists"], key=lambda one: one["scenario"])
-    return result | {"verdict": _verdict(result), "lists": lists}
+    caveat = "" if report.get("is_complete", True) else " Some shards have not reported."
+    return result | {"verdict": _verdict(result) + caveat, "lists": lists}
 
 
 def describe_lift(lift: Json | None) -> str:

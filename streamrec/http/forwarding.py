@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+import structlog
 from cachetools import TTLCache
 from fastapi import Response
 from pydantic import BaseModel
@@ -17,6 +18,8 @@ from streamrec.state.arena import Arena
 if TYPE_CHECKING:
     import aiohttp
 
+log = structlog.get_logger()
+
 # A page is better off with a guest's list than with a longer wait.
 _TIMEOUT_SECONDS = 1.0
 # An instance that has failed is left alone for this long, so that few requests wait for it.
@@ -24,6 +27,7 @@ _REST_SECONDS = 2.0
 # Below the time after which the server closes an idle connection.
 _KEEP_ALIVE_SECONDS = 2.0
 OUTCOMES = ("answered", "failed")
+_CAUSES = {401: "it has another token, or is another instance", 503: "it is not ready"}
 
 
 class Forwarder:
@@ -58,9 +62,12 @@ class Forwarder:
                         content = await reply.read()
                         self._own_counts[0] += 1
                         return Response(content, reply.status, PRIVATE_HEADERS, "application/json")
-            except (aiohttp.ClientError, TimeoutError):
-                pass
-            self._resting[owner] = None
+                    cause = _CAUSES.get(reply.status, f"status {reply.status}")
+            except (aiohttp.ClientError, TimeoutError) as error:
+                cause = str(error) or "no answer in time"
+            if owner not in self._resting:
+                self._resting[owner] = None
+                log.warning("cannot pass a request on to another shard", url=owner.url, cause=cause)
         self._own_counts[1] += 1
         return None
 

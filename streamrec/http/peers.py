@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from streamrec.config.http import WebOptions
 from streamrec.preprocessing.partitioners import key_hashes
-from streamrec.shards import WHOLE, Partitioner, Shard
+from streamrec.shards import DEFAULT_PARTITIONER, WHOLE, Partitioner, Shard
 from streamrec.state.vocabulary import StringColumn
 
 # The routes that only shards call begin with this.
@@ -32,7 +32,7 @@ class Routes(NamedTuple):
     """Our shard, and the instances that own the others' partitions."""
 
     shard: Shard = WHOLE
-    partitioner: Partitioner = "murmur2"
+    partitioner: Partitioner = DEFAULT_PARTITIONER
     peers: Mapping[Shard, Sequence[Address]] = {}
 
     def owners_of(self, user: str | None) -> list[Address] | None:

@@ -16,6 +16,7 @@ from streamrec.engine import Pipe
 from streamrec.http.app import build_app
 from streamrec.http.backend import Backend
 from streamrec.http.connections import ConnectionTable, LimitedProtocol
+from streamrec.logs import configure_logging
 from streamrec.state.arena import Arena
 
 # A service that freezes in a write keeps its lock. This process must still be able to say so
@@ -25,6 +26,7 @@ _LOCK_SECONDS = 8
 
 def serve(pipe_descriptor: int, engine_arena: int, http_arena: int, listener: int) -> None:
     """The arguments are the file descriptors that `HttpProcess` passes."""
+    configure_logging()
     pipe = Pipe(pipe_descriptor)
     options, number, address = pipe.receive()
     backend = Backend(Arena(engine_arena), Arena(http_arena), number, options.processes)

@@ -26,7 +26,10 @@ def member_names(settings: KafkaSettings, *groups: str) -> list[list[str]]:
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
     )
     if child.returncode != 0:
-        raise Unavailable("cannot list the group's members")
+        cause = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise Unavailable(
+            f"cannot list the members of {', '.join(groups)}: {cause or 'it crashed'}"
+        )
     names: list[list[str]] = orjson.loads(child.stdout.splitlines()[-1])
     return names
 

@@ -2,64 +2,28 @@
 
 import gc
 import threading
-from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from functools import partial
-from typing import NamedTuple
 
 import structlog
 
 from streamrec.config.settings import Settings
 from streamrec.http.process import HttpProcess
-from streamrec.kafka.admin import Admin, Unavailable, retry
-from streamrec.kafka.committer import Committer, FlushCommitter, TransactionalCommitter
-from streamrec.kafka.consumer import AssignedConsumer
-from streamrec.kafka.membership import Membership, timeouts
+from streamrec.kafka.admin import Admin, Unavailable
 from streamrec.kafka.probe import KafkaProbe
-from streamrec.kafka.producer import Producer
-from streamrec.kafka.settings import TopicPartition
 from streamrec.pipeline.decoding import Decoder
-from streamrec.service.backups import BackupUploader
-from streamrec.service.checkpointer import Checkpointer
+from streamrec.service.assembly import Overrides, assemble
 from streamrec.service.delivery.instance_id import InstanceId
-from streamrec.service.delivery.overlaps import OverlapCheck
-from streamrec.service.delivery.ownership import PartitionOwnership
-from streamrec.service.delivery.settings_check import SettingsCheck
-from streamrec.service.delivery.transaction import Transaction
-from streamrec.service.erasure import markers
-from streamrec.service.erasure.eraser import Eraser
-from streamrec.service.erasure.expiry import MarkerExpiry
-from streamrec.service.health import HealthReporter
-from streamrec.service.metrics.reporter import MetricsReporter
 from streamrec.service.outage import Stopped, outlast
-from streamrec.service.processing.processor import EventProcessor
-from streamrec.service.processing.state import ServiceState
 from streamrec.service.restore import Restorer
 from streamrec.service.service import Service
-from streamrec.service.sharding.directory import ShardDirectory
-from streamrec.service.sharding.exchange import Exchange, ShardExchange, require_shardable
-from streamrec.service.sink.catalog_rejects import ReportedRejects
-from streamrec.service.sink.publisher import Publisher
-from streamrec.service.source.catalog_consumer import CatalogConsumer
-from streamrec.service.source.commits import CarriedState
-from streamrec.service.source.decoding import ParallelDecoder
-from streamrec.service.source.merge import MergedSource
-from streamrec.service.source.reader import TopicReader
-from streamrec.service.source.topics import InputTopics
-from streamrec.service.source.unkeyed import UnkeyedDetector
+from streamrec.service.sharding.requirements import predecessor, require_shardable
 from streamrec.state.arena import Arena
-from streamrec.state.array_group import under
 from streamrec.state.directory import StateDirectory
 
+__all__ = ["Overrides", "build_service", "pause_collector", "serve"]
+
 log = structlog.get_logger()
-
-
-class Overrides(NamedTuple):
-    """What an operator allows for one run, and the service would otherwise refuse or keep."""
-
-    adopt_topic: bool = False
-    discard_models: tuple[str, ...] = ()
-    rolling_change: bool = False
 
 
 def serve(
@@ -67,8 +31,7 @@ def serve(
 ) -> None:
     with ExitStack() as resources, suppress(Stopped):
         # A job that is to catch up and exit has nothing to offer while Kafka is away.
-        wait_until = None if until_caught_up else stop
-        service = build_service(settings, resources, overrides, wait_until=wait_until)
+        service = build_service(settings, resources, overrides, stop, outlasts=not until_caught_up)
         pause_collector()
         service.run(stop, until_caught_up)
 
@@ -84,13 +47,14 @@ def build_service(
     settings: Settings,
     resources: ExitStack,
     overrides: Overrides,
+    stop: threading.Event,
+    outlasts: bool = False,
     connect: type[Admin] = Admin,
-    wait_until: threading.Event | None = None,
 ) -> Service:
-    """A service that is ready to run. Closing `resources` closes it.
+    """A service that is ready to run. Closing `resources` closes it. It raises `Stopped` on `stop`.
 
-    If Kafka is away, and the checkpoint shows that it has been there, it serves lists and waits.
-    That needs `wait_until`, whose being set raises `Stopped`.
+    If it `outlasts` Kafka's being away, and the checkpoint shows that Kafka has been there, it
+    serves lists and waits.
     """
     settings.service_config().check_models()
     arena, directory = Arena(), StateDirectory(settings.state_dir)
@@ -103,156 +67,39 @@ def build_service(
     if http.url:
         resources.enter_context(closing(KafkaProbe(settings, http.vitals.note_kafka)))
 
-    def start(admin: Admin) -> Service:
+    def succeed(parent: Settings) -> None:
+        """Stand by for the shard that ours is split from, until that has stopped."""
         with ExitStack() as attempt:
-            service = _assemble(settings, overrides, admin, instance, restorer, attempt)
+            standby = assemble(
+                parent, overrides, connect(parent), instance, restorer, attempt, succeeds=True
+            )
+            standby.run(stop)
+            if stop.is_set():
+                raise Stopped
+            restorer.go_on_from(*standby.checkpointer.view())
+
+    def start(admin: Admin) -> Service:
+        sharding = None if settings.shard.is_whole else require_shardable(admin, settings)
+        if sharding and (parent := predecessor(admin, restorer.checkpoint)):
+            succeed(settings.model_copy(update={"shard": parent}))
+        with ExitStack() as attempt:
+            service = assemble(settings, overrides, admin, instance, restorer, attempt, sharding)
             resources.push(attempt.pop_all())
+        log.info(
+            "started",
+            instance=instance.id,
+            **({"shard": str(settings.shard)} if sharding else {}),
+            model=service.engine.config.models[0].label,
+            checkpoint=restorer.path and restorer.path.name,
+            events=service.engine.learned,
+            workers=settings.workers,
+        )
         return service
 
     try:
         return start(connect(settings))
     except Unavailable as error:
-        if wait_until is None or not restorer.topics:
+        if not (outlasts and restorer.topics):
             raise
         log.warning("starting without Kafka, from the checkpoint", cause=str(error))
-    return outlast(restorer, wait_until, partial(connect, settings), start)
-
-
-def _assemble(
-    settings: Settings,
-    overrides: Overrides,
-    admin: Admin,
-    instance: InstanceId,
-    restorer: Restorer,
-    resources: ExitStack,
-) -> Service:
-    """Build the parts that need Kafka. After `Unavailable`, it may be tried again."""
-    # 1. Check all that can be wrong with the settings, before the restore.
-    admin.require_access(settings.all_topics)
-    admin.require_group_access()
-    settings_check = SettingsCheck(admin, settings, overrides.rolling_change)
-    session_seconds = timeouts(settings)["session.timeout.ms"] / 1000
-    retry(partial(settings_check.require_at_start, session_seconds + 1))
-    experiment = settings.experiment.key if settings.experiment else None
-    inputs = InputTopics(admin, overrides.adopt_topic, settings.answer_from_ms(), experiment)
-    resources.callback(inputs.close)
-    state_topic = inputs.progress.state_topic
-    publisher = Publisher(admin, settings.output, settings.urls.enabled, state_topic.name)
-    directory = ShardDirectory(settings, state_topic)
-    for_shards = None if settings.shard.is_whole else require_shardable(admin, settings, inputs)
-
-    # 2. Restore the engine and the service's own state.
-    valid_topics = inputs.restore(restorer.topics)
-    engine, copy, saved = restorer.engine, restorer.catalog_copy, restorer.service_arrays
-    state = ServiceState(settings, inputs.offsets, saved, valid_topics, inputs.topics, copy.view)
-    state_topic.subscribe(markers.KIND, state.markers.apply)
-    catalog = CatalogConsumer(admin, engine, settings.state_dir, copy)
-    resources.callback(catalog.close)
-
-    # 3. Settle our last transaction, and then read where the group is.
-    metrics = MetricsReporter(engine, lambda: instance.id, settings.event_types())
-    reported_rejects = ReportedRejects()
-    carried: list[CarriedState] = [metrics, reported_rejects]
-    membership = Membership(
-        settings, lambda: settings_check.member_name(instance.id), instance.note_fenced
-    )
-    overlaps = OverlapCheck(settings, directory.shards)
-    ownership = PartitionOwnership(membership, inputs, settings_check, overlaps, carried)
-    resources.callback(ownership.close)
-
-    def new_committer() -> Committer:
-        if settings.delivery == "exactly-once":
-            return TransactionalCommitter(settings, instance.id, publisher.max_message_bytes)
-        return FlushCommitter(settings, membership, publisher.max_message_bytes)
-
-    def send_updates(producer: Callable[[], Producer]) -> None:
-        exchange.flush(producer)
-
-    transaction = Transaction(
-        new_committer, ownership, inputs, carried, settings.commit_every, send_updates
-    )
-    resources.callback(transaction.abort)
-    retry(transaction.connect)
-    retry(inputs.open)
-    retry(directory.announce)
-
-    # 4. Connect the other shards, and the storage.
-    exchange = Exchange()
-    if for_shards:
-        header = restorer.checkpoint.header if restorer.checkpoint else None
-        shard = ShardExchange(admin, *for_shards, engine, inputs, header, under("shard", saved))
-        exchange = resources.enter_context(closing(shard))
-
-    def may_back_up() -> bool:
-        return ownership.current is not None if for_shards else ownership.has_joined
-
-    backups = None
-    if restorer.backups:
-        backups = BackupUploader(restorer.backups, settings.backup_every, instance.id, may_back_up)
-    checkpointer = Checkpointer(
-        restorer.directory, settings, engine, inputs, state, exchange, backups
-    )
-    resources.callback(checkpointer.close)
-
-    # 5. Connect the input.
-    def shares_users() -> bool:
-        return source.spreads_users and bool(ownership.partitions)
-
-    def skip_expired(partition: TopicPartition) -> None:
-        offsets = inputs.offsets[partition]
-        unread_from = offsets.learned
-        metrics.expired += inputs.by_name[partition.topic].skip_expired(partition.number)
-        eraser.erase_missed(offsets.key, range(unread_from, offsets.learned))
-
-    has_guests = len(settings.fields.user) > 1
-    eraser = Eraser(
-        engine, inputs.offsets, state.markers, state.decisions, has_guests, shares_users
-    )
-    readers = {}
-    for topic in settings.inputs:
-        decode = ParallelDecoder(engine.pool, settings, topic)
-        consumer = resources.enter_context(closing(AssignedConsumer(settings, topic)))
-        readers[topic] = TopicReader(topic, consumer, decode, named=len(settings.inputs) > 1)
-    unkeyed = UnkeyedDetector(settings.merge_wait)
-    source: MergedSource = MergedSource(readers, inputs.offsets, unkeyed, skip_expired)
-
-    service = Service(
-        inputs=inputs,
-        source=source,
-        catalog=catalog,
-        processor=EventProcessor(settings, engine, inputs.offsets, state, eraser),
-        engine=engine,
-        publisher=publisher,
-        transaction=transaction,
-        ownership=ownership,
-        metrics=metrics,
-        http=restorer.http,
-        health=HealthReporter(
-            restorer.http,
-            engine,
-            source,
-            inputs.offsets,
-            ownership,
-            checkpointer,
-            exchange,
-            directory,
-        ),
-        state=state,
-        checkpointer=checkpointer,
-        eraser=eraser,
-        marker_expiry=MarkerExpiry(admin, inputs, state.markers),
-        reported_rejects=reported_rejects,
-        exchange=exchange,
-        directory=directory,
-        ends_at_start=retry(inputs.ends),
-    )
-    log.info(
-        "started",
-        instance=instance.id,
-        **({"shard": str(settings.shard)} if for_shards else {}),
-        model=engine.config.models[0].label,
-        checkpoint=restorer.path and restorer.path.name,
-        events=engine.learned,
-        workers=settings.workers,
-    )
-    return service
+    return outlast(restorer, stop, partial(connect, settings), start)

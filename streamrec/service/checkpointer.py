@@ -108,6 +108,17 @@ class Checkpointer:
         ours = {"checkpoint_age_seconds": age, "checkpoint_failures": self._failures}
         return ours | (self._backups.status() if self._backups else {})
 
+    def view(self) -> tuple[Header, Views]:
+        """All that a checkpoint would hold now, in place."""
+        header, arrays = self._engine.view()
+        update = {
+            "topics": self._inputs.stored_offsets(),
+            "shard": str(self._exchange.shard),
+            "partitioner": self._exchange.partitioner,
+        }
+        ours = self._state.view() | prefixed("shard", self._exchange.save())
+        return header.stamped().model_copy(update=update), arrays | prefixed(SERVICE, ours)
+
     def _save_round(self, files: int) -> Stages[None]:
         """Save until there are so many files and none holds an erased user, and then a snapshot."""
         self._next = time.monotonic() + self._settings.checkpoint_every
@@ -138,14 +149,14 @@ class Checkpointer:
     def _save(self) -> Stages[tuple[Path, _Revision]]:
         markers, rotation = self._state.markers, self._rotation
         # 1. While the loop goes on, write most of what has changed.
-        header, arrays = self._view()
+        header, arrays = self.view()
         draft = yield from self._in_background(rotation.begin, header, arrays, markers.count)
         with closing(draft):
             yield from self._in_background(draft.precopy, arrays)
 
             # 2. Stall the loop to copy the rest.
             began, revision, erasures = time.monotonic(), self._revision(), markers.count
-            header, arrays = self._view()
+            header, arrays = self.view()
             draft.capture(arrays)
             stall = time.monotonic() - began
             # This one still names users whose tombstones are not final, so it must go in its turn.
@@ -158,15 +169,6 @@ class Checkpointer:
         if self._backups and revision.may_back_up:
             self._backups.offer(path, erasures)
         return path, revision
-
-    def _view(self) -> tuple[Header, Views]:
-        header, arrays = self._engine.view()
-        update = {
-            "topics": self._inputs.stored_offsets(),
-            "partitioner": self._exchange.partitioner,
-        }
-        ours = self._state.view() | prefixed("shard", self._exchange.save())
-        return header.stamped().model_copy(update=update), arrays | prefixed(SERVICE, ours)
 
     def _revision(self) -> _Revision:
         may_back_up = self._backups is not None and self._backups.has_caught_up()

@@ -1,6 +1,6 @@
 """The part of a start that needs no Kafka: from the state directory to a running engine."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
 
@@ -9,16 +9,19 @@ import structlog
 from streamrec.config.settings import Settings
 from streamrec.engine import Engine
 from streamrec.http.process import HttpProcess
+from streamrec.kafka.admin import Admin
 from streamrec.service.backups import ShardBackups, restore_backup
-from streamrec.service.sharding.exchange import require_own_checkpoint
+from streamrec.service.sharding.requirements import require_own_checkpoint
 from streamrec.service.sink.encoding import ListEncoder, headings_of
+from streamrec.service.source.catalog_consumer import CatalogConsumer
 from streamrec.service.source.catalog_copy import CatalogCopy
 from streamrec.state.arena import Arena
 from streamrec.state.array_group import under
-from streamrec.state.arrays import Arrays
-from streamrec.state.checkpoint import Checkpoint
+from streamrec.state.arrays import Arrays, Views
+from streamrec.state.blocks import copies
+from streamrec.state.checkpoint import SERVICE, Checkpoint
 from streamrec.state.directory import StateDirectory
-from streamrec.state.header import TopicOffsets
+from streamrec.state.header import Header, TopicOffsets
 
 log = structlog.get_logger()
 
@@ -43,6 +46,7 @@ class Restorer:
         self.directory, self.http = directory, http
         self.backups = ShardBackups(settings.backup, settings) if settings.backup else None
         self.path: Path | None = None  # of the checkpoint, once that has been read
+        self._catalog_consumer: CatalogConsumer | None = None
 
     @cached_property
     def checkpoint(self) -> Checkpoint | None:
@@ -83,3 +87,16 @@ class Restorer:
     @cached_property
     def catalog_copy(self) -> CatalogCopy:
         return CatalogCopy(self.engine, under("catalog", self.service_arrays))
+
+    def catalog_consumer(self, admin: Admin) -> CatalogConsumer:
+        if self._catalog_consumer is None:
+            consumer = CatalogConsumer(
+                admin, self.engine, self._settings.state_dir, self.catalog_copy
+            )
+            self._catalog_consumer = self._resources.enter_context(closing(consumer))
+        return self._catalog_consumer
+
+    def go_on_from(self, header: Header, arrays: Views) -> None:
+        """Have the next service start where one that ran on the same engine has stopped."""
+        ours = {name: one for name, one in arrays.items() if name.startswith(f"{SERVICE}/")}
+        self.checkpoint = Checkpoint(header, copies(ours))

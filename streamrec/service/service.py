@@ -69,7 +69,9 @@ class Service:
     def run(self, stop: threading.Event, until_caught_up: bool = False) -> None:
         self._read_catalog(stop)
         with self._stopping_cleanly(stop), closing(Watchdog()) as watchdog:
-            while not stop.is_set() and not (until_caught_up and self._is_done()):
+            while not (
+                stop.is_set() or self.ownership.has_ended or (until_caught_up and self._is_done())
+            ):
                 watchdog.feed()
                 self.http.vitals.note_loop()
                 with self._recovering(stop):
@@ -126,7 +128,9 @@ class Service:
         self.eraser.forget_old_ids()
         if not has_topic:
             self.marker_expiry.run()
-        elif self.ownership.is_leader:
+        elif self.ownership.is_leader or (
+            self.ownership.partitions and not self.exchange.shard.is_whole
+        ):
             output.state_records += self.eraser.unpublished_markers() if took_over else []
             output.state_records += self.marker_expiry.run() if self._leads_all_shards else []
         self.publisher.send(self.transaction.producer, output)
@@ -172,7 +176,7 @@ class Service:
             self.publisher.send(self.transaction.producer, sums)
 
     def _read_catalog(self, stop: threading.Event) -> None:
-        while not stop.is_set():
+        while not (stop.is_set() or self.catalog.has_been_read):
             with self._recovering(stop):
                 self.catalog.read_to_end(stop.is_set)
                 if not stop.is_set():
@@ -218,4 +222,5 @@ class Service:
             self.checkpointer.save_last()
             raise
         self.checkpointer.save_last()
-        log.info("stopped", events=self.engine.learned)
+        if not self.ownership.has_ended:
+            log.info("stopped", events=self.engine.learned)

@@ -13,8 +13,9 @@ from streamrec.service.bootstrap import Overrides, build_service, pause_collecto
 
 
 def main() -> None:
+    stop = threading.Event()
     with ExitStack() as resources:
-        service = build_service(load_settings(None, {"workers": 1}), resources, Overrides())
+        service = build_service(load_settings(None, {"workers": 1}), resources, Overrides(), stop)
         pause_collector()
         run, calls = service.engine.pool.run, []
 
@@ -25,7 +26,7 @@ def main() -> None:
             return results
 
         service.engine.pool.run = timed
-        service.run(threading.Event(), until_caught_up=True)
+        service.run(stop, until_caught_up=True)
     whole, divided = calls[-1][1] - calls[0][0], sum(ended - began for began, ended in calls)
     print(json.dumps({"whole": whole, "serial": whole - divided}))
 

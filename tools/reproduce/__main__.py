@@ -7,12 +7,13 @@ from pathlib import Path
 
 import click
 
-from streamrec.cli.terminal import configure_logging, progress
+from streamrec.cli.terminal import progress
 from streamrec.engine import EngineConfig
 from streamrec.engine.config import MAX_BATCH
 from streamrec.errors import InputError
 from streamrec.evaluation.comparison import compare
 from streamrec.evaluation.protocols import Method
+from streamrec.logs import configure_logging
 from streamrec.models.registry import DEFAULT_MODEL, ModelSpec
 from tools.reproduce import streams, tables
 from tools.reproduce.streams import STREAMS

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from streamrec.cli.terminal import configure_logging
 from streamrec.engine import EngineConfig
 from streamrec.evaluation.comparison import compare
 from streamrec.evaluation.protocols import Method
+from streamrec.logs import configure_logging
 from streamrec.models.registry import ModelSpec
 from tools.reproduce import streams, tables
 

@@ -18,19 +18,19 @@ class OverlapCheck:
     """`announced` gives all shards that have ever run. The single one needs no announcement."""
 
     def __init__(self, settings: KafkaSettings, announced: Callable[[], Iterable[Shard]]) -> None:
-        self._settings, self._announced = settings, announced
+        self._settings, self._announced, self.ours = settings, announced, settings.shard
         self._thread = ThreadPoolExecutor(1, "overlaps")
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
 
     def candidates(self) -> list[Shard]:
-        ours = self._settings.shard
+        ours = self.ours
         return sorted(one for one in {WHOLE, *self._announced()} - {ours} if one.overlaps(ours))
 
-    def request(self) -> Future[list[Shard]]:
-        """Ask which of the candidates have members."""
-        return self._thread.submit(self._running, self.candidates())
+    def request(self, shards: list[Shard] | None = None) -> Future[list[Shard]]:
+        """Ask which of these shards have members, by default of the candidates."""
+        return self._thread.submit(self._running, shards or self.candidates())
 
     def _running(self, shards: list[Shard]) -> list[Shard]:
         groups = (shard.group(self._settings.prefix) for shard in shards)

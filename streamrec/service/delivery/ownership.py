@@ -23,7 +23,7 @@ from streamrec.shards import Shard
 
 log = structlog.get_logger()
 
-_OVERLAP_SECONDS = 1.0
+OVERLAP_SECONDS = 1.0
 
 
 @dataclass
@@ -45,6 +45,8 @@ class PartitionOwnership:
 
     Each of `carried` goes on from what the last owner's commit held.
     """
+
+    has_ended = False  # only a `Successor` ends by itself
 
     def __init__(
         self,
@@ -173,7 +175,7 @@ class PartitionOwnership:
                 shards=[*map(str, running)],
             )
             self._membership.leave()
-            self._standing_back = PeriodicRequest(_OVERLAP_SECONDS, self._overlaps.request)
+            self._standing_back = PeriodicRequest(OVERLAP_SECONDS, self._overlaps.request)
         else:  # It may have committed until just now.
             takeover.state_end = self._inputs.progress.state_topic.end()
             takeover.has_no_overlap = True

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from streamrec.kafka.committer import Committer
 from streamrec.kafka.producer import Producer
 from streamrec.service.delivery.ownership import PartitionOwnership
-from streamrec.service.source.commits import CarriedState, CommitCopies, Progress, bounded
+from streamrec.service.source.commits import CarriedState, Progress, bounded
 from streamrec.service.source.state_topic import PARTITION
 from streamrec.service.source.topics import InputTopics
 
@@ -93,7 +93,7 @@ class Transaction:
         # 3. The state topic gets a copy, since the group's offsets can come back old.
         if commits and (state_topic := self._progress.state_topic.name):
             committer.barrier()
-            producer.send(state_topic, *CommitCopies.record(commits), [], PARTITION)
+            producer.send(state_topic, *self._progress.copy_of(commits), [], PARTITION)
         # 4. Kafka checks that the assignment is still current, and commits.
         self._last_commit = time.monotonic()
         committer.commit({p: bounded(one) for p, one in commits.items()}, takeover.assignment)

@@ -50,7 +50,9 @@ class Subject(NamedTuple):
 
 
 class Eraser:
-    """Carries erasures out. `shares_users` says whether others may publish for our users too."""
+    """Carries erasures out. `shares_users` says whether others may publish for our users too,
+    and `tells_shards` whether there are other shards that we may send markers to.
+    """
 
     def __init__(
         self,
@@ -60,10 +62,12 @@ class Eraser:
         decisions: DecisionLog,
         has_guests: bool,
         shares_users: Callable[[], bool],
+        tells_shards: Callable[[], bool] = bool,
     ) -> None:
         self._engine, self._offsets = engine, offsets
         self._markers, self._decisions = markers, decisions
         self._has_guests, self._shares_users = has_guests, shares_users
+        self._tells_shards = tells_shards
         self._provenance = np.zeros((0, 4), np.int64)
         self._state_records: list[StateRecord] = []
         # By id: whether the erasure was another shard's.
@@ -98,7 +102,7 @@ class Eraser:
             for one in ids:
                 self._markers.mark(one.encode(), event.where)
         users = [one.encode() for one in self._decisions.get(position, ids)]
-        if flags & RECOMMEND:
+        if flags & RECOMMEND or self._tells_shards():
             read = self._read_before(position)
             # In its own partition the erasure comes after its user's events, and is read whenever
             # they are. It names none of their other ids, so those need the offset.
@@ -132,6 +136,12 @@ class Eraser:
             # The erasure knew of this login, and has marked all whom it reached.
             ids = [event.user]
         missed = [one for one in ids if not markers.covers(one, where)]
+        if (
+            event.flags == LEARN
+            and event.user not in missed
+            and markers.is_foreign(fingerprint(event.user))
+        ):
+            self._recent[event.user.decode()] = True  # Its list may have followed the tombstone.
         if len(ids) > len(missed) > 0:  # A late login shows another id of an erased user.
             self.erase(event._replace(user=missed[0], guest=b""))
         return len(ids) > len(missed), len(missed) > 1

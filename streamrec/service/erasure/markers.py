@@ -7,6 +7,7 @@ keeps each marker for as long as such events can be read again.
 Markers also carry an erasure to the other shards, which never read the event itself.
 """
 
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from streamrec import clock
 from streamrec.jit.hashing import hash_text
 from streamrec.kafka.admin import Topic
 from streamrec.pipeline.fingerprint import fingerprint
-from streamrec.service.source.offsets import topic_key, topic_of
+from streamrec.service.source.offsets import partition_of, topic_key, topic_of
 from streamrec.service.source.state_topic import StateRecord
 from streamrec.shards import WHOLE, Shard
 from streamrec.state.arrays import Arrays
@@ -123,8 +124,25 @@ class ErasureMarkers:
             if self.by_user[key].position != heard.position:
                 self.unpublished.add(key)
             is_new = known is None or known.position != self.by_user[key].position
-            if is_new and not self._shard.is_whole and fields.get("shard") != str(self._shard):
+            is_ours = fields.get("shard") == str(self._shard) and not self.is_foreign(key)
+            if is_new and not (self._shard.is_whole or is_ours):
                 self.foreign[key] = fields.get("hint", NO_HINT)
+
+    def is_foreign(self, key: int) -> bool:
+        """Whether a user has a marker, of an erasure in another shard's partition."""
+        marker = self.by_user.get(key)
+        return marker is not None and not self._shard.owns(partition_of(marker.position.partition))
+
+    def forget_unread(self, unread_from: Mapping[int, int]) -> None:
+        """Drop the markers whose erasures are yet to be read, so that they come again as new.
+
+        After a split, those of other shards' partitions never will be.
+        """
+        for key, (erasure, _, _) in list(self.by_user.items()):
+            is_unread = erasure.offset >= unread_from.get(erasure.partition, sys.maxsize)
+            if is_unread and self.is_foreign(key) and key not in self.foreign:
+                del self.by_user[key]
+                self.unpublished.discard(key)
 
     def missed(self, partition: int, offsets: range) -> set[int]:
         """The hashes of the users whose erasures lay at these offsets."""

@@ -16,7 +16,7 @@ from streamrec.http.peers import Address, Routes
 from streamrec.kafka.producer import Producer
 from streamrec.kafka.settings import KafkaSettings, TopicPartition
 from streamrec.service.source.state_topic import PARTITION, StateRecord, StateTopic
-from streamrec.shards import Partitioner, Shard
+from streamrec.shards import DEFAULT_PARTITIONER, Partitioner, Shard
 
 _SHARD, _OWNER, _SUMS = b"shard", b"owner", b"sums"
 
@@ -64,7 +64,7 @@ class ShardDirectory:
             partitioner = partitioner or theirs
             if address and not self._shard.contains(Shard.parse(shard)):
                 peers.setdefault(Shard.parse(shard), []).append(Address(*address))
-        return Routes(self._shard, partitioner or "murmur2", peers)
+        return Routes(self._shard, partitioner or DEFAULT_PARTITIONER, peers)
 
     def sums_record(self, report: dict[str, Any]) -> list[StateRecord]:
         return [] if self._shard.is_whole else [(_key(_SUMS, self._shard), orjson.dumps(report))]

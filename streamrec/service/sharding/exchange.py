@@ -6,17 +6,13 @@ from collections.abc import Callable
 import numpy as np
 import structlog
 
-from streamrec.config.settings import Settings
 from streamrec.engine import RECOMMEND, Engine
-from streamrec.errors import InputError
-from streamrec.kafka.admin import Admin, Topic, retry
-from streamrec.kafka.permissions import Permission
+from streamrec.kafka.admin import Admin, Topic
 from streamrec.kafka.producer import Producer
-from streamrec.kafka.provision import create_updates_topic
 from streamrec.preprocessing.partitioners import key_hashes
 from streamrec.service.sharding.coverage import Coverage
 from streamrec.service.sharding.inbox import Inbox
-from streamrec.service.sharding.keying import KeyCheck, require_divisible
+from streamrec.service.sharding.keying import KeyCheck
 from streamrec.service.sharding.message import Span, position_of
 from streamrec.service.sharding.outbox import Destination, Outbox
 from streamrec.service.source.offsets import partition_of, topic_key, topic_of
@@ -36,11 +32,12 @@ _MESSAGE_EVENTS = 3000
 class Exchange:
     """That of a single shard, which has nobody to exchange with."""
 
+    shard = WHOLE  # whose partitions are learned
     is_behind = False  # whether updates are due, so that the loop should not wait for events
 
     @property
     def partitioner(self) -> Partitioner | None:
-        """The producers' partitioner, once it is known."""
+        """The producers' partitioner, as far as it is known."""
         return None
 
     def check(self, records: Records | None) -> None:
@@ -72,30 +69,19 @@ class Exchange:
         return {}
 
 
-def require_shardable(
-    admin: Admin, settings: Settings, inputs: InputTopics
-) -> tuple[Topic, KeyCheck]:
-    """Check all that shards need of Kafka. Returns the updates topic, and what the keys showed."""
-    topics = [inputs.by_name[name].topic for name in settings.event_topics]
-    for topic in topics:
-        require_divisible(topic, settings.shard.total)
-    if inputs.progress.state_topic.name is None:
-        raise InputError(f"shards need to read and write the topic {settings.topic('state')}")
-    retry(lambda: admin.member_names(WHOLE.group(settings.prefix)))
-    updates, _ = retry(lambda: create_updates_topic(admin, settings.shard.total))
-    admin.require(*(Permission(one, "topic", updates.name) for one in ("Read", "Write")))
-    key_check = KeyCheck(settings)
-    retry(lambda: key_check.survey(admin, topics))
-    return updates, key_check
+class PausedExchange(Exchange):
+    """That of a `Successor`. It keeps what was saved, and updates wait until after the split."""
 
+    def __init__(self, shard: Shard, header: Header | None, saved: Arrays) -> None:
+        self.shard, self._saved = shard, saved
+        self._partitioner = header.partitioner if header else None
 
-def require_own_checkpoint(header: Header, ours: Shard) -> None:
-    if not (theirs := Shard.parse(header.shard)).contains(ours):
-        raise InputError(
-            f"the checkpoint is of shard {theirs}, and lacks users of shard {ours}. Start it with "
-            f"--shard {theirs}, or with a part of that such as {theirs.number}/{2 * theirs.total}. "
-            "For any other, use a new --state-dir, which relearns what the topics retain."
-        )
+    @property
+    def partitioner(self) -> Partitioner | None:
+        return self._partitioner
+
+    def save(self) -> Arrays:
+        return self._saved
 
 
 class ShardExchange(Exchange):
@@ -112,7 +98,7 @@ class ShardExchange(Exchange):
         saved: Arrays,
     ) -> None:
         self._engine, self._inputs, self._key_check = engine, inputs, key_check
-        self._shard = shard = admin.settings.shard
+        self.shard = shard = admin.settings.shard
         self._coverage = Coverage(under("coverage", saved))
         # What the checkpoint has learned itself of partitions that are now other shards'.
         for stored in header.topics if header else ():
@@ -120,8 +106,8 @@ class ShardExchange(Exchange):
                 self._coverage.add(Span(stored.topic, stored.id, number, 0, position_of(offset)))
         # The shard whose users the engine holds. A larger one's are dropped once they can be told.
         self._holds = Shard(*saved["holds"].tolist()) if saved else WHOLE if header else shard
-        if header and not key_check.partitioner:
-            key_check.partitioner = header.partitioner
+        if header and not key_check.likeliest:
+            key_check.likeliest = header.partitioner
         limit = admin.max_message_bytes(topic.name)
         to = Destination(topic.name, shard.number % topic.partitions, str(shard).encode(), limit)
         self._outbox = Outbox(engine, inputs, to, under("outbox", saved))
@@ -133,7 +119,7 @@ class ShardExchange(Exchange):
 
     @property
     def partitioner(self) -> Partitioner | None:
-        return self._key_check.partitioner
+        return self._key_check.likeliest
 
     def check(self, records: Records | None) -> None:
         if records is None:
@@ -166,8 +152,8 @@ class ShardExchange(Exchange):
         if took_over:
             self._outbox.rewind()
         self._inbox.watch_topic()
-        if self._holds != self._shard and (partitioner := self.partitioner):
-            shard = self._shard
+        if self._holds != self.shard and (partitioner := self._key_check.partitioner):
+            shard = self.shard
             gone = self._engine.keep_users(
                 lambda ids: key_hashes(partitioner, ids) % shard.total == shard.number,
                 keeps_rest=shard.number == self._holds.number,

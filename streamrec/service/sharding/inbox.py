@@ -147,13 +147,13 @@ class Inbox:
     def _enqueue(self, record: Record) -> None:
         number, offset, value = record.partition() or 0, record.offset() or 0, record.value() or b""
         partition = self._partitions[number]
-        partition.fetched = offset + 1
         try:
             if not self._shard.contains(Shard.parse((record.key() or b"").decode())):
                 partition.waiting.append((offset, len(value), Message.decode(value)))
                 partition.size += len(value)
         except ValueError as error:
             _report_junk(number, offset, error)
+        partition.fetched = offset + 1  # Not before, or a later version's message would be lost.
 
     def _apply(self, message: Message) -> None:
         updates, places = message.unpack()

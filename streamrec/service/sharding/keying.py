@@ -19,14 +19,14 @@ from streamrec.pipeline.events import EventBatch
 from streamrec.preprocessing.partitioners import PARTITIONERS, key_hashes
 from streamrec.preprocessing.types import Action
 from streamrec.shards import Partitioner
-from streamrec.state.arrays import I64, Mask
+from streamrec.state.arrays import I64
 
 # Pairs of a user and a partition that are remembered, and the most that one poll adds.
 _WINDOW, _SAMPLE_SIZE = 1000, 64
 # The input is refused if at least this many and this share of those fit no partitioner.
 _MIN_MISPLACED, _MAX_MISPLACED_SHARE = 8, 0.25
-# A partitioner is taken for the right one once it fits so many more than any other.
-_MARGIN = 10
+# A partitioner is known to be the right one once it fits so many more than any other.
+_MARGIN = 8
 
 
 def require_divisible(topic: Topic, shards: int) -> None:
@@ -49,6 +49,7 @@ class KeyCheck:
         self._settings, self._shards = settings, settings.shard.total
         self._given = None if settings.partitioner == "auto" else settings.partitioner
         self.partitioner: Partitioner | None = self._given  # once it is known
+        self.likeliest = self.partitioner  # good enough for routing requests
         self._fits: dict[
             tuple[int, int], list[bool]
         ] = {}  # by user's hash and partition, oldest first
@@ -69,6 +70,8 @@ class KeyCheck:
 
     def check(self, topic: Topic, events: EventBatch, rows: I64, numbers: I64) -> None:
         """Check a sample of the `rows`. `numbers` has the partition of every event."""
+        if topic.name in self._settings.event_topics:
+            require_divisible(topic, self._shards)
         if not self._given:
             self._observe(
                 topic, events, rows[:: len(rows) // _SAMPLE_SIZE + 1], numbers, self._shards
@@ -80,7 +83,9 @@ class KeyCheck:
         rows = rows[events.actions[rows] == Action.INTERACTION.value]
         users, numbers = take(events.users, rows), numbers[rows]
         hashes = np.array([key_hashes(one, users) for one in PARTITIONERS])
-        fits = _could_be_in(hashes, numbers, topic.partitions) & ((hashes - numbers) % shards == 0)
+        counts = _earlier_counts(topic.partitions, self._shards)
+        fits = (hashes[..., np.newaxis] % counts == numbers[:, np.newaxis]).any(axis=-1)
+        fits &= (hashes - numbers) % shards == 0
         pairs = zip(hashes[0].tolist(), numbers.tolist(), strict=True)
         for pair, its_fits in zip(pairs, fits.T.tolist(), strict=True):
             self._fits[pair] = its_fits
@@ -91,7 +96,7 @@ class KeyCheck:
     def _judge(self, topic: Topic) -> None:
         total, counts = (
             len(self._fits),
-            [*map(sum, zip(*self._fits.values(), strict=True))] or [0, 0],
+            [*map(sum, zip(*self._fits.values(), strict=True))] or [0] * len(PARTITIONERS),
         )
         best, second = sorted(counts, reverse=True)[:2]
         if total - best >= max(_MIN_MISPLACED, _MAX_MISPLACED_SHARE * total):
@@ -100,20 +105,19 @@ class KeyCheck:
                 f"users, at most {best:,} were in the partition that their id hashes to. Give each "
                 "record its user's id as its key, with one partitioner in all producers, or copy "
                 "the topic to one that is so keyed. Until then, run without --shard. If partitions "
-                "were just added, let the former shards answer the earlier records first."
+                "were just added, let the former shards answer the earlier records first, or set "
+                "`partitioner` to turn this check off."
             )
-        if best - second >= _MARGIN or (self.partitioner is None and second < best == total):
-            self.partitioner = PARTITIONERS[counts.index(best)]
-
-
-def _could_be_in(hashes: I64, numbers: I64, partitions: int) -> Mask:
-    """Whether each hash gives its partition, now or before the partitions were multiplied."""
-    fits: Mask = (hashes[..., np.newaxis] % _divisors(partitions) == numbers[:, np.newaxis]).any(
-        axis=-1
-    )
-    return fits
+        if best - second >= _MARGIN:
+            self.partitioner = self.likeliest = PARTITIONERS[counts.index(best)]
+        elif self.likeliest is None or (
+            not self.partitioner and best > counts[PARTITIONERS.index(self.likeliest)]
+        ):
+            self.likeliest = PARTITIONERS[counts.index(best)] if best > second else self.likeliest
 
 
 @cache
-def _divisors(number: int) -> I64:
-    return np.array([one for one in range(2, number + 1) if number % one == 0], np.int64)
+def _earlier_counts(partitions: int, shards: int) -> I64:
+    """The numbers of partitions that the topic has, or may have had when a record was sent."""
+    counts = np.arange(2, partitions + 1)
+    return np.extract((partitions % counts == 0) | (counts % shards == 0), counts)

@@ -58,6 +58,7 @@ class CatalogConsumer:
         self._aliases = UrlAliases(engine.config.urls)
         self._overflow = Overflow()
         self.rejects: list[RejectedRecord] = []
+        self.has_been_read = False  # to the end that it had at the start
         engine.indexers.prepare(state_dir / CACHE_FILE)
         self._indexed_at = time.monotonic()
 
@@ -83,7 +84,7 @@ class CatalogConsumer:
                 self._poll(wait=0.05)
         if interrupted():
             return
-        vanished = self._copy.hand_over(self._upsert)
+        vanished, self.has_been_read = self._copy.hand_over(self._upsert), True
         # Only now, since later records may have removed them or made room.
         self._report_refused(self._overflow.records())
         if self._overflow.forgotten:

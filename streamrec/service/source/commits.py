@@ -16,8 +16,10 @@ from streamrec import clock
 from streamrec.kafka.admin import Topic
 from streamrec.kafka.offsets import CommittedOffsets, OffsetAndMetadata
 from streamrec.kafka.settings import TopicPartition
+from streamrec.shards import WHOLE, Shard
 
 KIND = b"commit"
+_DIGEST_BYTES = 8
 # The default of the broker's offset.metadata.max.bytes.
 MAX_METADATA_BYTES = 4096
 # What the group's metadata can do without, first to go first. The copy has it all.
@@ -88,21 +90,29 @@ class CommitCopies:
         self._values: dict[bytes, bytes] = {}  # by key, oldest first
 
     @staticmethod
-    def record(commits: CommittedOffsets) -> tuple[bytes, bytes]:
+    def record(commits: CommittedOffsets, shard: Shard = WHOLE) -> tuple[bytes, bytes]:
         """The key and the value for a commit."""
         # Each set of partitions has its own key, so compaction keeps the last copy of every one.
-        partitions = hashlib.blake2b(orjson.dumps(sorted(map(tuple, commits))), digest_size=8)
+        partitions = hashlib.blake2b(
+            orjson.dumps(sorted(map(tuple, commits))), digest_size=_DIGEST_BYTES
+        )
         rows = [(*partition, *commit) for partition, commit in commits.items()]
-        return b"%s/%s" % (KIND, partitions.hexdigest().encode()), orjson.dumps(rows)
+        return KIND + f"/{partitions.hexdigest()}{_suffix(shard)}".encode(), orjson.dumps(rows)
 
     def apply(self, key: bytes, value: bytes | None) -> None:
         self._values.pop(key, None)
         if value is not None:
             self._values[key] = value
 
-    def latest(self) -> CommittedOffsets:
+    def latest(self, only: Shard | None = None) -> CommittedOffsets:
+        """Each partition's last commit, by any shard or `only` by one."""
         return {
             TopicPartition(topic, number): OffsetAndMetadata(offset, note)
-            for value in self._values.values()
+            for key, value in self._values.items()
+            if only is None or key[2 * _DIGEST_BYTES :].decode() == _suffix(only)
             for topic, number, offset, note in orjson.loads(value)
         }
+
+
+def _suffix(shard: Shard) -> str:
+    return "" if shard.is_whole else f"/{shard}"

@@ -18,7 +18,8 @@ from streamrec.service.source.commits import (
     read_note,
     write_note,
 )
-from streamrec.service.source.state_topic import StateTopic
+from streamrec.service.source.state_topic import StateRecord, StateTopic
+from streamrec.shards import WHOLE, Shard
 
 log = structlog.get_logger()
 
@@ -37,7 +38,10 @@ class GroupProgress:
         cluster_id: str,
         topic: Callable[[str], Topic | None],
         adopt: bool,
+        shard: Shard = WHOLE,
+        own_copies_only: bool = False,
     ) -> None:
+        self._shard, self._only = shard, shard if own_copies_only else None
         self._group, self.state_topic, self._copies = group, state_topic, CommitCopies()
         self._cluster_id, self._topic, self._adopt = cluster_id, topic, adopt
         # Commits that no longer count: those past the end, and resets that have been obeyed.
@@ -58,7 +62,11 @@ class GroupProgress:
 
     def copies(self) -> CommittedOffsets:
         """The state topic's latest copies that count."""
-        return {p: copy for p, copy in self._copies.latest().items() if self._is_current(p, copy)}
+        return {
+            p: copy
+            for p, copy in self._copies.latest(self._only).items()
+            if self._is_current(p, copy)
+        }
 
     def at_start(
         self,
@@ -99,6 +107,9 @@ class GroupProgress:
         assert topic is not None
         metadata = write_note(self._cluster_id, topic, progress.epoch, progress.note)
         return OffsetAndMetadata(progress.offset, metadata)
+
+    def copy_of(self, offsets: CommittedOffsets) -> StateRecord:
+        return CommitCopies.record(offsets, self._shard)
 
     def ignore(self, partition: TopicPartition, *void: OffsetAndMetadata | None) -> None:
         self._void.update((partition, commit) for commit in void)

@@ -20,7 +20,9 @@ import numpy as np
 from streamrec.engine import LEARN, RECOMMEND
 from streamrec.jit import jitable
 from streamrec.kafka.settings import TopicPartition
+from streamrec.shards import Shard
 from streamrec.state.arrays import I64, Bytes, Mask
+from streamrec.state.header import Header
 
 _PARTITION_BITS = 24
 
@@ -177,6 +179,17 @@ class OffsetTable(Mapping[TopicPartition, PartitionOffsets]):
 
 def partition_key(partition: TopicPartition) -> int:
     return topic_key(partition.topic) << _PARTITION_BITS | partition.number
+
+
+def unread_from(header: Header) -> dict[int, int]:
+    """By the key of each of a checkpoint's own partitions: the first offset not learned."""
+    owns = Shard.parse(header.shard).owns
+    return {
+        partition_key(TopicPartition(one.topic, number)): offset
+        for one in header.topics
+        for number, offset in enumerate(one.learned)
+        if owns(number)
+    }
 
 
 def topic_key(topic: str) -> int:

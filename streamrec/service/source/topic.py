@@ -90,7 +90,7 @@ class InputTopic:
             if committed > end:
                 past_the_end.append(partition)
             self._offsets.add(partition, min(learned, end), min(committed, end), epoch)
-            self._offsets.read_note(partition, note)
+            self._offsets.read_note(partition, note | {"shared": min(note.get("shared", 0), end)})
         return past_the_end
 
     def ends(self) -> dict[TopicPartition, int]:

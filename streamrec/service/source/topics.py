@@ -8,7 +8,7 @@ import structlog
 
 from streamrec.errors import InputError
 from streamrec.kafka.admin import Admin, Topic, Unavailable, retry
-from streamrec.kafka.offsets import GroupOffsets
+from streamrec.kafka.offsets import CommittedOffsets, GroupOffsets
 from streamrec.kafka.periodic import PeriodicRequest
 from streamrec.kafka.settings import TopicPartition
 from streamrec.service.source.commits import Progress, furthest
@@ -25,10 +25,16 @@ class InputTopics:
     """Sets the offset table up, and keeps it in step with the topics and with others' commits.
 
     A group that has no offsets yet publishes nothing for records before `answer_from`.
+    Other shards' commits for our partitions count as ours, unless `own_copies_only`.
     """
 
     def __init__(
-        self, admin: Admin, adopt: bool, answer_from: int | None, experiment: str | None = None
+        self,
+        admin: Admin,
+        adopt: bool,
+        answer_from: int | None,
+        experiment: str | None = None,
+        own_copies_only: bool = False,
     ) -> None:
         self._admin, self._adopt = admin, adopt
         self.offsets = OffsetTable(experiment, is_sharded=not admin.settings.shard.is_whole)
@@ -42,7 +48,15 @@ class InputTopics:
         # A restarted broker can believe for ever that a transaction is open in the group's
         # offsets. So a takeover waits for those in the state topic instead, where there is one.
         group = GroupOffsets(admin.settings, stable=state_topic.name is None)
-        self.progress = GroupProgress(group, state_topic, admin.cluster_id, self._topic, adopt)
+        self.progress = GroupProgress(
+            group,
+            state_topic,
+            admin.cluster_id,
+            self._topic,
+            adopt,
+            admin.settings.shard,
+            own_copies_only,
+        )
         self._others_commits = PeriodicRequest(0.1, lambda: self.progress.request(self._not_ours()))
         # By topic. Those no longer read are passed on, or their return would learn them twice.
         self._saved: dict[str, TopicOffsets] = {}
@@ -111,16 +125,19 @@ class InputTopics:
             for topic in self.by_name.values():
                 topic.poll()
             if self._not_ours() and (request := self._others_commits.poll()):
-                commits = self.progress.valid(request.result())
                 copies = self.progress.copies() if with_copies else {}
-                for partition in self._not_ours():
-                    known = self.offsets[partition]
-                    ours = Progress(known.epoch, known.committed, {})
-                    latest = furthest(ours, copies.get(partition), commits.get(partition))
-                    self.offsets.mark_committed(partition, latest.offset, latest.epoch)
-                    self.offsets.read_note(partition, latest.note)
+                self.follow(self.progress.valid(request.result()), copies)
                 return True
         return False
+
+    def follow(self, commits: CommittedOffsets, copies: CommittedOffsets) -> None:
+        """Note others' commits, and their copies."""
+        for partition in self._not_ours():
+            known = self.offsets[partition]
+            ours = Progress(known.epoch, known.committed, {})
+            latest = furthest(ours, copies.get(partition), commits.get(partition))
+            self.offsets.mark_committed(partition, latest.offset, latest.epoch)
+            self.offsets.read_note(partition, latest.note)
 
     def _topic(self, name: str) -> Topic | None:
         return self.by_name[name].topic if name in self.by_name else None

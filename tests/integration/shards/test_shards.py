@@ -68,13 +68,13 @@ def test_a_running_deployment_is_split_and_doubled_and_every_count_holds(site, t
     def flow():
         site.send(next(events) for _ in range(400))
 
-    def split(parent, *parts):
-        for part in parts:
+    def split(parent, *parts, copied):
+        for part in copied:
             site.copy_checkpoint(parent, part.replace("/", "-"))
         flow()  # The parent goes on past that checkpoint.
         started = start(site, *parts)
         for one in started:
-            assert one.await_log("another shard has")["shards"] == [parent.replace("-", "/")]
+            assert one.await_log("standing by")["shard"] == parent.replace("-", "/")
             assert not one.owned
         return started
 
@@ -82,14 +82,14 @@ def test_a_running_deployment_is_split_and_doubled_and_every_count_holds(site, t
     flow()
     send(site, "u1", user="u1", item="i1", type="purchase", value=5)
     wait_for(lambda: any(line["events"] == 401 for line in whole.logged("saved a checkpoint")))
-    first, second = split("0-1", "0/2", "1/2")
+    first, second = split("0-1", "0/2", "1/2", copied=["0/2"])  # The other relearns.
     whole.stop()
     flow()
     site.await_answers(shards=2)
 
     # Only the second is doubled, as half-way through a rolling change.
     second.await_log("saved a checkpoint")
-    quarters = split("1-2", "1/4", "3/4")
+    quarters = split("1-2", "1/4", "3/4", copied=["1/4", "3/4"])
     second.kill()
     flow()
     send(site, "u2", user="u2", item="i1", type="purchase", value=7)
@@ -111,6 +111,17 @@ def test_a_running_deployment_is_split_and_doubled_and_every_count_holds(site, t
     assert summary(site, "3-4")["users"] == len(users_in(3, 4))
     twice = site.command("export", *directories[:2] * 2, "--output", lists)
     assert twice.returncode == 2 and "Give one for each shard" in twice.stderr
+
+    # Going back to one shard: it relearns, and keeps out of the way of a part that still runs.
+    (part,) = start(site, "1/4")
+    part.await_log("answering")
+    again = site.start(state="again")
+    assert again.await_log("another shard has")["shards"] == ["1/4"]
+    part.stop()
+    flow()
+    site.await_answers()
+    again.stop()
+    assert audit(site, "again")["events"] == 2402
 
     merged = site.start("--shard", "1/2", state="1-4")
     assert merged.wait() == 2 and "is of shard 1/4, and lacks users of shard 1/2" in merged.text

@@ -32,7 +32,7 @@ def test_crc32_is_zlibs():
 
 
 @pytest.mark.parametrize("partitioner", PARTITIONERS)
-@pytest.mark.parametrize("partitions", [8, 4])
+@pytest.mark.parametrize("partitions", [8, 6, 4])
 def test_the_partitioner_is_found_despite_strays_and_added_partitions(partitioner, partitions):
     numbers = key_hashes(partitioner, USERS) % partitions
     numbers[::20] = 3
@@ -46,6 +46,12 @@ def test_round_robin_and_mixed_partitioners_are_refused_unless_the_operator_vouc
         with pytest.raises(InputError, match=r"clicks is not keyed by user.*run without --shard"):
             check(numbers)
     assert check(mixed, partitioner="crc32") == "crc32"
+
+
+def test_a_few_records_choose_a_route_but_prove_nothing():
+    checker, numbers = KeyCheck(Settings(shard="1/2")), key_hashes("crc32", USERS) % 8
+    checker.check(TOPIC, EVENTS, np.flatnonzero(numbers % 2)[:4], numbers)
+    assert (checker.likeliest, checker.partitioner) == ("crc32", None)
 
 
 def test_shards_must_divide_the_partitions():

@@ -1,0 +1,59 @@
+"""What must hold before a shard starts, and which shard it may have to take over from."""
+
+from contextlib import closing
+from functools import partial
+from typing import NamedTuple
+
+from streamrec.config.settings import Settings
+from streamrec.errors import InputError
+from streamrec.kafka.admin import Admin, Topic, retry
+from streamrec.kafka.offsets import GroupOffsets
+from streamrec.kafka.permissions import Permission
+from streamrec.kafka.provision import create_updates_topic
+from streamrec.kafka.settings import TopicPartition
+from streamrec.service.sharding.keying import KeyCheck, require_divisible
+from streamrec.shards import WHOLE, Shard
+from streamrec.state.checkpoint import Checkpoint
+from streamrec.state.header import Header
+
+
+class ShardSetup(NamedTuple):
+    """The updates topic, and what the input's keys have shown."""
+
+    topic: Topic
+    key_check: KeyCheck
+
+
+def require_shardable(admin: Admin, settings: Settings) -> ShardSetup:
+    """Check what shards need of Kafka and of the input, beyond what any service does."""
+    admin.require_access(settings.all_topics)
+    topics = [admin.topic(name) for name in settings.event_topics]
+    for topic in topics:
+        require_divisible(topic, settings.shard.total)
+    for ancestor in settings.shard.ancestors():
+        retry(partial(admin.member_names, ancestor.group(settings.prefix)))
+    updates, _ = retry(partial(create_updates_topic, admin, settings.shard.total))
+    admin.require(*(Permission(one, "topic", updates.name) for one in ("Read", "Write")))
+    key_check = KeyCheck(settings)
+    retry(partial(key_check.survey, admin, topics))
+    return ShardSetup(updates, key_check)
+
+
+def require_own_checkpoint(header: Header, ours: Shard) -> None:
+    if not (theirs := Shard.parse(header.shard)).contains(ours):
+        raise InputError(
+            f"the checkpoint is of shard {theirs}, and lacks users of shard {ours}. Start it with "
+            f"--shard {theirs}, or with a part of that such as {theirs.number}/{2 * theirs.total}. "
+            "For any other, use a new --state-dir, which relearns what the topics retain."
+        )
+
+
+def predecessor(admin: Admin, checkpoint: Checkpoint | None) -> Shard | None:
+    """The larger shard whose state we have, or with none the single one, if its group has run."""
+    settings, parent = admin.settings, Shard.parse(checkpoint.header.shard) if checkpoint else WHOLE
+    if parent == settings.shard:
+        return None
+    partition = TopicPartition(settings.inputs[0], parent.number)
+    theirs = settings.model_copy(update={"shard": parent})
+    with closing(GroupOffsets(theirs, stable=False)) as group:
+        return parent if retry(lambda: group.request([partition]).result()) else None
