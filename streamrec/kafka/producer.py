@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message
@@ -23,6 +23,7 @@ DEFAULTS = {
     "delivery.report.only.error": True,
     "queue.buffering.max.kbytes": 65_536,
 }
+_SHORT_WAITS = 20
 # After a fatal error the client goes on calling callbacks with its exception pending, and Python
 # then wraps that in a SystemError.
 CLIENT_ERRORS = (KafkaException, SystemError)
@@ -97,7 +98,8 @@ class Producer:
     def flush(self) -> None:
         with self.guarded():
             # In short slices: with no delivery reports to wake it, a longer wait sleeps 10 ms.
-            while self.client.flush(0.001):
+            slices = chain(repeat(0.001, _SHORT_WAITS), repeat(0.01))
+            while self.client.flush(next(slices)):
                 self._check()
             self._check()
 

@@ -6,8 +6,11 @@ take on a machine of its own. It counts from before the first event is sent unti
 
 import re
 import shutil
+import signal
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
+from operator import sub
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,9 +22,9 @@ from tools.bench.online import deployment
 from tools.harness import Deployment, Instance
 from tools.unkeyed import fresh_hit_rate
 
-_PARTITIONS, _PACE = 8, 20_000
-# For the last updates to arrive.
-_SETTLING_SECONDS = 2
+_PARTITIONS, _PACE = 8, 10_000
+# An instance that uses less of a core than this has applied the last updates.
+_IDLE = 0.08
 _ABOUT_USERS = re.compile(r"(user_ids|users|accounts|served|audiences|aggregates/[^/]+/by_user)/")
 
 
@@ -35,7 +38,7 @@ class Cost(NamedTuple):
 
 
 def cost(directory: Path) -> Iterator[Figure]:
-    """The busiest shard's CPU and memory for users, with Globo sent as fast as it can be."""
+    """The busiest shard's CPU and memory for users, on Globo as a backlog."""
     with deployment(directory) as site:
         first, four, eight, last = (measure(site, shards) for shards in (1, 4, 8, 1))
     whole = (first.cpu_seconds + last.cpu_seconds) / 2
@@ -51,28 +54,36 @@ def cost(directory: Path) -> Iterator[Figure]:
 
 
 def accuracy(directory: Path) -> Iterator[Figure]:
-    """The fresh hit rate of four shards on every event of Globo, at 20,000 events a second."""
+    """The fresh hit rate of four shards on every event of Globo, at 10,000 events a second."""
     with deployment(directory) as site:
-        ours = measure(site, 4, "--rate", _PACE, fresh_sample=1).hit_rate
+        ours = measure(site, 4, _PACE, fresh_sample=1).hit_rate
         whole = measure(site, 1, fresh_sample=1).hit_rate
     what = "fresh hit rate of four shards, against one instance"
     yield Figure(what, ours, whole, "HR@20", f"a difference of {ours - whole:+.4f}")
 
 
-def measure(source: Deployment, shards: int, *replay_flags: object, **settings: object) -> Cost:
-    """No checkpoint is saved meanwhile, since on shared cores more shards would save more."""
+def measure(source: Deployment, shards: int, rate: int | None = None, **settings: object) -> Cost:
+    """Without a `rate`, the instances are frozen until all is sent, so that they begin together.
+
+    No checkpoint is saved meanwhile, since on shared cores more shards would save more.
+    """
     (directory := source.directory / "shards").mkdir()
     settings |= {"workers": 1, "checkpoint_every": 3600, "snapshot_every": 0}
+    settings["kafka_session_timeout_ms"] = 120_000
     with Deployment(source.settings["bootstrap"], directory, **settings) as site:
         site.output("topics", "create", "--partitions", _PARTITIONS, "--shards", shards)
         instances = [site.start(state=str(n), shard=f"{n}/{shards}") for n in range(shards)]
         for instance in instances:
             instance.await_log("answering")
         before = [*map(_cpu_seconds, instances)]
-        site.output("replay", need(GLOBO), *replay_flags)
+        with ExitStack() as stack:
+            for instance in () if rate else instances:
+                instance.process.send_signal(signal.SIGSTOP)
+                stack.callback(instance.process.send_signal, signal.SIGCONT)
+            site.output("replay", need(GLOBO), *(["--rate", rate] if rate else []))
         while len(set(site.progress(shards))) > 1:
             time.sleep(1)
-        time.sleep(_SETTLING_SECONDS)
+        _await_idle(instances)
         seconds = max(_cpu_seconds(one) - at for one, at in zip(instances, before, strict=True))
         resident = max(psutil.Process(one.process.pid).memory_info().rss for one in instances)
         for instance in instances:
@@ -82,6 +93,13 @@ def measure(source: Deployment, shards: int, *replay_flags: object, **settings: 
         result = Cost(seconds, max(sizes) / 1e6, resident / 1e6, fresh_hit_rate(site))
     shutil.rmtree(directory)
     return result
+
+
+def _await_idle(instances: list[Instance]) -> None:
+    before = [-1.0] * len(instances)
+    while max(map(sub, now := [*map(_cpu_seconds, instances)], before)) > _IDLE:
+        before = now
+        time.sleep(1)
 
 
 def _cpu_seconds(instance: Instance) -> float:

@@ -28,7 +28,6 @@ from streamrec.models.blend.ranking import Parameters, Workspace
 from streamrec.models.blend.rate_limit import RateLimit
 from streamrec.models.blend.read_phase import Ranker, find_unvisited, rank, sample_for_training
 from streamrec.models.blend.tags import Tags
-from streamrec.models.blend.thinning import Thinning
 from streamrec.models.blend.user_log import UserLog
 from streamrec.models.blend.write_phase import AHEAD, POPULARITY_STRIPE, Learner, learn
 from streamrec.models.contract import (
@@ -96,7 +95,7 @@ class Blend(Model[BlendOptions]):
             ageing=scratch(links),
         )
         self._exported = shard_updates.Updates.for_step(batch, widest)
-        self._thinning = Thinning.of(section.capacity, options.memory, context.shards)
+        self._quota = shard_updates.quota_for(options.memory, context.shards)
         self._remote_histories = shard_updates.Histories.for_step(batch)
 
     def start(self) -> None:
@@ -146,7 +145,7 @@ class Blend(Model[BlendOptions]):
 
     def export_updates(self, events: Events, queries: Queries, which: U32) -> Sequence[Array]:
         return shard_updates.export(
-            self._learner, self._thinning, events, queries, which, self._exported
+            self._learner, self._quota, events, queries, which, self._exported
         )
 
     def apply_updates(

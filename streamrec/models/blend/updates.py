@@ -3,6 +3,10 @@
 The shard that has the user decides what an event counts for, and the others run the same write
 phase on that. So every shard has the whole graph, popularity, embeddings and budget. The
 mixture and the network have few weights, and learn from a shard's own events.
+
+Updates are *thinned* for an item that has had more visits lately than its row remembers. Only a
+random share of them is sent for its row and its embedding, whatever the other items are, so the
+row's proportions stay. Popularity counts every visit, and a rare item's updates all arrive.
 """
 
 from typing import NamedTuple, Self
@@ -10,12 +14,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamrec.jit import jitable, kernel
+from streamrec.jit.randomness import draw
 from streamrec.models.blend import user_log
 from streamrec.models.blend.budget import Budget, current_budget
 from streamrec.models.blend.context import GAP_OF_CLASS, time_class
 from streamrec.models.blend.embeddings import LONGEST_HISTORY
+from streamrec.models.blend.popularity import Popularity, longest_count, mean_weight
 from streamrec.models.blend.read_phase import start_update
-from streamrec.models.blend.thinning import Thinning, count_visit, is_within_quota
 from streamrec.models.blend.visits import first_event
 from streamrec.models.blend.write_phase import Learner
 from streamrec.models.contract import (
@@ -54,6 +59,10 @@ _CONTEXT = np.dtype([EVENT_FIELD, ("key", np.uint64)])
 UPDATE_TYPES = (_HEAD, _LINK, _INPUT, _CONTEXT)
 # A history's place in `Histories`. It holds the longest `taste`, and an upgrade's own item.
 _STRIDE = LONGEST_HISTORY + 2
+# With so many shards, the quota is a row's `memory`. More shards mean more traffic, and less quota.
+_SHARDS_AT_MEMORY, _MIN_QUOTA = 4, 16.0
+# Which of an event's random words decides whether it is sent. Training takes the first ones.
+_THINNING_DRAW = 100
 
 
 class Updates(NamedTuple):
@@ -85,33 +94,38 @@ class Histories(NamedTuple):
         )
 
 
+def quota_for(memory: float, shards: int) -> float:
+    """How many of an item's visits within about 100,000 events are sent in full."""
+    return max(memory * _SHARDS_AT_MEMORY / shards, _MIN_QUOTA)
+
+
 def export(
-    learner: Learner, thinning: Thinning, events: Events, queries: Queries, which: U32, out: Updates
+    learner: Learner, quota: float, events: Events, queries: Queries, which: U32, out: Updates
 ) -> Updates:
     """The step's updates, as views of `out`."""
     counts = np.zeros(len(out), np.int64)
-    _export(learner, thinning, events, queries, which, out, counts)
+    _export(learner, quota, events, queries, which, out, counts)
     return Updates(*(records[:count] for records, count in zip(out, counts.tolist(), strict=True)))
 
 
 @kernel
 def _export(
     learner: Learner,
-    thinning: Thinning,
+    quota: float,
     events: Events,
     queries: Queries,
     which: U32,
     out: Updates,
     counts: Array,
 ) -> None:
-    taste = current_budget(learner.params.budgets).taste
+    taste, popularity = current_budget(learner.params.budgets).taste, learner.params.popularity
     heads = links = inputs = contexts = 0
     for event in which:
         credit, update = learner.credits.heads[event], learner.updates.heads[event]
         if not (credit["links"] or credit["popular"] or update["embeds"]):
             continue
-        period = count_visit(thinning, events.item[event], events.time[event], events.serial[event])
-        is_whole = is_within_quota(thinning, events.item[event], period)
+        chance = (draw(queries.key[event], _THINNING_DRAW) >> np.uint64(11)) / 2.0**53
+        is_whole = chance * _visits(popularity, events.item[event]) <= quota
         steps = update["embedding_steps"] * is_whole
         embeds = update["embeds"] and steps > 0
         history, gaps = history_of(queries, event)
@@ -132,7 +146,9 @@ def _export(
                 given["source"],
                 given["adjacent"],
             )
-            link["forward"] = given["forward"] * is_within_quota(thinning, given["source"], period)
+            link["forward"] = given["forward"] * (
+                chance * _visits(popularity, given["source"]) <= quota
+            )
             link["backward"] = given["backward"] * is_whole
             links += link["forward"] + link["backward"] > 0
         for back in range(min(taste * embeds + credit["upgrade"], stop)):
@@ -201,6 +217,11 @@ def load(
             if keys[at] == 0:
                 keys[at] = one["key"]
                 break
+
+
+@jitable
+def _visits(popularity: Popularity, item: int) -> float:
+    return float(longest_count(popularity, item) / mean_weight(popularity, item))
 
 
 @jitable
