@@ -1,7 +1,8 @@
 """Shards against one unsharded instance, on all of Globo.
 
 The instances share the machine's cores, so each one's CPU time stands for the time that it would
-take on a machine of its own. It counts from before the first event is sent until all are learned.
+take on a machine of its own. It counts from when the instance has its partitions until it is idle.
+Sharing the cores and their caches costs time too, so the busiest shard is also run again alone.
 """
 
 import re
@@ -16,6 +17,7 @@ from typing import NamedTuple
 
 import psutil
 
+from streamrec.shards import Shard
 from streamrec.state.directory import StateDirectory
 from tools.bench.common import GLOBO, Figure, need
 from tools.bench.online import deployment
@@ -35,6 +37,7 @@ class Cost(NamedTuple):
     user_megabytes: float
     resident_megabytes: float
     hit_rate: float
+    seconds_alone: float  # the busiest's, with the others' updates waiting in their topic
 
 
 def cost(directory: Path) -> Iterator[Figure]:
@@ -46,6 +49,7 @@ def cost(directory: Path) -> Iterator[Figure]:
         what = f"CPU of the busiest of {name} shards, against one instance"
         note = f"hit rate {ours.hit_rate:.3f} against {first.hit_rate:.3f}"
         yield Figure(what, ours.cpu_seconds, whole, "s", note)
+        yield Figure("the same with the machine to itself", ours.seconds_alone, whole, "s")
     note = f"resident {four.resident_megabytes:,.0f} MB against {first.resident_megabytes:,.0f} MB"
     sizes = four.user_megabytes, first.user_megabytes
     yield Figure(
@@ -84,15 +88,36 @@ def measure(source: Deployment, shards: int, rate: int | None = None, **settings
         while len(set(site.progress(shards))) > 1:
             time.sleep(1)
         _await_idle(instances)
-        seconds = max(_cpu_seconds(one) - at for one, at in zip(instances, before, strict=True))
+        seconds = [*map(sub, map(_cpu_seconds, instances), before)]
         resident = max(psutil.Process(one.process.pid).memory_info().rss for one in instances)
         for instance in instances:
             instance.stop()
         sizes, learned = zip(*(_contents(directory / str(n)) for n in range(shards)), strict=True)
         assert len(set(learned)) == 1, f"the shards have learned different numbers: {learned}"
-        result = Cost(seconds, max(sizes) / 1e6, resident / 1e6, fresh_hit_rate(site))
+        busiest = Shard(seconds.index(max(seconds)), shards)
+        alone = max(seconds) if rate or busiest.is_whole else _alone(site, busiest)
+        result = Cost(max(seconds), max(sizes) / 1e6, resident / 1e6, fresh_hit_rate(site), alone)
     shutil.rmtree(directory)
     return result
+
+
+def _alone(site: Deployment, shard: Shard) -> float:
+    """The CPU seconds of a new shard that answers the same events, and reads the same updates."""
+    topics = {f"topics_{role}": site.topic(role) for role in ("interactions", "updates")}
+    settings = {
+        name: one for name, one in site.settings.items() if name not in ("bootstrap", "prefix")
+    }
+    with Deployment(site.settings["bootstrap"], site.directory, **settings, **topics) as again:
+        again.output("topics", "create")
+        instance = again.start(state="alone", shard=shard)
+        instance.await_log("started")
+        before = _cpu_seconds(instance)
+        instance.await_log("answering")
+        _await_idle([instance])
+        seconds = _cpu_seconds(instance) - before
+        instance.stop()
+    assert _contents(site.directory / "alone")[1] == _contents(site.directory / "0")[1]
+    return seconds
 
 
 def _await_idle(instances: list[Instance]) -> None:

@@ -113,6 +113,25 @@ def test_blend_learns_from_another_shards_events_what_it_would_from_its_own():
         assert told[name] == pytest.approx(values, rel=1e-4)
 
 
+def test_a_busy_items_row_is_thinned_and_a_rare_items_is_whole():
+    users = users_in(0, 2, 2000)
+    pairs = [("hub", "a" if n % 4 else f"rare{n}") for n in range(len(users))]
+    with shards(2, "blend:memory=20,degree=1024") as two:
+        two.learn(
+            (user, item, NOW + at)
+            for user, pair in zip(users, pairs, strict=True)
+            for at, item in enumerate(pair)
+        )
+        own, told = (under("models/0", one.snapshot().arrays) for one in two.engines)
+        ours, theirs = (
+            one.item_ids.numbers(["hub", *(f"rare{n}" for n in range(0, 2000, 4))])
+            for one in two.engines
+        )
+    assert told["crowd/heat"][theirs] == pytest.approx(own["crowd/heat"][ours], rel=1e-3)
+    assert (told["totals"][theirs[1:]] == own["totals"][ours[1:]]).all()
+    assert 0.15 < told["edges/sizes"][theirs[0]] / own["edges/sizes"][ours[0]] < 0.7
+
+
 @pytest.mark.slow
 def test_four_shards_are_as_accurate_as_one_and_far_more_so_than_four_that_share_nothing(data):
     stream = as_batch(read_events([data / "ml-1m-5star.csv.gz"], limit=60_000).events, {})
