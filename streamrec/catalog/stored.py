@@ -33,7 +33,11 @@ def lacks_content(service_arrays: Arrays) -> bool:
 
 def stored_entries(service_arrays: Arrays) -> Iterator[tuple[str, ItemAttributes]]:
     """Each item with its entry. There are none if the checkpoint has no copy."""
-    saved = under(_GROUP, service_arrays)
+    return entries_of(under(_GROUP, service_arrays))
+
+
+def entries_of(saved: Arrays) -> Iterator[tuple[str, ItemAttributes]]:
+    """The same, from the copy's own arrays."""
     for number, text in entries_in(saved) if saved else ():
         fields = orjson.loads(text)
         # A later version may refuse what an earlier one took.

@@ -13,6 +13,7 @@ import polars as pl
 from streamrec import clock
 from streamrec.api.export import ListTable, format_of, save_table, write_table
 from streamrec.catalog.file import read_attributes
+from streamrec.catalog.stored import stored_entries
 from streamrec.cli.catalog_topic import read_catalog_topic
 from streamrec.cli.flags import KAFKA, with_settings
 from streamrec.cli.terminal import progress
@@ -23,6 +24,7 @@ from streamrec.errors import InputError
 from streamrec.kafka.admin import Admin
 from streamrec.models.registry import ModelSpec
 from streamrec.shards import DEFAULT_PARTITIONER, Shard, is_complete
+from streamrec.state.checkpoint import Checkpoint
 from streamrec.state.directory import StateDirectory
 from streamrec.state.header import Header
 from streamrec.training.catalog_replay import upsert_in_batches
@@ -87,7 +89,8 @@ def export(
     """Write every user's list as user, rank, item, score. Safe while the service runs.
 
     The lists come from the newest checkpoint, under today's catalog. That is read from its topic if
-    a service saved the checkpoint, or if Kafka's address or the topic is set.
+    a service saved the checkpoint, or if Kafka's address or the topic is set. Otherwise the
+    checkpoint's own copy applies.
     """
     if catalog and no_catalog:
         raise click.UsageError("give --catalog or --no-catalog, not both")
@@ -131,10 +134,12 @@ class _Export:
         config = _as_stored(self.settings, header).engine_config()
         rules = config.scenario(self.query.scenario)
         with Engine(config, checkpoint=found[1]) as engine:
-            self._read_catalog(engine, header)
-            if rules.reads_catalog and engine.free_catalog_entries == config.limits.entries:
+            self._read_catalog(engine, found[1])
+            if (
+                rules.reads_catalog or self.query.filter
+            ) and engine.free_catalog_entries == config.limits.entries:
                 raise InputError(
-                    "the scenario's rules need a catalog, and it is empty. Give --catalog."
+                    "the filter or the rules need a catalog, and it is empty. Give --catalog."
                 )
             table = ListTable(engine, engine.query_engine(), self.query, self.chosen)
             if not shard.is_whole:
@@ -154,14 +159,16 @@ class _Export:
         if counts["without_catalog"]:
             yield "No catalog was applied: give --catalog, or --bootstrap for its topic."
 
-    def _read_catalog(self, engine: Engine, header: Header) -> None:
+    def _read_catalog(self, engine: Engine, checkpoint: Checkpoint) -> None:
         if self.catalog:
             entries = read_attributes(self.catalog, engine.config.urls)
             upsert_in_batches(engine, entries, clock.now_ms())
         elif self.no_catalog:
             return
-        elif header.topics or self.settings.model_fields_set & {*KAFKA, "topics"}:
+        elif checkpoint.header.topics or self.settings.model_fields_set & {*KAFKA, "topics"}:
             read_catalog_topic(Admin(self.settings), engine)
+        elif stored := dict(stored_entries(checkpoint.service_arrays)):
+            upsert_in_batches(engine, stored, clock.now_ms())
         else:
             self.counts["without_catalog"] += 1
 

@@ -40,6 +40,10 @@ class StateDirectory:
     @contextmanager
     def claimed(self) -> Iterator[str]:
         """Lock the directory as its only writer, and yield its instance's id."""
+        if any(self.path.glob("checkpoint-*-*.srec")):
+            raise InputError(
+                f"{self.path} holds backups. Give its parent as --backup, and another --state-dir."
+            )
         with ExitStack() as stack:
             try:
                 self.path.mkdir(parents=True, exist_ok=True)
@@ -51,7 +55,7 @@ class StateDirectory:
             except BlockingIOError:
                 raise InputError(
                     f"{self.path} is in use by another streamrec process. "
-                    "Give each instance its own --state-dir."
+                    "Stop that first, or give each instance its own --state-dir."
                 ) from None
             except OSError as error:
                 raise InputError(

@@ -5,20 +5,15 @@ that can reach Kafka never loads the copy.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import TypeVar
 
-import orjson
-
 from streamrec import clock
-from streamrec.catalog.entry import read_entry
+from streamrec.catalog.stored import entries_of
 from streamrec.engine import Engine, ItemAttributes
-from streamrec.errors import Rejected
 from streamrec.garbage import rare_collection
 from streamrec.kafka.consumer import Record
 from streamrec.state.arrays import Arrays
-from streamrec.state.field_table import entries_in
 
 _BATCH = 2000
 
@@ -52,7 +47,7 @@ class CatalogCopy:
             return False
         self._loaded = {}
         with rare_collection():
-            for entries in _batches(_entries(self._saved)):
+            for entries in _batches(entries_of(self._saved)):
                 if interrupted():
                     return False
                 engine.upsert_items(entries, now, from_topic=True)
@@ -86,16 +81,6 @@ class CatalogCopy:
         for changes in _batches(held.items()):
             apply(changes)
         return len(unseen)
-
-
-def _entries(saved: Arrays) -> Iterator[tuple[str, ItemAttributes]]:
-    for number, text in entries_in(saved):
-        fields = orjson.loads(text)
-        # A later version may refuse what an earlier one took.
-        with suppress(Rejected):
-            # A page that has entries under several URLs is as old as the oldest.
-            entry = read_entry(fields)._replace(published=int(saved["published"][number]))
-            yield fields["item"], entry
 
 
 def _hash(entry: ItemAttributes | None) -> int:

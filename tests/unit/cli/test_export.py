@@ -70,6 +70,11 @@ def test_named_users_get_lists_in_their_order(export, tmp_path, users):
     assert "1 of them are unknown" in done.stderr
 
 
+def test_without_kafka_or_a_file_the_checkpoints_own_catalog_applies(export):
+    export("--output", "a.csv", "--filter", "price < 5")
+    assert set(pl.read_csv("a.csv")["item"]) == {"i0", "i1", "i2", "i4"}
+
+
 def test_no_cell_of_a_csv_file_is_a_formula(export):
     export("--output", "a.csv", "--scenario", "recent", "-n", "1")
     assert pl.read_csv("a.csv").row(-1) == (f"'{ODD}", 1, f"'{ODD}", 1.0)
@@ -80,7 +85,8 @@ def test_no_cell_of_a_csv_file_is_a_formula(export):
     [
         ("--output a.xlsx", "End its name in .csv"),
         ("--output a.csv --scenario chep", "Did you mean 'cheap'"),
-        ("--output a.csv --scenario cheap", "need a catalog"),
+        ("--output a.csv --scenario cheap --no-catalog", "need a catalog"),
+        ("--output a.csv --filter price<1 --no-catalog", "need a catalog"),
         ("--output a.csv --catalog catalog.csv --filter prise<1", "Did you mean 'price'"),
         ("--output nowhere/a.csv", "cannot write nowhere/a.csv"),
         ("--output a.csv --users nobody.txt", "cannot read nobody.txt"),

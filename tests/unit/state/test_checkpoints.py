@@ -150,6 +150,12 @@ def test_a_directory_has_one_writer_and_an_identity_that_a_copy_lacks(tmp_path):
         assert copy != first
 
 
+def test_a_folder_of_backups_is_no_state_directory(tmp_path):
+    (tmp_path / "checkpoint-1700000000000-abc.srec").touch()
+    with pytest.raises(InputError, match="holds backups"), StateDirectory(tmp_path).claimed():
+        pass
+
+
 def test_where_the_system_has_a_full_sync_it_is_used(tmp_path, monkeypatch):
     calls = []
     monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
