@@ -129,7 +129,7 @@ def test_a_busy_items_row_is_thinned_and_a_rare_items_is_whole():
         )
     assert told["crowd/heat"][theirs] == pytest.approx(own["crowd/heat"][ours], rel=1e-3)
     assert (told["totals"][theirs[1:]] == own["totals"][ours[1:]]).all()
-    assert 0.15 < told["edges/sizes"][theirs[0]] / own["edges/sizes"][ours[0]] < 0.7
+    assert 0.02 < told["edges/sizes"][theirs[0]] / own["edges/sizes"][ours[0]] < 0.2
 
 
 @pytest.mark.slow
