@@ -26,7 +26,7 @@ from streamrec.service import preflight
 
 
 @click.command()
-@with_settings(*KAFKA, "delivery", "urls")
+@with_settings(*KAFKA, "shard", "delivery", "urls")
 @click.option(
     "--sample",
     type=click.IntRange(1, 100_000),
@@ -41,7 +41,7 @@ def check(settings: Settings, sample: int, as_json: bool) -> None:
     It fails if access is lacking or a scenario does not fit the catalog, and not for records that
     would be skipped or rejected.
     """
-    config = settings.engine_config()
+    config = settings.service_config()
     config.check_models()
     decoders = {topic: Decoder(settings, topic) for topic in settings.inputs}
     admin = Admin(settings)

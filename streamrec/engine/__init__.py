@@ -18,8 +18,9 @@ from streamrec.engine.batch import (
     StepResult,
 )
 from streamrec.engine.browser import Browser, TitledItem
+from streamrec.engine.catalog_changes import CatalogUpdate
 from streamrec.engine.config import MAX_BATCH, MAX_WORKERS, EngineConfig, Limits
-from streamrec.engine.engine import CatalogUpdate, Engine
+from streamrec.engine.engine import Engine
 from streamrec.engine.experiment import NO_MODEL, RERANKING, Experiment
 from streamrec.engine.ipc.process import ChildProcess, Pipe
 from streamrec.engine.metrics.ranks import McNemar, RankMetrics

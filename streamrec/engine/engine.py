@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from itertools import compress
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from streamrec.engine import snapshot
 from streamrec.engine.aggregates.experiment_counts import ExperimentCounts
 from streamrec.engine.batch import Batch, Encoder, StepResult
+from streamrec.engine.catalog_changes import CatalogUpdate, upsert
 from streamrec.engine.config import EngineConfig, Limits
 from streamrec.engine.content_indexers import ContentIndexers
 from streamrec.engine.eviction import (
@@ -24,7 +24,6 @@ from streamrec.engine.parallel.pool import WorkerPool
 from streamrec.engine.parallel.worker import RANKING
 from streamrec.engine.query import QueryEngine
 from streamrec.engine.ranking.field_check import check_scenarios
-from streamrec.engine.rules.sites import assign_sites
 from streamrec.engine.sampling import ServedSample, sample_served
 from streamrec.engine.sharding.exporter import UpdateExporter
 from streamrec.engine.sharding.importer import UpdateImporter
@@ -36,7 +35,6 @@ from streamrec.engine.step.ingest import ingest_batch
 from streamrec.engine.step.scheduler import assign_users
 from streamrec.engine.store.item_table import REVISION, ItemAttributes
 from streamrec.engine.store.visitors import count_visits
-from streamrec.errors import InputError
 from streamrec.jit.parallel import compile_together
 from streamrec.models.contract import Model, RankedLists
 from streamrec.state.arena import Arena
@@ -51,16 +49,6 @@ _EVENTS_PER_WORKER = 16
 # A step is at most this share of all events learned before it.
 _STEP_SHARE = 1 / 500
 _COMPACT_EVERY = 8192
-
-
-class CatalogUpdate(NamedTuple):
-    """The result of `Engine.upsert_items`."""
-
-    # By item: its number, which stays while its entry does, or NULL_NUMBER if it has none.
-    # Beside the changed items it has the expired ones that gave up their space.
-    numbers: dict[str, int]
-    refused: list[str]  # the new entries that did not fit
-    misfits: dict[str, str]  # by item: why its entry is used without its embedding
 
 
 class Engine:
@@ -190,26 +178,10 @@ class Engine:
         Their pages reach the models as the `indexers` are set to work. Entries `from_topic`
         are expected again after a restart: see `remove_missing`.
         """
-        state, item_table, items = self.state, self.state.item_table, list(entries)
         with self.lock.exclusive:
-            # A removed item needs a number too, since events may name it later.
-            numbers = state.item_ids.numbers(items, create=True)
-            assign_sites(state.store.sites, state.item_ids.table, numbers)
-            refused, displaced = item_table.put(numbers, list(entries.values()), now, from_topic)
-            items += map(state.item_ids.name, displaced.tolist())
-            numbers = np.concatenate([numbers, displaced])
-            has_entry = item_table.in_catalog[numbers]
-            kept = [
-                entries[item] if ok else None for item, ok in zip(items, has_entry, strict=True)
-            ]
-            state.fields.put(numbers, [entry.fields if entry else None for entry in kept])
-            misfits = self.indexers.put(numbers, kept, now)
-            if state.aggregates.exposure:
-                state.aggregates.exposure.put(numbers, now)
+            update = upsert(self.state, self.indexers, entries, now, from_topic)
             self._enforce_limits()
-        numbered = dict(zip(items, np.where(has_entry, numbers, NULL_NUMBER).tolist(), strict=True))
-        reasons = {state.item_ids.name(number): reason for number, reason in misfits.items()}
-        return CatalogUpdate(numbered, list(compress(items, refused)), reasons)
+        return update
 
     def advance_clock(self, now: int) -> None:
         """Publish or expire the catalog entries whose time has come."""
@@ -386,30 +358,10 @@ class Engine:
         count_visits(self.state.visitors, events.user, events.item, batch.flags)
 
     def _start(self, checkpoint: Checkpoint | None) -> None:
-        state = self.state
-        state.user_ids.load()
-        state.item_ids.load()
-        state.fields.start()
-        state.visibility.start()
-        for slot in state.slots:
-            slot.model.start()
+        self.state.start()
         self._warm_up()
-        if checkpoint is not None:
-            try:
-                snapshot.restore(state, checkpoint)
-                self._resume_rules(has_visitors="items/visitors" in checkpoint.arrays)
-            except (ValueError, KeyError, TypeError, IndexError) as error:
-                raise InputError(f"the checkpoint does not hold a model: {error!r}") from error
-        for slot in state.all_slots:
-            slot.model.refresh(state.item_ids.count)
-        items = np.arange(state.item_ids.count, dtype=np.uint32)
-        assign_sites(state.store.sites, state.item_ids.table, items)
+        snapshot.resume(self.state, checkpoint)
         self._enforce_limits()
-
-    def _resume_rules(self, has_visitors: bool) -> None:
-        state, users, items = self.state, self.state.user_ids.count, self.state.item_ids.count
-        state.item_table.resume(items)
-        state.visitors.resume(state.store.histories, users, items, has_visitors)
 
     def _warm_up(self) -> None:
         """Run everything once while the state is empty, so that no event waits for a compiler."""
@@ -424,7 +376,7 @@ class Engine:
             self.exporter.add_step(0, 0)
             self._importer.warm_up()
         self.erase([])
-        self._resume_rules(has_visitors=True)
+        snapshot.resume_rules(self.state, has_visitors=True)
         drop_items(self.state, np.zeros(1, np.bool_))
         for group in (self.state.users, *(slot.model.section for slot in self.state.slots)):
             group.load(group.save(1), 1, 1)

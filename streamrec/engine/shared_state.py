@@ -113,6 +113,15 @@ class SharedState:
         # By worker and model: time spent observing, ranking and learning, on a cache line each.
         self.seconds = arena.array((MAX_WORKERS, len(self.slots), 8), np.float64)[..., :3]
 
+    def start(self) -> None:
+        """Write what an empty state holds, where zeros will not do. Only one process may."""
+        self.user_ids.load()
+        self.item_ids.load()
+        self.fields.start()
+        self.visibility.start()
+        for slot in self.slots:
+            slot.model.start()
+
     @property
     def user_count(self) -> int:
         """How many users there are. A guest who has logged in is not counted again."""

@@ -1,9 +1,11 @@
 """Saving the shared state as a checkpoint, and restoring it from one."""
 
+import numpy as np
 import structlog
 
 from streamrec.engine import rollback
 from streamrec.engine.config import EngineConfig, Limits
+from streamrec.engine.rules.sites import assign_sites
 from streamrec.engine.shared_state import ModelSlot, SharedState
 from streamrec.errors import InputError
 from streamrec.models.registry import ModelSpec
@@ -66,8 +68,28 @@ def capacity_for(config: EngineConfig, checkpoint: Checkpoint | None) -> Limits:
     return config.limits.covering(Limits.parse(checkpoint.header.room, "the checkpoint"))
 
 
-def restore(state: SharedState, checkpoint: Checkpoint) -> None:
-    """Load a checkpoint into empty state. Stored models that are not running are set aside."""
+def resume(state: SharedState, checkpoint: Checkpoint | None) -> None:
+    """Load any checkpoint into empty state, and rebuild all that is derived."""
+    if checkpoint is not None:
+        try:
+            _restore(state, checkpoint)
+            resume_rules(state, has_visitors="items/visitors" in checkpoint.arrays)
+        except (ValueError, KeyError, TypeError, IndexError) as error:
+            raise InputError(f"the checkpoint does not hold a model: {error!r}") from error
+    for slot in state.all_slots:
+        slot.model.refresh(state.item_ids.count)
+    items = np.arange(state.item_ids.count, dtype=np.uint32)
+    assign_sites(state.store.sites, state.item_ids.table, items)
+
+
+def resume_rules(state: SharedState, has_visitors: bool) -> None:
+    users, items = state.user_ids.count, state.item_ids.count
+    state.item_table.resume(items)
+    state.visitors.resume(state.store.histories, users, items, has_visitors)
+
+
+def _restore(state: SharedState, checkpoint: Checkpoint) -> None:
+    """Stored models that are not running are set aside."""
     header, arrays = checkpoint.header, checkpoint.arrays
     state.user_ids.load(under("user_ids", arrays))
     state.item_ids.load(under("item_ids", arrays))

@@ -17,6 +17,7 @@ from streamrec.pipeline.events import Event
 from streamrec.preprocessing.shares import implausible_shares
 from streamrec.preprocessing.types import Action
 from streamrec.preprocessing.values import UNDATED
+from streamrec.service.sharding.requirements import require_keyed
 
 # Transaction markers and aborted records take offsets too.
 _SPARE_OFFSETS = 100
@@ -42,6 +43,8 @@ def try_access(admin: Admin, settings: Settings) -> Iterator[CheckResult]:
         # An id of its own, so that no running instance is fenced.
         transactions = partial(TransactionalCommitter, settings, "check", 1_000_000)
         trials[str(on_transactions(settings))] = partial(retry, transactions)
+    if not settings.shard.is_whole:
+        trials[f"input for {settings.shard.total} shards"] = partial(require_keyed, admin, settings)
     if registry := registry_of(settings, settings.inputs[0]):
         trials["Schema Registry"] = registry.probe
     for what, trial in trials.items():

@@ -1,4 +1,4 @@
-"""The service's main loop: poll, step the engine, publish, commit. `bootstrap` builds its parts."""
+"""The service's main loop: poll, step the engine, publish, commit. `assembly` builds its parts."""
 
 import threading
 from collections import Counter
@@ -69,9 +69,7 @@ class Service:
     def run(self, stop: threading.Event, until_caught_up: bool = False) -> None:
         self._read_catalog(stop)
         with self._stopping_cleanly(stop), closing(Watchdog()) as watchdog:
-            while not (
-                stop.is_set() or self.ownership.has_ended or (until_caught_up and self._is_done())
-            ):
+            while not (stop.is_set() or self._is_done(until_caught_up)):
                 watchdog.feed()
                 self.http.vitals.note_loop()
                 with self._recovering(stop):
@@ -118,22 +116,20 @@ class Service:
 
     def _maintain_erasures(self, took_over: bool) -> None:
         """Send what an earlier owner may not have, and drop what has become old."""
-        output, has_topic = OutputBatch(), self.inputs.progress.state_topic.name is not None
+        ownership, has_topic = self.ownership, self.inputs.progress.state_topic.name is not None
         erased, records = self.eraser.erase_foreign()
-        if self.ownership.partitions:
-            output.add_tombstones(self.state.answer_keys.all_of(erased))
-            output.state_records += records
         if took_over:
-            output.add_tombstones(self.state.answer_keys.all_of(self.eraser.tombstones_to_resend()))
+            erased += self.eraser.tombstones_to_resend()
+            # Any instance of a shard may have been the only one to learn an erasure.
+            if has_topic and (ownership.is_leader or not self.exchange.shard.is_whole):
+                records += self.eraser.unpublished_markers()
         self.eraser.forget_old_ids()
-        if not has_topic:
-            self.marker_expiry.run()
-        elif self.ownership.is_leader or (
-            self.ownership.partitions and not self.exchange.shard.is_whole
-        ):
-            output.state_records += self.eraser.unpublished_markers() if took_over else []
-            output.state_records += self.marker_expiry.run() if self._leads_all_shards else []
-        self.publisher.send(self.transaction.producer, output)
+        if self._leads_all_shards or not has_topic:
+            records += self.marker_expiry.run()
+        if ownership.partitions:
+            output = OutputBatch(state_records=records if has_topic else [])
+            output.add_tombstones(self.state.answer_keys.all_of(erased))
+            self.publisher.send(self.transaction.producer, output)
 
     def _claim_partitions(self, took_over: bool) -> None:
         """Tell the other shards where our users are served."""
@@ -183,12 +179,10 @@ class Service:
                     self.engine.check_scenarios()
                 return
 
-    def _is_done(self) -> bool:
-        return (
-            self._has_caught_up()
-            and self.exchange.has_caught_up()
-            and not self.state.markers.foreign
-        )
+    def _is_done(self, until_caught_up: bool) -> bool:
+        if until_caught_up and self._has_caught_up():
+            return self.exchange.has_caught_up() and not self.state.markers.foreign
+        return self.ownership.has_ended
 
     def _has_caught_up(self) -> bool:
         return self.ownership.current is not None and self._has_read_first_backlog()

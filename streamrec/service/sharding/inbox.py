@@ -2,7 +2,6 @@
 
 import time
 from collections import deque
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -11,10 +10,9 @@ import orjson
 import structlog
 
 from streamrec.engine import Engine
-from streamrec.errors import ServiceError
-from streamrec.kafka.admin import Admin, MissingTopic, Topic, Unavailable, retry
+from streamrec.kafka.admin import Admin, Topic, retry
 from streamrec.kafka.consumer import AssignedConsumer, Record
-from streamrec.kafka.periodic import PeriodicRequest
+from streamrec.kafka.topic_watch import TopicWatch
 from streamrec.service.sharding.coverage import Coverage
 from streamrec.service.sharding.message import Message
 from streamrec.shards import Shard
@@ -48,7 +46,7 @@ class Inbox:
     def __init__(
         self, admin: Admin, topic: Topic, engine: Engine, coverage: Coverage, saved: Arrays
     ) -> None:
-        self._admin, self._topic, self._engine, self._coverage = admin, topic, engine, coverage
+        self._topic, self._engine, self._coverage = topic, engine, coverage
         self._shard, self._inputs = admin.settings.shard, admin.settings.inputs
         numbers = range(topic.partitions)
         self._ends_at_start = retry(partial(admin.ends, topic.name, numbers))
@@ -60,7 +58,7 @@ class Inbox:
         self._partitions: list[_Partition] = []
         for number in numbers:
             self._add_partition(starts[number])
-        self._description = PeriodicRequest(2.0, partial(admin.request_topic, topic.name))
+        self._watch = TopicWatch(admin, topic)
         self.applied = 0  # events, since the start
 
     def close(self) -> None:
@@ -128,14 +126,10 @@ class Inbox:
         return True
 
     def watch_topic(self) -> None:
-        """Notice added partitions, and stop if the topic was replaced. It never waits."""
-        if request := self._description.poll():
-            with suppress(Unavailable, MissingTopic):
-                topic = self._admin.topic(self._topic.name, request)
-                if not self._topic.is_same(topic.id):
-                    raise ServiceError(f"the topic {topic.name} was recreated. Start again.")
-                while len(self._partitions) < topic.partitions:
-                    self._add_partition(0)
+        """Notice added partitions, and stop if the topic was deleted. It never waits."""
+        self._watch.poll()
+        while len(self._partitions) < self._watch.partitions:
+            self._add_partition(0)
 
     def save(self) -> Arrays:
         return {"json": np.frombuffer(orjson.dumps([self._topic.id, self.offsets]), np.uint8)}

@@ -27,16 +27,21 @@ class ShardSetup(NamedTuple):
 def require_shardable(admin: Admin, settings: Settings) -> ShardSetup:
     """Check what shards need of Kafka and of the input, beyond what any service does."""
     admin.require_access(settings.all_topics)
-    topics = [admin.topic(name) for name in settings.event_topics]
-    for topic in topics:
-        require_divisible(topic, settings.shard.total)
+    key_check = require_keyed(admin, settings)
     for ancestor in settings.shard.ancestors():
         retry(partial(admin.member_names, ancestor.group(settings.prefix)))
     updates, _ = retry(partial(create_updates_topic, admin, settings.shard.total))
     admin.require(*(Permission(one, "topic", updates.name) for one in ("Read", "Write")))
-    key_check = KeyCheck(settings)
-    retry(partial(key_check.survey, admin, topics))
     return ShardSetup(updates, key_check)
+
+
+def require_keyed(admin: Admin, settings: Settings) -> KeyCheck:
+    """Check that the shards can divide the input by user. It changes nothing."""
+    topics, key_check = [*map(admin.topic, settings.event_topics)], KeyCheck(settings)
+    for topic in topics:
+        require_divisible(topic, settings.shard.total)
+    retry(partial(key_check.survey, admin, topics))
+    return key_check
 
 
 def require_own_checkpoint(header: Header, ours: Shard) -> None:

@@ -1,25 +1,21 @@
 """The compacted topic in which a group keeps what must outlive its instances' disks."""
 
 from collections.abc import Callable
-from concurrent.futures import Future
 from functools import partial
-from typing import Any
 
 import structlog
 
-from streamrec.errors import InputError, ServiceError
-from streamrec.kafka.admin import Admin, MissingTopic, Unavailable, retry
+from streamrec.errors import InputError
+from streamrec.kafka.admin import Admin, retry
 from streamrec.kafka.consumer import AssignedConsumer
-from streamrec.kafka.periodic import PeriodicRequest
 from streamrec.kafka.permissions import Permission
 from streamrec.kafka.provision import create_topic
+from streamrec.kafka.topic_watch import TopicWatch
 
 log = structlog.get_logger()
 
 PARTITION = 0
 _FETCH = 10_000
-# One broker's view can be stale, so the topic must be missing this many times in a row.
-_MAX_TIMES_MISSING = 5
 
 StateRecord = tuple[bytes, bytes | None]  # a key and a value
 # Is given each record's key and value, in order. A value of None deletes the key.
@@ -40,7 +36,7 @@ class StateTopic:
         self.name: str | None = None
         name = admin.settings.topic("state")
         try:
-            self._topic, _ = retry(partial(create_topic, admin, name, "state"))
+            topic, _ = retry(partial(create_topic, admin, name, "state"))
             admin.require(Permission("Read", "topic", name), Permission("Write", "topic", name))
         except InputError as error:
             log.warning(
@@ -51,8 +47,7 @@ class StateTopic:
             return
         self.name, self._consumer = name, AssignedConsumer(admin.settings, name)
         self._consumer.rewind(PARTITION)
-        self._description = PeriodicRequest(2.0, partial(admin.request_topic, name))
-        self._times_missing = 0
+        self._watch = TopicWatch(admin, topic)
 
     def close(self) -> None:
         if self._consumer is not None:
@@ -71,8 +66,7 @@ class StateTopic:
                 self._listeners[kind](key, record.value())
         if out_of_range:
             self._consumer.rewind(PARTITION)
-        if request := self._description.poll():
-            self._check(request)
+        self._watch.poll()
 
     def end(self) -> int:
         """The offset after all that has been written, open transactions included."""
@@ -94,16 +88,3 @@ class StateTopic:
             self.poll(wait=0.2)
             if not self.has_read(end):
                 end = min(end, self.end())
-
-    def _check(self, request: Future[Any]) -> None:
-        """Stop if the topic was deleted. The next start creates it and fills it again."""
-        is_same = True
-        try:
-            is_same = self._topic.is_same(self._admin.topic(self._topic.name, request).id)
-            self._times_missing = 0
-        except MissingTopic:
-            self._times_missing += 1
-        except Unavailable:
-            self._times_missing = 0
-        if not is_same or self._times_missing >= _MAX_TIMES_MISSING:
-            raise ServiceError(f"the topic {self.name} was deleted. Start again to restore it.")

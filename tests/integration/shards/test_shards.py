@@ -220,3 +220,5 @@ def test_input_that_is_not_keyed_by_user_is_refused_while_running_and_at_a_start
     for one in (running, late):
         assert one.wait() == 2 and "is not keyed by user" in one.text
     assert not late.logged("started")
+    checked = site.command("check", "--shard", "0/2")
+    assert checked.returncode and "is not keyed by user" in checked.stdout + checked.stderr

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrec.engine.aggregates.baskets import SLOTS, BasketStore
+from streamrec.engine.aggregates.basket_store import SLOTS, BasketStore
 from streamrec.engine.ranking.context import RankingContext
 from streamrec.engine.ranking.request import Explanation, Request
 from streamrec.engine.ranking.sources.base import Source

@@ -1,0 +1,49 @@
+"""Applying changes of catalog entries to all that the engine keeps about them."""
+
+from collections.abc import Mapping
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrec.engine.content_indexers import ContentIndexers
+from streamrec.engine.rules.sites import assign_sites
+from streamrec.engine.shared_state import SharedState
+from streamrec.engine.store.item_table import ItemAttributes
+from streamrec.state.arrays import NULL_NUMBER
+
+
+class CatalogUpdate(NamedTuple):
+    """The result of `Engine.upsert_items`."""
+
+    # By item: its number, which stays while its entry does, or NULL_NUMBER if it has none.
+    # Beside the changed items it has the expired ones that gave up their space.
+    numbers: dict[str, int]
+    refused: list[str]  # the new entries that did not fit
+    misfits: dict[str, str]  # by item: why its entry is used without its embedding
+
+
+def upsert(
+    state: SharedState,
+    indexers: ContentIndexers,
+    entries: Mapping[str, ItemAttributes | None],
+    now: int,
+    from_topic: bool,
+) -> CatalogUpdate:
+    """See `Engine.upsert_items`. Hold the exclusive lock."""
+    item_table, items = state.item_table, list(entries)
+    # A removed item needs a number too, since events may name it later.
+    numbers = state.item_ids.numbers(items, create=True)
+    assign_sites(state.store.sites, state.item_ids.table, numbers)
+    refused, displaced = item_table.put(numbers, list(entries.values()), now, from_topic)
+    items += map(state.item_ids.name, displaced.tolist())
+    numbers = np.concatenate([numbers, displaced])
+    has_entry = item_table.in_catalog[numbers]
+    kept = [entries[item] if ok else None for item, ok in zip(items, has_entry, strict=True)]
+    state.fields.put(numbers, [entry.fields if entry else None for entry in kept])
+    misfits = indexers.put(numbers, kept, now)
+    if state.aggregates.exposure:
+        state.aggregates.exposure.put(numbers, now)
+    numbered = dict(zip(items, np.where(has_entry, numbers, NULL_NUMBER).tolist(), strict=True))
+    reasons = {state.item_ids.name(number): reason for number, reason in misfits.items()}
+    return CatalogUpdate(numbered, list(compress(items, refused)), reasons)
