@@ -160,6 +160,7 @@ def assemble(
         has_guests,
         shares_users,
         tells_shards,
+        restorer.recent_erasures,
     )
     readers = {}
     for topic in settings.inputs:

@@ -74,7 +74,7 @@ def build_service(
                 parent, overrides, connect(parent), instance, restorer, attempt, succeeds=True
             )
             standby.run(stop)
-            if stop.is_set():
+            if not standby.ownership.has_ended:
                 raise Stopped
             restorer.go_on_from(*standby.checkpointer.view())
 

@@ -83,10 +83,10 @@ class Checkpointer:
 
     def save_last(self) -> None:
         """Save and wait for it, as when the service stops. Raises if it failed."""
-        self._finish_round()
+        self.finish_round()
         # An erasure does away with the older files, so it needs a spare.
         self._round = self._save_round(2 if self._state.markers.count else 1)
-        self._finish_round()
+        self.finish_round()
         if self._revision() != self._saved:
             raise ServiceError(
                 f"could not save a checkpoint in {self._directory.path}. Nothing is lost while "
@@ -94,6 +94,12 @@ class Checkpointer:
             )
         if self._backups:
             self._backups.upload_last()
+
+    def finish_round(self) -> None:
+        """Wait for the save that is under way, if any."""
+        while self._round:
+            wait([self._awaited] if self._awaited else [])
+            self._advance()
 
     def close(self) -> None:
         self._writer.shutdown()
@@ -200,8 +206,3 @@ class Checkpointer:
         self._awaited = next(self._round, None) if self._round else None
         if self._awaited is None:
             self._round = None
-
-    def _finish_round(self) -> None:
-        while self._round:
-            wait([self._awaited] if self._awaited else [])
-            self._advance()

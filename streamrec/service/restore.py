@@ -11,6 +11,7 @@ from streamrec.engine import Engine
 from streamrec.http.process import HttpProcess
 from streamrec.kafka.admin import Admin
 from streamrec.service.backups import ShardBackups, restore_backup
+from streamrec.service.erasure.eraser import RecentErasures
 from streamrec.service.sharding.requirements import require_own_checkpoint
 from streamrec.service.sink.encoding import ListEncoder, headings_of
 from streamrec.service.source.catalog_consumer import CatalogConsumer
@@ -46,6 +47,7 @@ class Restorer:
         self.directory, self.http = directory, http
         self.backups = ShardBackups(settings.backup, settings) if settings.backup else None
         self.path: Path | None = None  # of the checkpoint, once that has been read
+        self.recent_erasures = RecentErasures()
         self._catalog_consumer: CatalogConsumer | None = None
 
     @cached_property

@@ -107,6 +107,8 @@ class Service:
         took_over = self.ownership.poll(self.engine.learned, self.transaction.connect)
         self.source.seek_to_offsets()
         self.exchange.housekeeping(took_over)
+        # Those users must leave all files as if erased, since we will not obey their erasures.
+        self.state.markers.count += self.exchange.split()
         self._maintain_erasures(took_over)
         self._claim_partitions(took_over)
         if self._leads_all_shards and self.catalog.rejects:
@@ -215,6 +217,8 @@ class Service:
             # The model is sound, and whoever mends the cause will want it.
             self.checkpointer.save_last()
             raise
-        self.checkpointer.save_last()
-        if not self.ownership.has_ended:
+        if self.ownership.has_ended:  # The next service goes on at once, with the same engine.
+            self.checkpointer.finish_round()
+        else:
+            self.checkpointer.save_last()
             log.info("stopped", events=self.engine.learned)

@@ -19,26 +19,28 @@ log = structlog.get_logger()
 class Successor(PartitionOwnership):
     """Owns nothing. It `has_ended` once its group is empty, and all its commits are learned."""
 
-    _has_caught_up = False
-    _state_end: int | None = None  # where the state topic ended once the group was empty
+    _is_running = False  # whether the group had members when it was last asked
+    _state_end: int | None = None  # where the state topic ended once it had none
+    _stands_by = False
 
     @property
     def is_standing_back(self) -> bool:
-        return self._has_caught_up
+        """Whether we are level with a running group. One that has stopped may have long ago."""
+        return self._stands_by
 
     def poll(self, learned: int, connect: Callable[[], object]) -> bool:
         inputs, state_topic = self._inputs, self._inputs.progress.state_topic
-        if self._state_end is None and (request := self._members.poll()) and not request.result():
-            self._state_end = state_topic.end()
+        if request := self._members.poll():
+            self._is_running = bool(request.result())
+            self._state_end = None if self._is_running else state_topic.end()
         has_stopped = self._state_end is not None and state_topic.has_read(self._state_end)
         if has_stopped:
             inputs.follow({}, inputs.progress.copies())
         if all(one.learned >= one.settled for one in inputs.offsets.all()):
-            if not (self._has_caught_up or has_stopped):
-                log.info(
-                    "standing by until the larger shard has stopped", shard=str(self._overlaps.ours)
-                )
-            self._has_caught_up, self.has_ended = True, has_stopped
+            self.has_ended = has_stopped
+            if self._is_running and not self._stands_by:
+                self._stands_by, shard = True, str(self._overlaps.ours)
+                log.info("standing by until the larger shard has stopped", shard=shard)
         return False
 
     @cached_property

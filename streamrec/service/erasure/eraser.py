@@ -33,6 +33,13 @@ _RECENT_SECONDS = 300.0
 _SEARCH_SHARE = 0.05
 
 
+class RecentErasures(TTLCache[str, bool]):
+    """The ids that were lately erased, each with whether the erasure was another shard's."""
+
+    def __init__(self) -> None:
+        super().__init__(float("inf"), _RECENT_SECONDS)
+
+
 class Subject(NamedTuple):
     """An erasure, or an event of a user who may have been erased."""
 
@@ -63,6 +70,7 @@ class Eraser:
         has_guests: bool,
         shares_users: Callable[[], bool],
         tells_shards: Callable[[], bool] = bool,
+        recent: RecentErasures | None = None,
     ) -> None:
         self._engine, self._offsets = engine, offsets
         self._markers, self._decisions = markers, decisions
@@ -70,8 +78,7 @@ class Eraser:
         self._tells_shards = tells_shards
         self._provenance = np.zeros((0, 4), np.int64)
         self._state_records: list[StateRecord] = []
-        # By id: whether the erasure was another shard's.
-        self._recent: TTLCache[str, bool] = TTLCache(float("inf"), _RECENT_SECONDS)
+        self._recent = RecentErasures() if recent is None else recent
         self._next_search = 0.0
         self.pending: dict[bytes, int] = {}  # the flags of those to be erased after the next step
 

@@ -140,7 +140,7 @@ class ErasureMarkers:
         """
         for key, (erasure, _, _) in list(self.by_user.items()):
             is_unread = erasure.offset >= unread_from.get(erasure.partition, sys.maxsize)
-            if is_unread and self.is_foreign(key) and key not in self.foreign:
+            if is_unread and key not in self.foreign:
                 del self.by_user[key]
                 self.unpublished.discard(key)
 

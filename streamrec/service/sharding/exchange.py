@@ -54,6 +54,10 @@ class Exchange:
     def housekeeping(self, took_over: bool) -> None:
         """Do what must wait for the time between two transactions."""
 
+    def split(self) -> bool:
+        """Drop a larger shard's other users, once they can be told. Says whether it just did."""
+        return False
+
     def has_caught_up(self) -> bool:
         """Whether all updates that were there at the start are applied."""
         return True
@@ -104,7 +108,7 @@ class ShardExchange(Exchange):
         for stored in header.topics if header else ():
             for number, offset in enumerate(stored.learned):
                 self._coverage.add(Span(stored.topic, stored.id, number, 0, position_of(offset)))
-        # The shard whose users the engine holds. A larger one's are dropped once they can be told.
+        # The shard whose users the engine holds.
         self._holds = Shard(*saved["holds"].tolist()) if saved else WHOLE if header else shard
         if header and not key_check.likeliest:
             key_check.likeliest = header.partitioner
@@ -152,14 +156,18 @@ class ShardExchange(Exchange):
         if took_over:
             self._outbox.rewind()
         self._inbox.watch_topic()
-        if self._holds != self.shard and (partitioner := self._key_check.partitioner):
-            shard = self.shard
-            gone = self._engine.keep_users(
-                lambda ids: key_hashes(partitioner, ids) % shard.total == shard.number,
-                keeps_rest=shard.number == self._holds.number,
-            )
-            log.info("left other shards' users to them", users=gone, partitioner=partitioner)
-            self._holds = shard
+
+    def split(self) -> bool:
+        shard, partitioner = self.shard, self._key_check.partitioner
+        if self._holds == shard or partitioner is None:
+            return False
+        gone = self._engine.keep_users(
+            lambda ids: key_hashes(partitioner, ids) % shard.total == shard.number,
+            keeps_rest=shard.number == self._holds.number,
+        )
+        log.info("left other shards' users to them", users=gone, partitioner=partitioner)
+        self._holds = shard
+        return True
 
     def has_caught_up(self) -> bool:
         return self._inbox.has_caught_up()
