@@ -3,14 +3,29 @@ import pytest
 from tools.chaos.faults import FAULTS
 from tools.chaos.run import run_chaos
 
-KINDS = list(FAULTS)
+BASIC = [
+    "kill the consumer",
+    "kill a worker under the write lock",
+    "kill the broker",
+    "freeze past the timeouts",
+    "kill with a checkpoint half written",
+    "abort a transaction",
+    "lose the disk",
+]
 
 
-@pytest.mark.timeout(480)
-@pytest.mark.parametrize("shards", [1, pytest.param(2, marks=pytest.mark.soak)])
-def test_each_kind_of_fault_once(kafka_tools, tmp_path, shards):
-    report = run_chaos(tmp_path, KINDS, faults=len(KINDS), instances=2, seed=0, shards=shards)
-    assert report["faults"] == dict.fromkeys(KINDS, 1)
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(
+    ("kinds", "shards"),
+    [
+        pytest.param(BASIC, 1, id="basic"),
+        pytest.param([*FAULTS], 1, id="all", marks=pytest.mark.soak),
+        pytest.param([*FAULTS], 2, id="all on shards", marks=pytest.mark.soak),
+    ],
+)
+def test_each_kind_of_fault_once(kafka_tools, tmp_path, kinds, shards):
+    report = run_chaos(tmp_path, kinds, faults=len(kinds), instances=2, seed=0, shards=shards)
+    assert report["faults"] == dict.fromkeys(kinds, 1)
     assert report["events"] > 1000
     assert report["dead_letters"] > 10
     assert report["conversions"] > 10

@@ -54,6 +54,7 @@ def test_partitions_of_a_member_that_answers_nothing_are_dealt_out_anew(site):
     audit(site, "state")
 
 
+@pytest.mark.soak
 def test_three_instances_join_leave_and_are_killed_under_load(site):
     site.settings |= {"kafka_session_timeout_ms": 3000, "checkpoint_every": 0.5}
     site.settings["decoder"] = SETTINGS["decoder"]

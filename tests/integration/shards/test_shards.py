@@ -152,6 +152,9 @@ def test_any_instance_answers_for_any_user_and_erasures_cross_shards(bare_site, 
         status, body = client.get("/recommendations", user=user)
         return status == 200 and not json.loads(body)["unknown"]
 
+    def erased():
+        return {one.key().decode() for one in site.read("recommendations") if not one.value()}
+
     wait_for(lambda: knows(first, other) and knows(second, neighbour))
     assert (
         first.list(user=other, scenario="recent")["items"]
@@ -169,17 +172,14 @@ def test_any_instance_answers_for_any_user_and_erasures_cross_shards(bare_site, 
     # The guest's shard never saw the login, and the erasure names only the guest.
     send(site, guest, user=guest, type="erase")
     wait_for(lambda: not (knows(first, account) or knows(second, guest)))
-    wait_for(
-        lambda: (
-            {r.key().decode() for r in site.read("recommendations") if not r.value()}
-            == {guest, account}
-        )
-    )
+    wait_for(lambda: erased() == {guest, account})
 
     instances[1].kill()
     reply = first.list(user=other)
     assert reply["unknown"] == [other] and len(reply["items"]) == 20
-    assert b'streamrec_forwarded_total{outcome="failed"} 0.0' not in first.get("/metrics")[1]
+    metrics = first.get("/metrics")[1]
+    assert b'streamrec_forwarded_total{outcome="failed"} 0.0' not in metrics
+    assert b"streamrec_updates_backlog " in metrics
     send(site, neighbour, user=neighbour, item="while the other is down")
     wait_for(
         lambda: (
@@ -189,6 +189,7 @@ def test_any_instance_answers_for_any_user_and_erasures_cross_shards(bare_site, 
 
     # It misses an erasure in the other's partition, and loses its disk.
     send(site, neighbour, user=other, type="erase")
+    wait_for(lambda: other in erased())
     shutil.rmtree(tmp_path / "1-2")
     instances[0].stop()
     (relearned,) = start(site, "1/2", flags=["--until-caught-up"])

@@ -191,6 +191,7 @@ def test_bad_options_are_explained(text, cause):
         ModelSpec.parse(text)
 
 
+@pytest.mark.soak
 def test_the_thesis_protocol_on_movielens(data):
     events = read_events([data / "ml-1m-5star.csv.gz"]).events
     with engine_for("igsi:fill=false,forget_after=45262", batch=1) as engine:
