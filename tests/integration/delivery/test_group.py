@@ -4,6 +4,8 @@ import shutil
 from contextlib import closing
 from functools import partial
 
+import pytest
+
 from tests.support.streams import clicks
 from tools.audit import audit
 from tools.chaos.background import Periodic

@@ -12,7 +12,7 @@ from tools.harness import wait_for
 from tools.unkeyed import answer_all, fresh_hit_rate
 
 
-@pytest.mark.parametrize("instances", [1, 2])
+@pytest.mark.parametrize("instances", [1, pytest.param(2, marks=pytest.mark.soak)])
 def test_globo_dealt_round_robin_scores_as_it_does_in_order(site, data, instances):
     site.settings["model"], path, count = "blend", data / "globo.csv.gz", 100_000
     answer_all(site, read_events([path], limit=count).events, instances, keyed=False)
