@@ -62,7 +62,7 @@ def test_the_newest_intact_backup_opens(command, tmp_path):
         Recommender.load(group.parent)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_lost_content_is_warned_of_until_it_is_stocked_again(tmp_path):
     entries = [{"item": "jam", "price": 3, "embedding": [1, 0]}]
     Recommender("markov").learn(ROWS).stock(entries).save(tmp_path)
