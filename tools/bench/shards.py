@@ -116,7 +116,9 @@ def _alone(site: Deployment, shard: Shard) -> float:
         _await_idle([instance])
         seconds = _cpu_seconds(instance) - before
         instance.stop()
-    assert _contents(site.directory / "alone")[1] == _contents(site.directory / "0")[1]
+    # The limit on a user's rate depends a little on where steps begin.
+    ours, theirs = (_contents(site.directory / state)[1] for state in ("alone", "0"))
+    assert abs(ours - theirs) < theirs / 10_000, f"it has learned {ours} events, and not {theirs}"
     return seconds
 
 
