@@ -2,25 +2,38 @@
 
 No single user's clock can move it, and a replayed stream keeps its own time. `elapsed` never goes
 back, even when the clock is set back after a long run of much earlier events.
+
+A shard goes by the latest of all shards' clocks, so that their windows cover the same time. Each
+reports only what its own users have reached, and is set back only by its own events. Setting a
+clock back starts a new *epoch*, which voids the reports of earlier ones.
 """
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 import numpy as np
 
-from streamrec.engine.aggregates.base import DAY, Aggregate, AggregateContext
+from streamrec.engine.aggregates.base import DAY, Aggregate, AggregateContext, Step
 from streamrec.engine.batch import LEARN, Batch
 from streamrec.jit import kernel
-from streamrec.models.contract import Events
-from streamrec.state.arrays import I64, NULL_NUMBER, U32, Bytes, Mask
+from streamrec.models.contract import EVENT_FIELD, Events, UpdateTypes
+from streamrec.state.arrays import I64, NULL_NUMBER, U32, Array, Bytes, Mask
 
 _USERS = 5
 # The clock is set back after this many events in a row that are over a day behind it.
 _PATIENCE = 1000
 # Indexes into a reading. An event's time plus OFFSET is its place on the scale of ELAPSED.
 ELAPSED, OFFSET, ELAPSED_BEFORE, _BEHIND, _NEXT_SLOT = range(5)
+# Indexes into `_shared`: how far another shard's clock is ahead of our own, and the epoch.
+_LEAD, _EPOCH = range(2)
+# A shard's own time, as of the step that begins with this event.
+_REPORT = np.dtype([EVENT_FIELD, ("time", np.int64), ("epoch", np.uint32)])
 
 
 class StreamClock(Aggregate):
-    """The stream's time, moved by each ingest."""
+    """The stream's time, moved by each ingest and by other shards' updates."""
+
+    update_types: ClassVar[UpdateTypes] = (_REPORT,)
 
     def __init__(self, name: str, context: AggregateContext) -> None:
         super().__init__(name, context)
@@ -29,6 +42,10 @@ class StreamClock(Aggregate):
         # It goes back with the counts that are measured by it.
         self.latest = self.by_item.fixed("reading", np.int64, 5)
         self.of_step = self.by_user.unsaved(np.int64, 5)  # as of the step that is being learned
+        self._shared = self.by_item.fixed("shared", np.int64, 2, default=0)
+        self._report = 0, 0  # our own time and the epoch, as of that step
+        # Called when another shard has moved the clock, with `of_step` saying how far.
+        self.listeners: list[Callable[[], None]] = []
 
     @property
     def now(self) -> int:
@@ -36,11 +53,22 @@ class StreamClock(Aggregate):
         return int(self.latest.item(ELAPSED) - self.latest.item(OFFSET))
 
     def ingest(self, batch: Batch, events: Events) -> None:
-        _advance(self.latest, self._users, self._times, events.user, events.time, batch.flags)
+        self._observe(events.user, events.time, batch.flags)
 
     def begin_step(self) -> None:
         self.of_step[:] = self.latest
         self.latest[ELAPSED_BEFORE] = self.latest[ELAPSED]
+        self._report = self.now - self._shared.item(_LEAD), self._shared.item(_EPOCH)
+
+    def export_updates(self, step: Step) -> Sequence[Array]:
+        return (np.array([(event, *self._report) for event in step.to_learn[:1]], _REPORT),)
+
+    def apply_updates(self, step: Step, updates: Sequence[Array]) -> None:
+        _follow(self.latest, self._shared, updates[0])
+        self.begin_step()
+        for listener in self.listeners:
+            listener()
+        self.of_step[ELAPSED_BEFORE] = self.of_step[ELAPSED]
 
     def drop_users(self, gone: Mask, erased: bool) -> None:
         is_gone = gone[self._users]
@@ -59,15 +87,20 @@ class StreamClock(Aggregate):
         users = np.argsort(store.user_seen[:count], kind="stable")[-_USERS:].astype(np.uint32)
         users = users[store.user_time[users] > 0]
         flags = np.full(len(users), LEARN, np.uint8)
-        _advance(self.latest, self._users, self._times, users, store.user_time[users], flags)
+        self._observe(users, store.user_time[users], flags)
         self.latest[ELAPSED_BEFORE] = self.latest[ELAPSED]
+
+    def _observe(self, users: U32, times: I64, flags: Bytes) -> None:
+        _advance(self.latest, self._shared, self._users, self._times, users, times, flags)
 
 
 @kernel
 def _advance(
-    reading: I64, latest: U32, latest_times: I64, users: U32, times: I64, flags: Bytes
+    reading: I64, shared: I64, latest: U32, latest_times: I64, users: U32, times: I64, flags: Bytes
 ) -> None:
+    """Move the clock by our own events."""
     now = reading[ELAPSED] - reading[OFFSET]
+    own = now - shared[_LEAD]
     for event in range(len(flags)):
         if flags[event] & LEARN:
             slot = reading[_NEXT_SLOT]
@@ -78,10 +111,10 @@ def _advance(
             if is_new:
                 reading[_NEXT_SLOT] = slot + 1 if slot + 1 < _USERS else 0
             latest[slot], latest_times[slot] = users[event], times[event]
-            reading[_BEHIND] = reading[_BEHIND] + 1 if times[event] < now - DAY else 0
+            reading[_BEHIND] = reading[_BEHIND] + 1 if times[event] < own - DAY else 0
 
     # Of two middle times it takes the later.
-    median = now
+    median = own
     for slot in range(_USERS):
         earlier = later = present = 0
         for other in range(_USERS):
@@ -91,8 +124,23 @@ def _advance(
             later += is_present and latest_times[other] > latest_times[slot]
         if latest[slot] != NULL_NUMBER and 2 * earlier <= present and 2 * later < present:
             median = latest_times[slot]
-    if median > now:
-        reading[ELAPSED] += median - now
+    if median > own:
+        reading[ELAPSED] += max(median - now, 0)
+        shared[_LEAD] = max(now - median, 0)
     elif reading[_BEHIND] >= _PATIENCE:
         reading[OFFSET] += now - median
-        reading[_BEHIND] = 0
+        reading[_BEHIND] = shared[_LEAD] = 0
+        shared[_EPOCH] += 1
+
+
+@kernel
+def _follow(reading: I64, shared: I64, reports: Array) -> None:
+    """Move the clock by another shard's reports."""
+    for report in reports:
+        now = reading[ELAPSED] - reading[OFFSET]
+        own = now - shared[_LEAD]
+        if report["epoch"] >= shared[_EPOCH]:
+            latest = max(report["time"], now if report["epoch"] == shared[_EPOCH] else own)
+            reading[ELAPSED] += max(latest - now, 0)
+            reading[OFFSET] += max(now - latest, 0)
+            shared[_LEAD], shared[_EPOCH] = latest - own, report["epoch"]

@@ -1,8 +1,12 @@
 """Counts of each item's different users within a sliding window of the stream's time.
 
 Layout: the window is 14 whole periods and the current one. An item has a bucket for each, in a
-ring, and one for picks that are ahead of the clock: 64 bytes, and 8 for their derived sum. A user
-is counted in the bucket of their latest pick. Each worker writes the blocks of its share.
+ring, and one for picks that are ahead of the clock, until it reaches their period: 72 bytes, and 8
+for their derived sum. A user is counted in the bucket of their latest pick. Each worker writes the
+blocks of its share.
+
+The low bits of a sum are a hash of the item's id. It breaks ties alike in all instances, whose
+numbers for an item differ.
 """
 
 import numpy as np
@@ -19,11 +23,16 @@ from streamrec.engine.aggregates.picks import (
 )
 from streamrec.engine.aggregates.stream_clock import ELAPSED, ELAPSED_BEFORE, OFFSET, StreamClock
 from streamrec.jit import jitable, kernel
+from streamrec.jit.hashing import hash_bytes
 from streamrec.jit.intrinsics import prefetch_to_write
 from streamrec.models.contract import Events, Queries
 from streamrec.state.arrays import I64, U32
 from streamrec.state.block_max import BLOCK, BlockMax, owns_block, raise_value
+from streamrec.state.id_table import IdTable
+from streamrec.state.rows import ALL_ROWS
 
+# What one user adds to an item's value.
+ONE_USER = 1 << 30
 _RING = _AHEAD = 15
 _EXPIRED = -1
 
@@ -42,16 +51,18 @@ class WindowCounts(UserCounts):
         super().__init__(name, context, counted)
         self._clock, self._period = clock, round(days * DAY / (_RING - 1))
         self._buckets = self.by_item.column("buckets", np.uint32, _RING + 1)
+        # The latest period of the picks that are ahead, or 0.
+        self._ahead = self.by_item.column("ahead", np.int64, default=0)
         self.column = BlockMax.over(
             context.arena, self.by_item.unsaved(np.int64, len(self._buckets))
         )
+        clock.listeners.append(lambda: self._slide(ALL_ROWS))
 
     def count(self, step: Step, counted: CountedTypes, share: int) -> None:
         events, before, to_learn, _ = step
-        reading, buckets, period = self._clock.of_step, self._buckets, self._period
-        first, last = reading.item(ELAPSED_BEFORE) // period, reading.item(ELAPSED) // period
-        _slide(self.column, buckets, self.context.item_ids.count, first, last, share)
-        _count(self.column, buckets, counted, reading, period, events, before, to_learn, share)
+        self._slide(share)
+        counts = self.column, self._buckets, self._ahead, self.context.item_ids.table
+        _count(*counts, counted, self._clock.of_step, self._period, events, before, to_learn, share)
 
     def rebuild(self) -> None:
         elapsed, offset = self._clock.latest[[ELAPSED, OFFSET]]
@@ -62,15 +73,33 @@ class WindowCounts(UserCounts):
                 periods > current - _RING,
             )
             np.add.at(self._buckets, (picks.items[kept], buckets[kept]), np.uint32(1))
+            np.maximum.at(self._ahead, picks.items, np.where(periods > current, periods, 0))
 
     def refresh(self) -> None:
         items = self.context.item_ids.count
-        self.column.values[:items] = self._buckets[:items].sum(axis=1)
+        _sum(self.column.values, self._buckets, self.context.item_ids.table, items)
         self.column.refresh(items)
+
+    def _slide(self, share: int) -> None:
+        reading, period = self._clock.of_step, self._period
+        first, last = reading.item(ELAPSED_BEFORE) // period, reading.item(ELAPSED) // period
+        items = self.context.item_ids.count
+        _slide(self.column, self._buckets, self._ahead, items, first, last, share)
 
 
 @kernel
-def _slide(column: BlockMax, buckets: U32, items: int, first: int, last: int, share: int) -> None:
+def _sum(values: I64, buckets: U32, ids: IdTable, items: int) -> None:
+    for item in range(items):
+        users = 0
+        for bucket in buckets[item]:
+            users += bucket
+        values[item] = users * ONE_USER + _tie_break(ids, item) if users else 0
+
+
+@kernel
+def _slide(
+    column: BlockMax, buckets: U32, ahead: I64, items: int, first: int, last: int, share: int
+) -> None:
     """Move the window from period `first` to `last`."""
     for block in range(-(-items // BLOCK) if first < last else 0):
         if column.maxima[block] and owns_block(share, block):
@@ -79,16 +108,26 @@ def _slide(column: BlockMax, buckets: U32, items: int, first: int, last: int, sh
                 if column.values[item]:
                     total, ring = column.values[item], buckets[item]
                     for period in range(max(first, last - _RING) + 1, last + 1):
-                        total -= ring[period % _RING]
+                        total -= ring[period % _RING] * ONE_USER
                         ring[period % _RING] = 0
-                    ring[last % _RING], ring[_AHEAD] = ring[_AHEAD], 0
-                    raise_value(column, item, total)
+                    if ring[_AHEAD]:
+                        # A time that is over a window ahead is wrong, and counts as the present.
+                        due = ahead[item] if 0 < ahead[item] <= last + _RING else last
+                        if due <= last - _RING:
+                            total -= ring[_AHEAD] * ONE_USER
+                        elif due <= last:
+                            ring[due % _RING] += ring[_AHEAD]
+                        if due <= last:
+                            ring[_AHEAD] = ahead[item] = 0
+                    raise_value(column, item, total if total >= ONE_USER else 0)
 
 
 @kernel
 def _count(
     column: BlockMax,
     buckets: U32,
+    ahead: I64,
+    ids: IdTable,
     counted: CountedTypes,
     reading: I64,
     period: int,
@@ -108,16 +147,26 @@ def _count(
         bucket = _bucket_of(time, period, current)
         if bucket == _EXPIRED:
             continue
+        if bucket == _AHEAD:
+            ahead[item] = max(ahead[item], time // period)
         since = time_since_pick(
             counted, events, before, event, time - (current - _RING + 1) * period
         )
         earlier = _EXPIRED if since == NEVER else _bucket_of(time - since, period, current)
         if earlier == _EXPIRED:
             buckets[item, bucket] += 1
-            raise_value(column, item, column.values[item] + 1)
+            value = column.values[item] if column.values[item] else _tie_break(ids, item)
+            raise_value(column, item, value + ONE_USER)
         elif buckets[item, earlier]:
             buckets[item, earlier] -= 1
             buckets[item, bucket] += 1
+
+
+@jitable
+def _tie_break(ids: IdTable, item: int) -> int:
+    span = np.int64(ids.spans[item])
+    text = ids.text[span >> 16 : (span >> 16) + (span & 0xFFFF)]
+    return int(np.int64(hash_bytes(np.uint64(0), text) % np.uint64(ONE_USER)))
 
 
 @jitable

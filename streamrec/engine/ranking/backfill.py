@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.engine.aggregates.decayed_counts import UNIT
+from streamrec.engine.aggregates.window_counts import ONE_USER
 from streamrec.engine.ranking.request import PartialLists
 from streamrec.engine.ranking.search import ALL_QUERIES, FIXED, Scope, TopK, Workspace, search
 from streamrec.engine.rules.grouping import Grouping, group_of
@@ -131,4 +132,4 @@ def _score(ordering: Ordering, value: int, rank: int) -> float:
         return math.exp((value - ordering.value_of_one) / UNIT)
     if ordering.scoring == BY_RANK:
         return 1 / (rank + 1)
-    return float(value) if ordering.scoring == AS_COUNT else 0.0
+    return float(value // ONE_USER) if ordering.scoring == AS_COUNT else 0.0

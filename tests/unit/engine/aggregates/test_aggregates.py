@@ -88,6 +88,15 @@ def test_an_erased_users_baskets_go_and_an_evicted_users_stay_without_a_name():
         assert [*site.scores("bought-with", items=["tea"])] == ["bob"]
 
 
+@pytest.mark.parametrize(("days", "is_counted"), [(2, True), (8, True), (10, False), (30, False)])
+def test_a_pick_ahead_of_the_clock_leaves_the_window_by_its_own_time(days, is_counted):
+    with site_with() as site:
+        site.rate(tea=5)
+        site.learn([("early", "pot", NOW + 2 * DAY)])
+        site.learn((f"u{n}", "cup", NOW + days * DAY) for n in range(5))
+        assert ("pot" in site.scores("popular")) == is_counted
+
+
 def test_what_a_checkpoint_lacks_is_rebuilt_from_its_histories():
     with site_with({}, types={"purchase": 1}) as site:
         site.learn(visits(1500, users=2000, items=300, orders=False))

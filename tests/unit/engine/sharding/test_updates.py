@@ -185,6 +185,49 @@ def test_scenarios_count_all_shards_users_once_each():
             assert site.items("new", n=3) == whole.sites[0].items("new", n=3)
 
 
+def test_popular_breaks_ties_alike_though_shards_number_items_differently():
+    events = [(f"u{n}", f"i{n}") for n in range(200)]
+    with shards(1) as whole, shards(2) as two:
+        whole.learn(events)
+        two.learn(events)
+        assert [site.items("popular") for site in two.sites] == [
+            whole.sites[0].items("popular")
+        ] * 2
+
+
+def visits(users, item, time):
+    return [(user, item, time) for user in users]
+
+
+def test_a_shard_without_events_of_its_own_keeps_time_with_the_others():
+    busy, quiet = users_in(0, 2, 5), users_in(1, 2, 7)
+    with shards(1) as whole, shards(2) as two:
+        for events in (visits(quiet, "old", NOW), visits(busy, "fresh", NOW + 9 * DAY)):
+            whole.learn(events)
+            two.learn(events)
+        for site in two.sites:
+            assert site.scores("popular") == {"fresh": 5}
+            assert site.scores("trending") == pytest.approx(whole.sites[0].scores("trending"))
+
+
+def test_a_shard_that_is_far_behind_another_sets_no_clock_back():
+    with shards(2) as two:
+        two.learn(visits(users_in(0, 2, 5), "fresh", NOW + 9 * DAY))
+        two.learn(visits(users_in(1, 2, 5), "old", NOW) * 300)
+        assert [site.scores("popular") for site in two.sites] == [{"fresh": 5}] * 2
+
+
+def test_all_clocks_go_back_with_one_that_had_run_into_the_future():
+    wrong, right = users_in(0, 3, 5), users_in(1, 3, 5)
+    with shards(3) as three:
+        three.learn(visits(wrong, "a", NOW + 900 * DAY) + visits(right, "a", NOW))
+        assert {one.stream_time for one in three.engines} == {NOW + 900 * DAY}
+        three.learn(visits(wrong, "b", NOW) * 300)
+        three.learn(visits(right, "c", NOW + MINUTE))
+        assert {one.stream_time for one in three.engines} == {NOW + MINUTE}
+        assert [site.scores("popular")["c"] for site in three.sites] == [5] * 3
+
+
 def test_baskets_reach_the_other_shard_and_one_user_counts_once_there():
     regular, *others = users_in(0, 2, 4)
     orders = [(user, ["pan", "lid"]) for user in others] + [(regular, ["pan", "spam"])] * 30
