@@ -109,16 +109,18 @@ class Recommender:
         return self
 
     def stock(self, catalog: Entries, *, columns: Columns | None = None) -> Self:
-        """Add or replace catalog entries. `save` keeps all but their content and embeddings."""
+        """Add or replace catalog entries: all of them, or none if one is bad.
+
+        `save` keeps all but their content and embeddings.
+        """
         self._add_entries(catalog_of(catalog, self._urls.options, columns))
         return self
 
     def _add_entries(self, entries: Catalog) -> None:
+        upsert_in_batches(self._engine, entries, clock.now_ms())
         self._has_catalog |= bool(entries)
         if has_content(entries.values()):
             self._had_content, self._lacks_content = True, False
-        for item, reason in upsert_in_batches(self._engine, entries, clock.now_ms()).items():
-            raise InputError(f"item {item}: {reason}.")
 
     def unstock(self, items: Iterable[Id]) -> Self:
         """Remove catalog entries, and keep their items off lists until they have one again."""

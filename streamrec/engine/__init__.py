@@ -18,7 +18,7 @@ from streamrec.engine.batch import (
     StepResult,
 )
 from streamrec.engine.browser import Browser, TitledItem
-from streamrec.engine.catalog_changes import CatalogUpdate
+from streamrec.engine.catalog_changes import CatalogUpdate, check_upsert, is_live
 from streamrec.engine.config import MAX_BATCH, MAX_WORKERS, EngineConfig, Limits
 from streamrec.engine.engine import Engine
 from streamrec.engine.experiment import NO_MODEL, RERANKING, Experiment
@@ -88,6 +88,8 @@ __all__ = [
     "TitledItem",
     "Updates",
     "WorkerPool",
+    "check_upsert",
+    "is_live",
     "missing_types",
     "rolled_back",
 ]

@@ -10,6 +10,7 @@ from streamrec.engine.content_indexers import ContentIndexers
 from streamrec.engine.rules.sites import assign_sites
 from streamrec.engine.shared_state import SharedState
 from streamrec.engine.store.item_table import ItemAttributes
+from streamrec.errors import InputError
 from streamrec.state.arrays import NULL_NUMBER
 
 
@@ -21,6 +22,33 @@ class CatalogUpdate(NamedTuple):
     numbers: dict[str, int]
     refused: list[str]  # the new entries that did not fit
     misfits: dict[str, str]  # by item: why its entry is used without its embedding
+
+
+def check_upsert(
+    state: SharedState,
+    indexers: ContentIndexers,
+    entries: Mapping[str, ItemAttributes | None],
+    now: int,
+) -> None:
+    """Raise `InputError` if an entry would not fit, or would be used without its embedding."""
+    table, count = state.item_table, state.item_ids.count
+    if len(entries) > table.free_entries:
+        stays_live = table.in_catalog[:count] & (table.expires[:count] > now)
+        stays_live[state.item_ids.numbers(list(entries))] = False
+        live = stays_live.sum() + sum(is_live(entry, now) for entry in entries.values())
+        if live > table.limit:
+            raise InputError(
+                f"the catalog has over {table.limit:,} live entries. "
+                "Set limits.items to twice its size."
+            )
+    embeddings = ((item, entry.features.embedding) for item, entry in entries.items() if entry)
+    if lengths := {item: len(embedding) for item, embedding in embeddings if embedding}:
+        indexers.check_embeddings(lengths, state.item_ids.numbers(list(entries)))
+
+
+def is_live(entry: ItemAttributes | None, now: int) -> bool:
+    """Whether an entry counts towards the catalog's limit."""
+    return entry is not None and entry.expires > now
 
 
 def upsert(

@@ -5,7 +5,7 @@ Whatever is slow runs between steps.
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from streamrec.content.cache import Cache
@@ -14,6 +14,7 @@ from streamrec.content.features import NO_FEATURES
 from streamrec.content.indexer import ContentIndexer
 from streamrec.engine.shared_state import SharedState
 from streamrec.engine.store.item_table import ItemAttributes
+from streamrec.errors import InputError
 from streamrec.similarity.term_indexer import TermIndexer
 from streamrec.similarity.vector_indexer import VectorIndexer
 from streamrec.state.arrays import U32
@@ -71,11 +72,21 @@ class ContentIndexers:
         features = [attributes.features if attributes else NO_FEATURES for attributes in entries]
         self._terms.put(numbers, features)
         embeddings = dict(zip(numbers.tolist(), [one.embedding for one in features], strict=True))
+        unused = self._vectors.put(embeddings, now)
+        usual = self._vectors.length
         return {
-            number: f"wrong length: embedding has {length:,} numbers where the catalog's others "
-            f"have {self._vectors.length:,}, so the entry is used without it"
-            for number, length in self._vectors.put(embeddings, now).items()
+            number: f"{_wrong_length(length, usual)}, so the entry is used without it"
+            for number, length in unused.items()
         }
+
+    def check_embeddings(self, lengths: Mapping[str, int], replaced: U32) -> None:
+        """Raise `InputError` if `put` would not use an embedding, given their lengths by item."""
+        if self._vectors is None:
+            return
+        usual = self._vectors.most_common_length(set(replaced.tolist()), lengths.values())
+        for item, length in lengths.items():
+            if length != usual:
+                raise InputError(f"item {item}: {_wrong_length(length, usual)}.")
 
     @property
     def is_busy(self) -> bool:
@@ -134,3 +145,9 @@ def _round_of(indexer: _Indexer, extraction_seconds: float) -> Iterator[None]:
     if isinstance(indexer, ContentIndexer):
         return indexer.round(extraction_seconds)
     return indexer.round()
+
+
+def _wrong_length(length: int, usual: int) -> str:
+    return (
+        f"wrong length: embedding has {length:,} numbers where the catalog's others have {usual:,}"
+    )

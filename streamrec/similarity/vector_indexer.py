@@ -5,8 +5,8 @@ for it, an HNSW graph is built. It is private to this process, and no query read
 """
 
 import zlib
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
@@ -94,6 +94,18 @@ class VectorIndexer:
         self._table.spread[0] = max(round(1 - float(mean @ mean), 3), _MIN_SPREAD)
         return {item: len(one) for item, one in changed.items() if len(one) not in (0, self.length)}
 
+    def most_common_length(self, replaced: Set[int] = frozenset(), new: Iterable[int] = ()) -> int:
+        """The length that most embeddings have, without the `replaced` items' and with `new` ones.
+
+        The present length wins a tie.
+        """
+        counts = Counter({self.length: self._count})
+        counts[self.length] -= np.count_nonzero(self._table.scales[list(replaced)])
+        for length, waiting in self._by_length.items():
+            counts[length] += len(waiting) - len(waiting.keys() & replaced)
+        counts.update(new)
+        return max(counts, key=counts.__getitem__)
+
     def round(self) -> Iterator[None]:
         """Make the lists that are missing, yielding often. Entries may change at any yield."""
         # Imported here, since most catalogs have no embeddings.
@@ -118,11 +130,7 @@ class VectorIndexer:
         """Change to the most common length, as when a site moves to another model."""
         for length in [length for length, waiting in self._by_length.items() if not waiting]:
             del self._by_length[length]
-        counts = {self.length: self._count}
-        for length, waiting in self._by_length.items():
-            counts[length] = counts.get(length, 0) + len(waiting)
-        length = max(counts, key=counts.__getitem__)
-        if length != self.length:
+        if (length := self.most_common_length()) != self.length:
             items, rows = self._members(), self._table.rows
             self._by_length[self.length] |= {item: rows[item].tobytes() for item in items.tolist()}
             self._graph, self._searches = None, 0

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 import structlog
 
-from streamrec.engine import MAX_BATCH, NO_EXPIRY, Engine, ItemAttributes
-from streamrec.errors import InputError
+from streamrec.engine import MAX_BATCH, NO_EXPIRY, Engine, ItemAttributes, check_upsert, is_live
 from streamrec.garbage import rare_collection
 from streamrec.preprocessing.times import FIRST_MILLISECONDS
 from streamrec.state.arrays import I64
@@ -57,23 +56,16 @@ class CatalogReplay:
 @rare_collection()
 def upsert_in_batches(
     engine: Engine, entries: Mapping[str, ItemAttributes | None], now: int
-) -> dict[str, str]:
+) -> None:
     """Add, replace or (with None) remove any number of catalog entries.
 
-    Returns, by item, why some are used without their embeddings.
+    If one does not fit the catalog, it raises `InputError` and changes nothing.
     """
-    pairs, misfits = list(entries.items()), dict[str, str]()
+    check_upsert(engine.state, engine.indexers, entries, now)
+    pairs = list(entries.items())
+    if len(pairs) > engine.free_catalog_entries:  # Changes that make room go first.
+        pairs.sort(key=lambda pair: is_live(pair[1], now))
     for start in range(0, max(len(pairs), 1), MAX_BATCH):
-        batch = dict(pairs[start : start + MAX_BATCH])
-        update = engine.upsert_items(batch, now)
-        # A later batch may make a new length of embedding the most common.
-        if any(entry and entry.features.embedding for entry in batch.values()):
-            misfits = update.misfits
-        if update.refused:
-            raise InputError(
-                f"the catalog has over {engine.config.limits.entries:,} live entries. "
-                "Set limits.items to twice its size."
-            )
+        engine.upsert_items(dict(pairs[start : start + MAX_BATCH]), now)
     engine.indexers.work()
     engine.indexers.check()
-    return misfits

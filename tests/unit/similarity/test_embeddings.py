@@ -128,10 +128,11 @@ def test_a_bad_embedding_is_refused(embedding, message):
         )
 
 
-def test_a_later_call_with_another_length_is_told():
-    recommender = Recommender("popular").stock({"item": one, "embedding": [1, 2]} for one in "ab")
+def test_a_later_call_with_another_length_changes_nothing():
+    model = Recommender("popular").stock({"item": one, "embedding": [1, 2]} for one in "ab")
     with pytest.raises(InputError, match="item c: wrong length: embedding has 3 numbers where"):
-        recommender.stock([{"item": "c", "embedding": [1, 2, 3]}])
+        model.stock([{"item": "d"}, {"item": "c", "embedding": [1, 2, 3]}])
+    assert dict(model.recommend(scenario="new")).keys() == {"a", "b"}
 
 
 def test_no_direction_is_no_embedding_and_none_is_in_replies(engine):
