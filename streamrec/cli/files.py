@@ -168,7 +168,10 @@ def _read(
 
     log, columns = structlog.get_logger(), Columns(**flags)
     if purpose == "replay":  # It needs orders and context as text, which the decoder hashes.
-        dataset = read_events(files, columns=columns, limit=limit, urls=settings.urls)
+        sums_values = settings.experiment is not None
+        dataset = read_events(
+            files, columns=columns, limit=limit, urls=settings.urls, needs_values=sums_values
+        )
         dataset = select_events(dataset, settings)
     else:
         dataset = read_dataset(files, columns, settings, limit)

@@ -111,15 +111,20 @@ def number_repeated_ids(rows: Rows) -> None:
         rows.set(event_id=pl.when(earlier > 0).then(numbered).otherwise("event_id"))
 
 
-def convert_values(rows: Rows, columns: Columns) -> None:
-    """Make `value` a float. It is optional, so one that is no number is counted and dropped."""
-    given = rows.frame["value"]
-    values = parse_numbers(given, columns.decimal_mark)
-    is_given = ~given.cast(pl.String).is_in(["", *PLACEHOLDER_USERS])
-    if len(lost := given.filter(is_given & values.is_null())):
-        example = f"such as {listed([str(lost[0])[:80]])}"
-        rows.notes.append(f"dropped {counted(len(lost), 'value')} of no clear number, {example}")
-    rows.set(value=values)
+def convert_values(rows: Rows, columns: Columns, are_needed: bool) -> None:
+    """Make `value` a float. One that is no number is a bad row if values are needed.
+
+    Otherwise it is dropped with a warning, since its event can be learned all the same.
+    """
+    rows.set(amount=parse_numbers(rows.frame["value"], columns.decimal_mark))
+    is_given = ~pl.col("value").cast(pl.String).is_in(["", *PLACEHOLDER_USERS])
+    is_bad, problem = is_given & pl.col("amount").is_null(), "the value {quoted} is no clear number"
+    if are_needed:
+        advice = "Mend the row, say what 1,234 means with --decimal-mark, give --value none"
+        rows.reject(is_bad, "value", problem, advice)
+    else:
+        rows.warn(is_bad, "value", problem, "Such events are kept, without a value")
+    rows.set(value=pl.col("amount"))
 
 
 def convert_event_times(rows: Rows, columns: Columns) -> str:

@@ -40,20 +40,22 @@ def read_events(
     columns: Columns = Columns(),  # noqa: B008 - it is frozen
     limit: int | None = None,
     urls: UrlOptions = UrlOptions(),  # noqa: B008
+    needs_values: bool = False,
 ) -> Dataset:
     """Read files as one dataset, sorted by time. Ties keep the order of the files and their rows.
 
     The path `-` is standard input. `limit` keeps the earliest events. Whatever cannot be read, or
-    could be read in two ways, raises an `InputError` that says where, and what to do.
+    could be read in two ways, raises an `InputError` that says where, and what to do. So does
+    a `value` that is no number, with `needs_values` or if `columns` names its column.
     """
     cleaner, files = Urls(urls), []
     for path in paths:
         with open_table(Path(path), columns, header_score(columns), urls) as table:
-            files.append(events_of(table, columns, cleaner))
+            files.append(events_of(table, columns, cleaner, needs_values))
     return merged(files, cleaner, limit)
 
 
-def events_of(table: Table, columns: Columns, urls: Urls) -> FileEvents:
+def events_of(table: Table, columns: Columns, urls: Urls, needs_values: bool = False) -> FileEvents:
     """A table's rows as events, by the roles of its columns."""
     rows, roles = _rows_of(table, columns)
     rows.reject(pl.col(ROW_ERROR).is_not_null(), ROW_ERROR, "{value}")
@@ -88,7 +90,7 @@ def events_of(table: Table, columns: Columns, urls: Urls) -> FileEvents:
     if "event_id" in rows:
         cells.number_repeated_ids(rows)
     if "value" in rows:
-        cells.convert_values(rows, columns)
+        cells.convert_values(rows, columns, needs_values or columns.value is not None)
 
     kept = ("user", "item", "timestamp", *_OPTIONAL_COLUMNS, *context)
     events = rows.frame.select(named(name) for name in kept if name in rows)

@@ -35,15 +35,20 @@ class Rows:
         mask = self._mask(bad)
         if not (count := int(mask.sum())):
             return
-        number, value = self.frame.select(ROW_NUMBER, column).row(mask.arg_true()[0])
-        problem = f"{self.table.where(number)}: {problem.format(value=value, quoted=quote(value))}"
+        problem = self._describe_first(mask, column, problem)
         if not self.skip_bad:
-            others = f" ({counted(count, 'row')} like it in all)" if count > 1 else ""
             raise InputError(
-                f"{problem}{others}. {advice}, or leave such rows out with --skip-bad-rows."
+                f"{problem}{_in_all(count)}. {advice}, or leave such rows out with --skip-bad-rows."
             )
         self.notes.append(f"skipped {counted(count, 'bad row')} ({problem})")
         self.frame = self.frame.filter(~mask)
+
+    def warn(self, odd: pl.Expr, column: str, problem: str, outcome: str) -> None:
+        """Add a warning about rows that are kept. `problem` is as for `reject`."""
+        mask = self._mask(odd)
+        if count := int(mask.sum()):
+            problem = self._describe_first(mask, column, problem)
+            self.warnings.append(f"{problem}{_in_all(count)}. {outcome}.")
 
     def leave_out(self, unwanted: pl.Expr, what: str) -> None:
         """Drop rows that are valid but no events. `what` ends the phrase "left out 3 rows"."""
@@ -54,3 +59,11 @@ class Rows:
 
     def _mask(self, condition: pl.Expr) -> pl.Series:
         return self.frame.select(condition.fill_null(False)).to_series()
+
+    def _describe_first(self, mask: pl.Series, column: str, problem: str) -> str:
+        number, value = self.frame.select(ROW_NUMBER, column).row(mask.arg_true()[0])
+        return f"{self.table.where(number)}: {problem.format(value=value, quoted=quote(value))}"
+
+
+def _in_all(count: int) -> str:
+    return f" ({counted(count, 'row')} like it in all)" if count > 1 else ""

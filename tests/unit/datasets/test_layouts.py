@@ -262,7 +262,17 @@ def test_values_are_read_as_people_write_them(read):
     text = "user;item;time;revenue\nu;a;1;1.234,50 €\nu;b;2;1.200\nu;c;3;n/a\nu;d;4;about 5\n"
     dataset = read(text)
     assert dataset.events["value"].to_list() == [1234.5, 1200, None, None]
-    assert dataset.description.endswith("dropped 1 value of no clear number, such as about 5")
+    assert dataset.warnings == [
+        "sample, line 5: the value 'about 5' is no clear number. "
+        "Such events are kept, without a value."
+    ]
+
+
+def test_a_value_that_is_no_number_is_a_bad_row_where_it_counts(read, refusal):
+    text = "user,item,time,revenue\nu,a,1,12\nu,b,2,#DIV/0!\nu,c,3,\n"
+    cause = "line 3: the value '#DIV/0!' is no clear number"
+    assert cause in refusal(text, value="revenue")
+    assert read(text, value="revenue", skip_bad_rows=True).events["value"].to_list() == [12, None]
 
 
 def test_a_zip_archive_may_hold_one_file(read, refusal):
