@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, compress
 from pathlib import Path
 from typing import IO, Literal
@@ -10,10 +11,12 @@ import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from streamrec.engine import Engine, Query, QueryEngine
+from streamrec.engine import NO_MODEL, Engine, Query, QueryEngine
 from streamrec.errors import InputError
+from streamrec.models.contract import RankedLists
 from streamrec.preprocessing.partitioners import key_hashes
 from streamrec.shards import Partitioner, Shard
+from streamrec.state.arrays import I64
 from streamrec.state.vocabulary import StringColumn, Vocabulary, stored_ids
 
 Format = Literal["csv", "jsonl", "parquet"]
@@ -24,10 +27,14 @@ FORMATS: dict[str, Format] = {
     ".parquet": "parquet",
 }
 SCHEMA = pl.Schema({"user": pl.String, "rank": pl.Int32, "item": pl.String, "score": pl.Float64})
+_USERS_PER_FRAME = 4096
 
 
 class ListTable:
-    """The lists for a query, of the given users or else of all. An unknown user has a list too."""
+    """The lists for a query, of the given users or else of all. An unknown user has a list too.
+
+    In an experiment each user has their arm's list, and so no rows in an arm without a model.
+    """
 
     def __init__(
         self, engine: Engine, query_engine: QueryEngine, query: Query, users: Sequence[str] | None
@@ -63,17 +70,45 @@ class ListTable:
             pl.Series([*map(spell, ids)], dtype=pl.String)
             for ids in (self.users, _all_ids(self._engine.item_ids))
         )
-        done = 0
-        for lists in self._query_engine.answer_all(self._query, self._numbers):
-            count, width = lists.items.shape
-            ranks = np.broadcast_to(np.arange(1, width + 1, dtype=np.int32), (count, width))
-            is_listed = ranks <= lists.size[:, np.newaxis]
-            owners = np.arange(done, done + count, dtype=np.uint32).repeat(lists.size)
-            scores = lists.scores[is_listed].astype(np.float64).round(6)
-            columns = users.gather(owners), ranks[is_listed], items.gather(lists.items[is_listed])
-            yield pl.DataFrame(dict(zip(SCHEMA, (*columns, scores), strict=True)))
-            done, self.rows = done + count, self.rows + len(owners)
-            advance(count)
+        for start in range(0, max(len(self.users), 1), _USERS_PER_FRAME):
+            positions = np.arange(start, min(start + _USERS_PER_FRAME, len(self.users)))
+            if parts := [*self._rows_of(positions)]:
+                rows = parts[0] if len(parts) == 1 else pl.concat(parts).sort("user", "rank")
+                self.rows += len(rows)
+                yield rows.with_columns(
+                    user=users.gather(rows["user"]), item=items.gather(rows["item"])
+                )
+            advance(len(positions))
+
+    def _rows_of(self, positions: I64) -> Iterator[pl.DataFrame]:
+        """The rows of the users at these positions, in parts."""
+        for query, members in self._by_arm(positions):
+            for lists in self._query_engine.answer_all(query, self._numbers[members]):
+                ranked, members = np.split(members, [len(lists.size)])
+                yield _as_rows(ranked, lists)
+
+    def _by_arm(self, positions: I64) -> Iterator[tuple[Query, I64]]:
+        """Each arm's variant of the query, with the positions of its users among these."""
+        config, counts = self._engine.config, self._engine.experiment
+        if config.experiment is None or counts is None:
+            yield self._query, positions
+            return
+        with self._engine.lock.shared:
+            arms = np.array([counts.arm_of(self.users[at]) for at in positions.tolist()])
+        for number, (name, arm) in enumerate(config.experiment.arms.items()):
+            if arm.model != NO_MODEL:
+                scenario = config.variant(self._query.scenario, name)
+                yield replace(self._query, scenario=scenario), positions[arms == number]
+
+
+def _as_rows(users: I64, lists: RankedLists) -> pl.DataFrame:
+    """A row for each listed item, with numbers in place of the user's and the item's ids."""
+    count, width = lists.items.shape
+    ranks = np.broadcast_to(np.arange(1, width + 1, dtype=np.int32), (count, width))
+    is_listed = ranks <= lists.size[:, np.newaxis]
+    scores = lists.scores[is_listed].astype(np.float64).round(6)
+    columns = users.repeat(lists.size), ranks[is_listed], lists.items[is_listed], scores
+    return pl.DataFrame(dict(zip(SCHEMA, columns, strict=True)))
 
 
 def write_table(frames: Iterator[pl.DataFrame], file: IO[bytes], format_: Format) -> None:

@@ -19,7 +19,7 @@ from streamrec.cli.flags import KAFKA, with_settings
 from streamrec.cli.terminal import progress
 from streamrec.config.settings import Settings
 from streamrec.csv_text import as_cell
-from streamrec.engine import MAX_TOP, Engine, Limits, Query
+from streamrec.engine import MAX_TOP, Engine, EngineConfig, Limits, Query
 from streamrec.errors import InputError
 from streamrec.kafka.admin import Admin
 from streamrec.models.registry import ModelSpec
@@ -90,7 +90,7 @@ def export(
 
     The lists come from the newest checkpoint, under today's catalog. That is read from its topic if
     a service saved the checkpoint, or if Kafka's address or the topic is set. Otherwise the
-    checkpoint's own copy applies.
+    checkpoint's own copy applies. In an experiment, each user has their arm's list.
     """
     if catalog and no_catalog:
         raise click.UsageError("give --catalog or --no-catalog, not both")
@@ -125,19 +125,20 @@ class _Export:
             raise InputError(
                 f"there is no checkpoint in {directory}. Give it the --state-dir of `run`."
             )
-        header, shard = found[1].header, Shard.parse(found[1].header.shard)
+        _, checkpoint = found
+        header, shard = checkpoint.header, Shard.parse(checkpoint.header.shard)
         if any(map(shard.overlaps, self.shards)):
             raise InputError(
                 f"{directory} has users that an earlier --state-dir has. Give one for each shard."
             )
         self.shards.append(shard)
         config = _as_stored(self.settings, header).engine_config()
-        rules = config.scenario(self.query.scenario)
-        with Engine(config, checkpoint=found[1]) as engine:
-            self._read_catalog(engine, found[1])
-            if (
-                rules.reads_catalog or self.query.filter
-            ) and engine.free_catalog_entries == config.limits.entries:
+        needs_catalog = _needs_catalog(config, self.query)
+        if config.experiment is None and _has_experiment(checkpoint):
+            self.counts["without_experiment"] += 1
+        with Engine(config, checkpoint=checkpoint) as engine:
+            self._read_catalog(engine, checkpoint)
+            if needs_catalog and engine.free_catalog_entries == config.limits.entries:
                 raise InputError(
                     "the filter or the rules need a catalog, and it is empty. Give --catalog."
                 )
@@ -158,6 +159,8 @@ class _Export:
             yield f"They are only those of shard {named}: give a --state-dir for each shard."
         if counts["without_catalog"]:
             yield "No catalog was applied: give --catalog, or --bootstrap for its topic."
+        if counts["without_experiment"]:
+            yield "The lists ignore the checkpoint's experiment: give the --config of `run`."
 
     def _read_catalog(self, engine: Engine, checkpoint: Checkpoint) -> None:
         if self.catalog:
@@ -171,6 +174,16 @@ class _Export:
             upsert_in_batches(engine, stored, clock.now_ms())
         else:
             self.counts["without_catalog"] += 1
+
+
+def _needs_catalog(config: EngineConfig, query: Query) -> bool:
+    arms = config.experiment.arms if config.experiment else ()
+    names = [query.scenario, *(config.variant(query.scenario, arm) for arm in arms)]
+    return any(config.scenario(name).reads_catalog for name in names) or bool(query.filter)
+
+
+def _has_experiment(checkpoint: Checkpoint) -> bool:
+    return any(name.startswith("aggregates/experiment,") for name in checkpoint.arrays)
 
 
 def _as_stored(settings: Settings, header: Header) -> Settings:

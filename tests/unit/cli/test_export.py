@@ -8,12 +8,28 @@ from click.testing import CliRunner
 
 from streamrec import Recommender
 from streamrec.cli import streamrec
+from streamrec.config.loader import load_settings
+from streamrec.engine import Engine, Query
 from streamrec.errors import InputError
 from streamrec.state.directory import StateDirectory
+from streamrec.training.trainer import train
 from tests.support.streams import clicks
 
 CATALOG = [{"item": f"i{n}", "price": n, "available": n != 3} for n in range(80)]
 CHEAP = {"cheap": {"filter": "price < 10", "n": 4}}
+EXPERIMENT = """
+model = "markov"
+
+[experiment]
+name = "spring"
+goal = "purchase"
+
+[experiment.arms]
+a = { share = 0.25 }
+b = { share = 0.25, model = "popular" }
+c = { share = 0.25, model = "none" }
+d = { share = 0.25, scenarios = { next = { hide = "none" } } }
+"""
 ODD = '=HYPERLINK("x"),\né'
 
 
@@ -96,6 +112,26 @@ def test_a_failed_export_says_why_and_leaves_no_file(export, tmp_path, flags, ca
     with pytest.raises(InputError, match=cause):
         export(*flags.split())
     assert not [*tmp_path.glob("*a.csv*")]
+
+
+def test_in_an_experiment_each_user_has_the_list_that_http_would_give(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("streamrec.api.export._USERS_PER_FRAME", 16)
+    (tmp_path / "site.toml").write_text(EXPERIMENT)
+    users = [*(f"u{n}" for n in range(60)), "nobody"]
+    (tmp_path / "users").write_text("\n".join(users))
+    with Engine(load_settings(tmp_path / "site.toml", {}).engine_config()) as engine:
+        train(engine, pl.DataFrame(clicks(1500), ["user", "item", "timestamp"], orient="row"))
+        StateDirectory(tmp_path).save(engine.snapshot())
+        answer = engine.query_engine().answer
+        answers = {user: answer(Query(None, 0, user, in_visit=True)) for user in users}
+    assert {one.arm for one in answers.values()} == {"a", "b", "c", "d"}
+
+    flags = ["export", "--state-dir", ".", "--users", "users", "--output", "a.csv"]
+    CliRunner().invoke(streamrec, [*flags, "--config", "site.toml"], catch_exceptions=False)
+    rows = pl.read_csv("a.csv").select("user", "item").rows()
+    assert rows == [(user, item) for user in users for item in answers[user].items]
+    assert "ignore the checkpoint's experiment" in CliRunner().invoke(streamrec, flags).output
 
 
 def test_python_filters_excludes_and_ranks(model, tmp_path):
