@@ -1,7 +1,7 @@
 """The base class of all settings and model options, with one-sentence validation errors."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
@@ -31,7 +31,7 @@ class Options(BaseModel):
         except ValidationError as error:
             # Values stay out of the message: one may be a password.
             problem = error.errors()[0]
-            field = ".".join(str(key) for key in problem["loc"] if str(key).isidentifier())
+            field = ".".join(_path_to(problem["loc"], values))
             cause = problem["msg"].removeprefix("Value error, ")
             raise InputError(": ".join(filter(None, [where, field, cause]))) from None
 
@@ -55,3 +55,13 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
     near = difflib.get_close_matches(name, choices, n=1)
     advice = f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(choices)}."
     return f"unknown {kind} {name!r}. {advice}"
+
+
+def _path_to(location: Iterable[int | str], values: Any) -> Iterator[str]:
+    """The keys in an error's location, without list positions and pydantic's labels for unions."""
+    for key in location:
+        if isinstance(values, Mapping) and key in values:
+            values = values[key]
+            yield str(key)
+        elif str(key).isidentifier():  # Such as a field that is missing.
+            yield str(key)

@@ -22,6 +22,7 @@ from streamrec.kafka.permissions import on_topic
 from streamrec.models.registry import ModelSpec
 from streamrec.pipeline.decoding import Decoder
 from streamrec.preprocessing.shares import ADVICE
+from streamrec.preprocessing.types import NO_TYPE
 from streamrec.service import preflight
 
 
@@ -62,7 +63,7 @@ def check(settings: Settings, sample: int, as_json: bool) -> None:
                 records = list(preflight.sample(admin, decoder, topic, count))
                 events += chain.from_iterable(records[-sample:])
                 surveyed += chain.from_iterable(records)
-    types, users = preflight.count_types(surveyed, settings), preflight.dominant_users(surveyed)
+    types, users = count_types(surveyed, settings), preflight.dominant_users(surveyed)
     if types:
         warnings += settings.unseen_type_warnings(one["type"] for one in types)
     if as_json:
@@ -79,6 +80,15 @@ def check(settings: Settings, sample: int, as_json: bool) -> None:
     for error in problems.values():
         kind = ServiceError if isinstance(error, ServiceError) else InputError
         raise kind(f"{len(problems)} of {len(checks)} checks failed: {error}")
+
+
+def count_types(sampled: list[dict[str, Any]], settings: Settings) -> list[dict[str, Any]]:
+    """The sampled events' types. A record that a decoder or filter skipped is no untyped event."""
+    own_reason = settings.event_types().resolve(None).skip_reason
+    events = [
+        one for one in sampled if one.get("type") != NO_TYPE or one.get("reason", "") == own_reason
+    ]
+    return preflight.count_types(events, settings)
 
 
 def _check_scenarios(

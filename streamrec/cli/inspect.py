@@ -3,6 +3,7 @@
 import csv
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,19 @@ from streamrec.state.header import Header
 from streamrec.state.snapshots import Snapshots
 from streamrec.state.vocabulary import stored_ids
 from streamrec.training.checkpoint_files import open_checkpoint
+
+# What each kind of aggregate holds. `{}` is the first setting in its name.
+_SCENARIO_STATE = {
+    "baskets": "baskets for together",
+    "experiment": "arms and outcomes of the experiment with the key {}",
+    "exposure": "impressions for explore",
+    "logs": "users' typed events and impressions",
+    "overall": "popularity for filling short lists",
+    "popular": "counts for popular, over {} days",
+    "similarity": "embeddings' neighbours for similar",
+    "trending": "counts for trending, with a half-life of {} days",
+}
+_LEAST_SHOWN_BYTES = 50_000  # Less would be printed as 0.0 MB.
 
 
 @click.command()
@@ -46,34 +60,46 @@ def inspect(directory: Path, as_json: bool, edges: bool) -> None:
     if as_json:
         print_json(summary)
         return
-    lines = {
-        "file": f"{path} ({summary['bytes'] / 1e6:.1f} MB, format {summary['format']})",
-        "saved": format_time(summary["saved"]),
-        **({} if summary["shard"] == str(WHOLE) else {"shard": summary["shard"]}),
-        "models": ", ".join(
-            model.label + " (set aside)" * model.set_aside for model in checkpoint.header.models
-        ),
-        **{name: f"{summary[name]:,}" for name in ("events", "users", "items", "edges")},
-    }
-    rows = list(lines.items())
-    if learned := summary["scenario_state"]:
-        rows.append(
-            (
-                "learned",
-                "; ".join(f"{name} ({size / 1e6:.1f} MB)" for name, size in learned.items()),
-            )
-        )
+    for name, text in _lines(summary):
+        click.echo(f"{name:<8} {printable(text)}")
+
+
+def _lines(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """The summary for a person, as labelled lines."""
+    yield "file", f"{summary['file']} ({_megabytes(summary['bytes'])}, format {summary['format']})"
+    yield "saved", format_time(summary["saved"])
+    if summary["shard"] != str(WHOLE):
+        yield "shard", summary["shard"]
+    labels = (one["label"] + " (set aside)" * one["set_aside"] for one in summary["models"])
+    yield "models", ", ".join(labels)
+    for name in ("events", "users", "items", "edges"):
+        yield name, f"{summary[name]:,}"
+    for name, size in summary["scenario_state"].items():
+        if size >= _LEAST_SHOWN_BYTES:
+            yield "scenario", f"{_megabytes(size)}: {_describe_state(name)}"
     for one in (summary, *summary["others"]):
         offsets = ", ".join(f"{partition}: {at:,}" for partition, at in one["offsets"].items())
-        rows += [
-            ("topic", one["source"]["topic"] if "source" in one else "none"),
-            ("offsets", offsets or "none"),
-        ]
-    rows += [
-        ("snapshot", f"{one['time']} ({one['bytes'] / 1e6:.1f} MB)") for one in summary["snapshots"]
-    ]
-    for name, text in rows:
-        click.echo(f"{name:<8} {printable(text)}")
+        yield "topic", one["source"]["topic"] if "source" in one else "none"
+        yield "offsets", offsets or "none"
+    for one in summary["snapshots"]:
+        yield "snapshot", f"{one['time']} ({_megabytes(one['bytes'])})"
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:.1f} MB"
+
+
+def _describe_state(name: str) -> str:
+    """What an aggregate holds, from its stored name.
+
+    >>> _describe_state("popular,7,purchase")
+    'counts for popular, over 7 days, of the types purchase'
+    """
+    kind, *settings = name.split(",")
+    text = _SCENARIO_STATE.get(kind, kind)
+    if "{}" in text:
+        text = text.format(settings.pop(0))
+    return f"{text}, of the types {', '.join(settings)}" if settings else text
 
 
 def _summary(path: Path, header: Header) -> dict[str, Any]:
@@ -102,7 +128,7 @@ def _summary(path: Path, header: Header) -> dict[str, Any]:
 
 
 def _scenario_state(checkpoint: Checkpoint) -> dict[str, int]:
-    """The bytes of all that scenarios have learned, by name: a kind with its days and types."""
+    """The size in bytes of each aggregate, which is state that scenarios keep beside the models."""
     sizes: Counter[str] = Counter()
     for name, array in under("aggregates", checkpoint.arrays).items():
         sizes[name.partition("/")[0]] += array.nbytes

@@ -1,18 +1,34 @@
 """The commands as a user meets them."""
 
 import json
+import re
 import socket
 import subprocess
 
 import pytest
 from click.testing import CliRunner
 
+from streamrec import Recommender
 from streamrec.cli import streamrec
+from streamrec.cli.check import count_types
 from streamrec.cli.display import format_message
+from streamrec.config.settings import Settings
+from streamrec.errors import InputError
 from streamrec.state.directory import StateDirectory
 from streamrec.state.migrations import FORMAT
 from tests.support.streams import engine_for, feed
 from tools.harness import STREAMREC
+
+EXPERIMENT = """
+[experiment]
+name = "spring"
+goal = "purchase"
+arms = { a = { share = 0.5 }, b = { share = 0.5 } }
+"""
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(streamrec, [*map(str, arguments)], catch_exceptions=False)
 
 
 def command(*arguments, cwd=None):
@@ -70,6 +86,29 @@ def test_inspect_describes_a_checkpoint_and_ids_stay_text_in_its_csv(tmp_path):
     assert "igsi:forgetting=none" in command("inspect", tmp_path).stdout
     edges = command("inspect", tmp_path, "--edges").stdout.splitlines()
     assert edges == ["source,target,weight", '"a,""b""",\'=1+1,1.0', "'=1+1,-5,2.0", "-5,'=1+1,1.0"]
+
+
+def test_replay_into_an_experiment_sends_no_file_with_a_broken_value(tmp_path):
+    config, events = tmp_path / "site.toml", tmp_path / "events.csv"
+    config.write_text(EXPERIMENT)
+    events.write_text("user,item,time,value\nu,a,1,12\nu,b,2,#DIV/0!\n")
+    with pytest.raises(InputError, match="line 3: the value '#DIV/0!' is no clear number"):
+        invoke("replay", events, "--config", config)
+
+
+def test_inspect_says_in_words_what_scenarios_keep(tmp_path):
+    Recommender("popular").learn([(n % 50, n) for n in range(3000)]).save(tmp_path)
+    output = invoke("inspect", tmp_path).output
+    assert re.search(r"^scenario [\d.]+ MB: counts for popular, over 7 days$", output, re.M)
+    assert "0.0 MB" not in output
+
+
+def test_check_counts_no_type_for_a_record_that_the_decoder_skipped():
+    skipped = {"outcome": "skipped", "reason": "the decoder gave no event", "type": "(none)"}
+    events = [skipped, skipped, {"outcome": "learned", "type": "(none)"}]
+    assert count_types(events, Settings()) == [
+        {"type": "(none)", "count": 1, "meaning": "weight 1"}
+    ]
 
 
 def test_an_id_cannot_drive_the_terminal():

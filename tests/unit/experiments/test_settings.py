@@ -9,13 +9,13 @@ from streamrec.errors import InputError
 @pytest.mark.parametrize(
     ("shares", "cause"),
     [
-        ([50, 50], "arms.a.share: give a fraction, not a percentage: 0.5 for 50%"),
-        ([1, 0], "arms.a.share: give a fraction from 0.001 to 0.999"),
+        ([50, 50], "arms.a-1.share: give a fraction, not a percentage: 0.5 for 50%"),
+        ([1, 0], "arms.a-1.share: give a fraction from 0.001 to 0.999"),
         ([0.5], "arms: give 2 to 8"),
         ([0.5, 0.4], "add up to 0.9"),
     ],
 )
 def test_bad_arms_are_explained(shares, cause):
-    arms = {name: {"share": share} for name, share in zip("ab", shares, strict=False)}
+    arms = {name: {"share": share} for name, share in zip(["a-1", "b"], shares, strict=False)}
     with pytest.raises(InputError, match=cause):
         Settings.parse({"experiment": {"name": "x", "goal": "purchase", "arms": arms}}, "")
