@@ -1,12 +1,13 @@
 """The engine's settings: all that decides the layout of shared memory and a step's result."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Annotated, Self
 
 from pydantic import Field
 
 from streamrec.engine.experiment import VARIANT_MARK, Experiment
-from streamrec.engine.scenario import DEFAULT_SCENARIO, KINDS, QueryError, Scenario
+from streamrec.engine.scenario import DEFAULT_SCENARIO, QueryError, Scenario, built_in_scenarios
 from streamrec.errors import InputError
 from streamrec.models.registry import ModelSpec, model_type
 from streamrec.options import Options, unknown
@@ -72,14 +73,23 @@ class EngineConfig:
     answers_requests: bool = True  # or else only what a step's own lists need is learned
     shard: Shard = WHOLE  # any other exchanges updates with the rest
 
-    @property
+    @cached_property
     def scenario_names(self) -> list[str]:
         return [name for name in self.all_scenario_names if VARIANT_MARK not in name]
 
     @property
     def all_scenario_names(self) -> list[str]:
-        """With the variants that an experiment's arms make of them."""
-        return [*dict.fromkeys([*KINDS, *self.scenarios])]
+        """The scenarios' names, and those of their variants in an experiment's arms."""
+        return list(self._resolved_scenarios)
+
+    @cached_property
+    def _resolved_scenarios(self) -> dict[str, Scenario]:
+        """The built-in and the configured scenarios, each with its `n` set."""
+        scenarios = built_in_scenarios() | self.scenarios
+        return {
+            name: scenario.model_copy(update={"n": scenario.n or self.top})
+            for name, scenario in scenarios.items()
+        }
 
     def variant(self, name: str | None, arm: str, reranks: bool = False) -> str | None:
         """The name of what an arm makes of a scenario."""
@@ -89,10 +99,9 @@ class EngineConfig:
     def scenario(self, name: str | None = None) -> Scenario:
         """A scenario with its `n` set, by default the one for when none is named."""
         name = DEFAULT_SCENARIO if name is None else name
-        if name not in self.all_scenario_names:
+        if name not in self._resolved_scenarios:
             raise QueryError("scenario", unknown("scenario", name[:100], self.scenario_names))
-        scenario = self.scenarios.get(name) or Scenario.model_validate({"kind": name})
-        return scenario.model_copy(update={"n": scenario.n or self.top})
+        return self._resolved_scenarios[name]
 
     def reranking(self, name: str | None) -> Scenario:
         """The rules for ordering given candidates: the filters that a named scenario spells out."""

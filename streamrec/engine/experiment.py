@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 import orjson
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from streamrec.engine.scenario import KINDS, Scenario
+from streamrec.engine.scenario import Scenario, built_in_scenarios
 from streamrec.errors import InputError
 from streamrec.options import Options, unknown
 from streamrec.preprocessing.types import type_name
@@ -101,7 +101,7 @@ class Experiment(Options):
 
         The one without a scenario's name is for ordering given candidates.
         """
-        known = {kind: Scenario(kind=kind) for kind in KINDS} | dict(scenarios)
+        known = built_in_scenarios() | dict(scenarios)
         variants = {}
         for arm_name, arm in self.arms.items():
             where = f"experiment.arms.{arm_name}"

@@ -184,6 +184,11 @@ class Scenario(Options):
         return self.hide == "all" or (self.hide is None and not (repeats or self.needs_user))
 
 
+def built_in_scenarios() -> dict[str, Scenario]:
+    """The scenarios that need no settings: one of each kind, named after it."""
+    return {kind: Scenario(kind=kind) for kind in KINDS}
+
+
 def _parse_tables(tables: Any) -> Any:
     """Validate each table by itself, so that an error names it whatever its spelling."""
     if not isinstance(tables, Mapping):

@@ -1,5 +1,6 @@
 import os
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -114,6 +115,12 @@ def test_a_missing_file_is_an_error(tmp_path):
 def test_mistakes_are_named(load, text, variables, message):
     with pytest.raises(InputError, match=re.escape(message)):
         load(text, **variables)
+
+
+def test_a_scenario_is_resolved_once_for_each_config():
+    config = Settings(top=7).engine_config()
+    assert config.scenario("new") is config.scenario("new")
+    assert (config.scenario("new").n, replace(config, top=3).scenario("new").n) == (7, 3)
 
 
 def test_the_manual_has_every_setting():
