@@ -4,6 +4,18 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# New objects between two collections. Python's default is a few hundred or thousand.
+_THRESHOLD = 100_000
+
+
+def tune_collector() -> None:
+    """Collect seldom for the rest of the process, and never scan the objects that exist now.
+
+    Imports, parsed records and requests make many objects, and hardly any cycles.
+    """
+    gc.freeze()
+    gc.set_threshold(_THRESHOLD)
+
 
 @contextmanager
 def rare_collection() -> Iterator[None]:
@@ -12,7 +24,7 @@ def rare_collection() -> Iterator[None]:
     At the usual rate, scanning them again and again takes up to half of the time.
     """
     thresholds = gc.get_threshold()
-    gc.set_threshold(100_000, 10, 1000)
+    gc.set_threshold(_THRESHOLD, 10, 1000)
     try:
         yield
     finally:

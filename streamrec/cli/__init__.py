@@ -11,6 +11,7 @@ import click
 
 from streamrec import __version__
 from streamrec.errors import InputError, ServiceError
+from streamrec.garbage import tune_collector
 from streamrec.logs import configure_logging
 from streamrec.options import unknown
 
@@ -66,9 +67,8 @@ def streamrec() -> None:
 def main() -> None:
     # We do no linear algebra, and its thread pool would only spin at each start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports make many objects and no garbage, and nothing needs collecting at exit.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    tune_collector()
+    atexit.register(gc.freeze)  # A last collection would only delay the exit.
     try:
         streamrec(prog_name="streamrec")
     except InputError as error:

@@ -1,7 +1,6 @@
 """An HTTP process's main loop: it serves requests and the service's messages until that exits."""
 
 import asyncio
-import gc
 import os
 import socket
 import sys
@@ -13,6 +12,7 @@ import uvloop
 from fastapi import FastAPI
 
 from streamrec.engine import Pipe
+from streamrec.garbage import tune_collector
 from streamrec.http.app import build_app
 from streamrec.http.backend import Backend
 from streamrec.http.connections import ConnectionTable, LimitedProtocol
@@ -59,9 +59,7 @@ def serve(pipe_descriptor: int, engine_arena: int, http_arena: int, listener: in
 
     # A request waits this long for the thread that draws a chart.
     sys.setswitchinterval(0.0005)
-    gc.freeze()
-    # At the default, the live objects of one batch of requests would start a collection.
-    gc.set_threshold(50_000)
+    tune_collector()
     uvloop.run(main(app))
 
 

@@ -8,6 +8,7 @@ from functools import partial
 import structlog
 
 from streamrec.config.settings import Settings
+from streamrec.garbage import tune_collector
 from streamrec.http.process import HttpProcess
 from streamrec.kafka.admin import Admin, Unavailable
 from streamrec.kafka.probe import KafkaProbe
@@ -39,8 +40,7 @@ def serve(
 def pause_collector() -> None:
     """Have the garbage collector run seldom. Parsed records are many, and hold no cycles."""
     gc.collect()
-    gc.freeze()
-    gc.set_threshold(100_000)
+    tune_collector()
 
 
 def build_service(

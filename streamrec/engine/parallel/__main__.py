@@ -1,11 +1,9 @@
 """The entry point of a spawned worker."""
 
-import gc
 import sys
 
 from streamrec.engine.parallel.pool import work
+from streamrec.garbage import tune_collector
 
-# As in the service: parsed records are many, and hold no cycles.
-gc.freeze()
-gc.set_threshold(100_000)
+tune_collector()
 work(*map(int, sys.argv[1:]))
