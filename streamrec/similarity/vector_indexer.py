@@ -100,7 +100,7 @@ class VectorIndexer:
         The present length wins a tie.
         """
         counts = Counter({self.length: self._count})
-        counts[self.length] -= np.count_nonzero(self._table.scales[list(replaced)])
+        counts[self.length] -= int(np.count_nonzero(self._table.scales[list(replaced)]))
         for length, waiting in self._by_length.items():
             counts[length] += len(waiting) - len(waiting.keys() & replaced)
         counts.update(new)
