@@ -11,7 +11,7 @@ __all__ = ["Columns", "Recommender", "__version__", "evaluate", "register"]
 
 
 def __getattr__(name: str) -> Any:
-    """The Python API loads numba and Polars, so it waits until it is used."""
+    """Import the Python API on first use, since it loads numba and Polars."""
     if name not in __all__:
         raise AttributeError(f"module 'streamrec' has no attribute {name!r}")
     return getattr(importlib.import_module("streamrec.api"), name)

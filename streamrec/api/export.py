@@ -116,7 +116,7 @@ def write_table(frames: Iterator[pl.DataFrame], file: IO[bytes], format_: Format
     failures: list[InputError] = []
 
     def guarded() -> Iterator[pl.DataFrame]:
-        """The library would hide our error within one of its own."""
+        """The frames, with our error kept aside: Polars would hide it within its own."""
         try:
             yield from frames
         except InputError as error:
@@ -154,5 +154,5 @@ def format_of(path: Path) -> Format:
 
 
 def _all_ids(vocabulary: Vocabulary) -> list[str]:
-    """By number: its id, which is empty for a free one."""
+    """Each number's id, or empty text for a free number."""
     return [*map(bytes.decode, stored_ids(vocabulary.save()))]

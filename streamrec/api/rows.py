@@ -45,7 +45,7 @@ _DOUBTFUL_AMONG_ITEMS = re.compile(rf"(?i)[{SEPARATORS}]|\.({PAGE_PARTS})([?#]|$
 
 
 class _Declined(Exception):
-    """Only a table can read these rows."""
+    """The fast reader cannot be sure of these rows, so they must be read as a table."""
 
 
 class _Event(NamedTuple):
@@ -125,6 +125,7 @@ def train_on_few(engine: Engine, batch: Batch) -> None:
 
 
 def _require(condition: object) -> None:
+    """Leave the rows to the table reader unless the condition holds."""
     if not condition:
         raise _Declined
 
@@ -140,7 +141,7 @@ def _cells(row: Any) -> Sequence[Any]:
 
 @lru_cache(maxsize=64)
 def _getter(keys: tuple[Any, ...]) -> Callable[[Any], Sequence[Any]] | None:
-    """What takes the values from a dict with these keys, if each has one role and no other."""
+    """A function from a dict with these keys to its values. None if a key's role is unclear."""
     if not all(type(key) is str and key.isidentifier() for key in keys):
         return None
     if len(keys) > 1 and (names := _keys_for(_ROLES[: len(keys)], keys)):

@@ -66,7 +66,7 @@ def _labels(value: Any) -> list[str]:
 
 
 def _quantised(embedding: Any) -> bytes:
-    """Only its direction matters. An empty list has none, and neither has one of zeros."""
+    """An embedding's direction, as a signed byte for each number. Empty if it has none."""
     if type(embedding) is not list or not {*map(type, embedding)} <= {int, float}:
         raise Rejected(_NOT_NUMBERS)
     if len(embedding) == 1 or len(embedding) > MAX_EMBEDDING_LENGTH:

@@ -38,7 +38,7 @@ class StoredEntry(NamedTuple):
     keys: tuple[bytes, ...]  # of all the item's records, the latest last
 
     def fields(self) -> dict[str, Any] | None:
-        """None if the service cannot read them."""
+        """The entry's fields, or None if the service would reject them."""
         with suppress(Rejected):
             fields = without_nulls(parse(self.value, MAX_ENTRY_BYTES) | {"item": self.item})
             read_entry(fields)

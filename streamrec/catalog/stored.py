@@ -17,7 +17,7 @@ _GROUP = "catalog"
 
 
 def has_content(entries: Iterable[ItemAttributes]) -> bool:
-    """Whether any has what the copy leaves out."""
+    """Whether any entry has a page or an embedding, which a checkpoint's copy leaves out."""
     return any(entry.page or entry.features.embedding for entry in entries)
 
 

@@ -10,7 +10,7 @@ from streamrec.service.source.catalog_consumer import CatalogConsumer
 
 
 def read_catalog_topic(admin: Admin, engine: Engine) -> None:
-    """It joins no group, and leaves the service's cache of pages alone."""
+    """Load the catalog topic into an engine, without a consumer group or the service's cache."""
     with (
         tempfile.TemporaryDirectory(prefix="streamrec-") as cache,
         closing(CatalogConsumer(admin, engine, Path(cache))) as catalog,

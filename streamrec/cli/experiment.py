@@ -31,7 +31,7 @@ def experiment(settings: Settings, as_json: bool) -> None:
 
 
 def _latest_report(settings: Settings) -> dict[str, Any]:
-    """Each instance reports all its shard's sums."""
+    """The experiment's sums over all shards, from the latest report of each."""
     admin, topic = Admin(settings), settings.topic("metrics")
     for last in (_RECENT_OFFSETS, None):
         reports = []

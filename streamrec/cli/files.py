@@ -160,7 +160,10 @@ def _read(
     settings: Settings,
     purpose: Literal["evaluate", "train", "replay"] = "evaluate",
 ) -> "Dataset":
-    """`train` lets its own engine collapse repeats, and `replay` leaves that to the service."""
+    """Read the dataset that a command's flags describe, and log what was read.
+
+    Repeats are collapsed only to evaluate. For `train` and `replay` the engine does that.
+    """
     from streamrec.datasets import Columns, read_events
     from streamrec.datasets.event_types import count_types, describe_types
     from streamrec.training.files import read_dataset

@@ -1,4 +1,4 @@
-"""Logging, progress bars and signals. Only results go to standard output."""
+"""Progress bars, signals and safe printing. Only results go to standard output."""
 
 import signal
 import sys

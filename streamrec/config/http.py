@@ -39,7 +39,7 @@ class WebOptions(Options):
     @field_validator("origins")
     @classmethod
     def _can_match(cls, origins: tuple[str, ...]) -> tuple[str, ...]:
-        """They are compared as text with what browsers send, which has only one spelling."""
+        """Refuse an origin that is not spelled as browsers send it, since it would never match."""
         for origin in origins:
             if origin not in ("*", "null") and origin != (sent := _as_sent(origin)):
                 advice = f"Write {sent!r}." if sent else _ORIGINS_ADVICE

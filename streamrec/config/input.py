@@ -64,7 +64,7 @@ class InputSettings(KafkaSettings):
 
     @property
     def topics_that_may_erase(self) -> list[str]:
-        """A site's own topic is not trusted by default, since any browser may write to it."""
+        """The topics on which `erase` is obeyed. By default not a site's own: browsers write it."""
         trusted = (f"{self.prefix}.interactions",) if self.erase_from is None else self.erase_from
         return [topic for topic in self.inputs if topic in trusted]
 

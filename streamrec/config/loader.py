@@ -99,7 +99,10 @@ def _is_setting(variable: str) -> bool:
 
 
 def _read_file(path: Path) -> dict[str, Any]:
-    """The library's own TOML source would ignore a missing file, and refuse a byte order mark."""
+    """The settings in a TOML file.
+
+    The library's own TOML source would ignore a missing file, and refuse a byte order mark.
+    """
     try:
         values = tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
@@ -118,7 +121,7 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 
 def _with_underscores(table: dict[str, Any]) -> dict[str, Any]:
-    """Flags are spelled with hyphens, and people carry that over to the file."""
+    """The table with underscores for the hyphens in its keys, which people copy from flags."""
     return {name.replace("-", "_"): value for name, value in table.items()}
 
 

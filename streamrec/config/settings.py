@@ -84,7 +84,7 @@ class Settings(
         return replace(config, models=models, top=max(self.top, default.n or 1))
 
     def service_config(self) -> EngineConfig:
-        """The engine's for `run`, the only command that learns just a shard."""
+        """The engine's settings for `run`, the only command that may learn just one shard."""
         return replace(self.engine_config(), shard=self.shard)
 
 

@@ -64,7 +64,7 @@ def decode(data: bytes) -> str:
     return str(trafilatura.utils.decode_file(data))
 
 
-def lightened(tree: Any) -> str:
+def without_boilerplate(tree: Any) -> str:
     """The document without what `read_article` passes over, which is most of many a page."""
     _prune(tree)
     return str(html.tostring(tree, encoding="unicode"))

@@ -94,7 +94,7 @@ def _advice(role: str) -> str:
     return f"Mend the row, name another column with --{role}{fallback}"
 
 
-def convert_hint(rows: Rows, role: str) -> None:
+def convert_optional_text(rows: Rows, role: str) -> None:
     """Make an optional column text, or null where it has nothing usable. No row is rejected."""
     cells = rows.frame[role]
     cells = cells.cast(pl.String) if cells.dtype == pl.Boolean else as_ids(cells)

@@ -50,7 +50,7 @@ def parse_dates(text: pl.Series, order: DateOrder | None) -> pl.Series:
 
 
 def _parse_each(text: pl.Series) -> pl.Series:
-    """Value by value, as streams do. It is slow, but knows the rarer forms of ISO 8601."""
+    """Parse value by value, as streams do. It is slow, but knows the rarer forms of ISO 8601."""
     times = {one: from_text(one) for one in text.drop_nulls().unique()}
     return pl.Series([times.get(one) for one in text], dtype=pl.Int64)
 

@@ -19,7 +19,10 @@ _NESTED_ROLES = ("user", "item", "order")
 
 
 class ColumnFinder:
-    """A method that finds no column notes a question and gives None. `ask` raises them all."""
+    """Finds the column for each role, by its name and its values.
+
+    A method that finds no column notes a question and returns None. `ask` raises them all.
+    """
 
     def __init__(self, table: Table) -> None:
         self.table, self.names = table, list(table.sample)

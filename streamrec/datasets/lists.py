@@ -17,7 +17,7 @@ _CODE = re.compile(r"([A-Za-z_]*)-?\d[\d-]*")
 
 
 def expand_lists(rows: Rows, columns: Columns) -> None:
-    """A row with an empty list gives no event."""
+    """Turn a row that has a list of items into a row for each, and so none for an empty list."""
     if rows.frame.schema["item"] == pl.String:
         if columns.split_by:
             parts = _ITEM.str.strip_chars("[]").str.split(columns.split_by)
@@ -43,7 +43,7 @@ def expand_lists(rows: Rows, columns: Columns) -> None:
 
 
 def _keep_clicked(rows: Rows) -> None:
-    """MIND lists all that was shown, with -1 after each item that was clicked and -0 otherwise."""
+    """Keep the clicked items of MIND's impressions, which end in -1 where others end in -0."""
     items = rows.frame["item"].cast(pl.String)
     if items.str.contains("-[01]$").all() and (shown := items.str.ends_with("-0")).any():
         rows.notes.append(f"left out {counted(int(shown.sum()), 'item')} marked -0, for unclicked")
@@ -64,7 +64,10 @@ def _refuse_unsplit(rows: Rows) -> None:
 
 
 def _are_lists(cells: list[str], separator: str) -> bool:
-    """Lists are in brackets, or hold codes of one kind, or vary in length and share their parts."""
+    """Whether the cells are lists of items.
+
+    Lists are in brackets, or hold codes of one kind, or vary in length and share their parts.
+    """
     lists = [cell.split(separator) for cell in cells if separator in cell]
     if len(lists) < 2 or 3 * len(lists) < len(cells):
         return False

@@ -70,7 +70,7 @@ def events_of(table: Table, columns: Columns, urls: Urls, needs_values: bool = F
         pages.clean_items(rows, urls)
     cells.convert_ids(rows, "user")
     guests = {role: roles.pop(role) for role in list(roles) if role.startswith(GUEST)}
-    has_guests = users.settle_users(rows, guests, columns.as_is) or len(columns.users) > 1
+    has_guests = users.fill_missing_users(rows, guests, columns.as_is) or len(columns.users) > 1
     cells.check_ids(rows, "user")
     cells.convert_ids(rows, "item")
     cells.check_ids(rows, "item")
@@ -86,7 +86,7 @@ def events_of(table: Table, columns: Columns, urls: Urls, needs_values: bool = F
         cells.keep_rated(rows, columns.min_rating, columns)
     context = [role for role in roles if role.startswith(CONTEXT)]
     for role in filter(roles.get, ("referrer", "order", "event_id", *context)):
-        cells.convert_hint(rows, role)
+        cells.convert_optional_text(rows, role)
     if "event_id" in rows:
         cells.number_repeated_ids(rows)
     if "value" in rows:
@@ -134,11 +134,12 @@ def merged(files: Sequence[FileEvents], urls: Urls, limit: int | None = None) ->
             phrases.append(f"dropped {counted(given - kept, 'referrer')} of {given:,}")
     events = events.rechunk()
     # The decoder leaves nothing but the type of an event that it skips.
-    picks = events.filter(pl.col("item") != "") if "type" in events.columns else events
-    implausible = users.describe_implausible(picks["user"])
+    with_items = events.filter(pl.col("item") != "") if "type" in events.columns else events
+    implausible = users.describe_implausible(with_items["user"])
     warnings = list(dict.fromkeys(warning for file in files for warning in file.warnings))
-    warnings += [f"{phrase}. {ADVICE}" for phrase in implausible] + checks.warnings_about(picks)
-    description = "; ".join([*phrases, *checks.describe_ties(picks), *implausible])
+    warnings += [f"{phrase}. {ADVICE}" for phrase in implausible]
+    warnings += checks.warnings_about(with_items)
+    description = "; ".join([*phrases, *checks.describe_ties(with_items), *implausible])
     return Dataset(events, description, warnings=warnings, has_times=has_times)
 
 

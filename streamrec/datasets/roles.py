@@ -106,7 +106,7 @@ def _required(finder: ColumnFinder, role: str, given: str | None, advice: str = 
 
 
 def _optional(finder: ColumnFinder, role: str) -> str | None:
-    """A doubtful column is left alone, unless the role changes what the events mean."""
+    """An optional role's column. Of several none is taken, but for a type or referrer we ask."""
     found = finder.best(role)
     if role == "type" and found and set(finder.values(found[0])) <= _SEGMENT_CALLS:
         found = finder.candidates(role)[-1]
@@ -167,7 +167,11 @@ def _time(
 
 
 def _time_candidates(finder: ColumnFinder, taken: list[str | None]) -> list[str]:
-    """By name and values, else by dates, else by name alone, else by numbers of the right size."""
+    """The columns that may be the time.
+
+    They are found by name and values, else by dates, else by name alone, else by numbers of the
+    right size.
+    """
     others = [name for name in finder.usable() if not _OTHER_DATE.search(snake_case(name))]
     others = [name for name in others if name not in taken]
     groups = [finder.not_empty(n for n in one if n in others) for one in finder.candidates("time")]
@@ -190,7 +194,7 @@ def _time_candidates(finder: ColumnFinder, taken: list[str | None]) -> list[str]
 
 
 def _by_position(finder: ColumnFinder, role: str) -> list[str]:
-    """The two customary layouts: user, item, time and user, item, rating, time."""
+    """A role's column in a file without a header, if that has user, item, [rating,] [time]."""
     names, layout = finder.names, ["user", "item"]
     if finder.holds("1", _ASIN) and finder.holds("2", _AMAZON_USER):
         layout.reverse()

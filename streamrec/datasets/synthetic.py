@@ -67,7 +67,7 @@ def _skewed(random: np.random.Generator, below: int, size: int, power: float) ->
 
 
 def _shoppers(random: np.random.Generator, sessions: int, users: int) -> I64:
-    """Everyone comes once, if there are sessions enough, and regulars make up the rest."""
+    """Each session's user: everyone once if there are sessions enough, and then the regulars."""
     once = random.permutation(users)[:sessions]
     regulars = _skewed(random, users, sessions - len(once), 1.5)
     return random.permutation(np.concatenate([once, regulars]))

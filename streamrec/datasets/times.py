@@ -120,7 +120,7 @@ def _parse_inferred(rows: Rows, order: DateOrder | None) -> tuple[pl.Series, str
 
 
 def _numbers(values: pl.Series) -> pl.Series:
-    """Whole numbers stay exact where they can, which a float of nanoseconds would not."""
+    """The values as integers if all are whole, since a float would round nanoseconds."""
     if values.dtype.is_integer():
         return values.cast(pl.Int64, strict=False)
     text = values.cast(pl.String)

@@ -18,7 +18,7 @@ _MIN_USERS = 10
 _MAX_BURST = 5000
 
 
-def settle_users(rows: Rows, guest_columns: dict[str, str], as_is: bool) -> bool:
+def fill_missing_users(rows: Rows, guest_columns: dict[str, str], as_is: bool) -> bool:
     """Give rows without a user their first id in `guest_columns`, the file's names by role.
 
     A row with both ids is a login, and keeps the second in the column `guest`. An id that plainly
@@ -78,7 +78,7 @@ def _implausible(users: pl.Series) -> dict[str, float]:
 
 
 def _guest_id(given: pl.Series, name: str) -> pl.Expr:
-    """A number gets its column's name in front, or session 77 would be taken for user 77."""
+    """A column's valid ids. A number gets its column's name in front: session 77 is no user 77."""
     ids = pl.lit(as_ids(given))
     named = pl.when(ids.str.contains("^[0-9]+$")).then(pl.lit(f"{name}:") + ids).otherwise(ids)
     return pl.when(_is_valid_id(ids) & (named.str.len_bytes() <= MAX_ID_BYTES)).then(named)

@@ -21,7 +21,7 @@ class CatalogUpdate(NamedTuple):
     # Beside the changed items it has the expired ones that gave up their space.
     numbers: dict[str, int]
     refused: list[str]  # the new entries that did not fit
-    misfits: dict[str, str]  # by item: why its entry is used without its embedding
+    unused_embeddings: dict[str, str]  # by item: why its entry is used without it
 
 
 def check_upsert(
@@ -69,9 +69,9 @@ def upsert(
     has_entry = item_table.in_catalog[numbers]
     kept = [entries[item] if ok else None for item, ok in zip(items, has_entry, strict=True)]
     state.fields.put(numbers, [entry.fields if entry else None for entry in kept])
-    misfits = indexers.put(numbers, kept, now)
+    unused_embeddings = indexers.put(numbers, kept, now)
     if state.aggregates.exposure:
         state.aggregates.exposure.put(numbers, now)
     numbered = dict(zip(items, np.where(has_entry, numbers, NULL_NUMBER).tolist(), strict=True))
-    reasons = {state.item_ids.name(number): reason for number, reason in misfits.items()}
+    reasons = {state.item_ids.name(number): reason for number, reason in unused_embeddings.items()}
     return CatalogUpdate(numbered, list(compress(items, refused)), reasons)

@@ -59,9 +59,8 @@ def finish(state: SharedState, arrays: Arrays) -> None:
     if not (unfinished := under(_UNFINISHED, arrays)):
         return
     users, numbers = unfinished["users"], unfinished["numbers"]
-    if len(users) != state.user_ids.count or not numbers.max() < state.item_ids.count >= len(
-        numbers
-    ):
+    items_fit = max(int(numbers.max()) + 1, len(numbers)) <= state.item_ids.count
+    if len(users) != state.user_ids.count or not items_fit:
         raise ValueError("the rollback does not fit the users and items")
     for slot in state.all_slots:
         slot.user_arrays.drop_users(users, state.item_ids.count)

@@ -89,7 +89,7 @@ def resume_rules(state: SharedState, has_visitors: bool) -> None:
 
 
 def _restore(state: SharedState, checkpoint: Checkpoint) -> None:
-    """Stored models that are not running are set aside."""
+    """Load a checkpoint's arrays. Stored models that are not running are set aside."""
     header, arrays = checkpoint.header, checkpoint.arrays
     state.user_ids.load(under("user_ids", arrays))
     state.item_ids.load(under("item_ids", arrays))

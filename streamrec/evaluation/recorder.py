@@ -68,7 +68,7 @@ class Recorder:
         self.samples.append(Sample(events, edges, *self._engine.model_seconds()))
 
     def _code_items_without_events(self) -> None:
-        """An item of the catalog, or a referrer, can be listed before its first event."""
+        """Give codes to catalog items and referrers, which can be listed before any event."""
         ids = self._engine.item_ids
         for number in range(self._numbered, ids.count):
             if not self.code_of[number]:

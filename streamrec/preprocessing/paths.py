@@ -23,9 +23,10 @@ def route_of(path: str) -> list[str]:
 
 
 def getter(paths: Sequence[str], placeholders: Container[str] = ()) -> Getter:
-    """Null, empty text and placeholders count as absent, so the next path is tried.
+    """A function that gives a record's value at the first of the paths that has one.
 
-    If no path has a real value, it gives the first placeholder, so that the caller can name it.
+    Null, empty text and placeholders count as absent. If no path has a real value, it gives the
+    first placeholder, so that the caller can name it.
     """
     routes = [(path, route_of(path)) for path in paths]
 

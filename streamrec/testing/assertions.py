@@ -3,18 +3,18 @@
 import math
 from collections.abc import Collection, Mapping
 
-from streamrec.testing.harness import Listed, ModelUnderTest, require
+from streamrec.testing.harness import ModelUnderTest, ScoredList, require
 
 
 def require_filtered(
-    model: ModelUnderTest, listed: Listed, unwanted: Collection[str], reason: str
+    model: ModelUnderTest, listed: ScoredList, unwanted: Collection[str], reason: str
 ) -> None:
     require_ordered(listed)
     require_none_of(listed, unwanted, reason)
     require_full(model, listed, 5)
 
 
-def require_ordered(listed: Listed) -> None:
+def require_ordered(listed: ScoredList) -> None:
     items, scores = listed
     require(len(set(items)) == len(items), f"a list holds an item twice: {items}")
     require_valid(scores)
@@ -28,12 +28,12 @@ def require_valid(scores: list[float]) -> None:
     )
 
 
-def require_none_of(listed: Listed, items: Collection[str], reason: str) -> None:
+def require_none_of(listed: ScoredList, items: Collection[str], reason: str) -> None:
     wrong = [item for item in listed.items if item in items]
     require(not wrong, f"it listed {wrong}, which are {reason}. `selection.select` filters a list")
 
 
-def require_full(model: ModelUnderTest, listed: Listed, size: int) -> None:
+def require_full(model: ModelUnderTest, listed: ScoredList, size: int) -> None:
     require(
         len(listed.items) == size or not model.full_lists,
         f"a list has {len(listed.items)} items where {size} could be listed. Fill it with "

@@ -39,7 +39,7 @@ def require(condition: object, message: str) -> None:
         raise ContractError(message)
 
 
-class Listed(NamedTuple):
+class ScoredList(NamedTuple):
     """One list, best first."""
 
     items: list[str]
@@ -49,7 +49,7 @@ class Listed(NamedTuple):
 class Output(NamedTuple):
     """What a run of events gave. A rank is from 1, 0 for a miss, or negative if unscored."""
 
-    lists: list[Listed]  # one after each event that was to be recommended for
+    lists: list[ScoredList]  # one after each event that was to be recommended for
     fresh: list[int]
     served: list[int]
 
@@ -121,20 +121,20 @@ class Driver:
             batch = batch_of(events[start : start + size], flags)
             result = self.engine.step(batch, batch.times[:, np.newaxis])  # turns the encoder on
             for found in map(pickle.loads, result.messages):
-                require(isinstance(found, Listed), found)
+                require(isinstance(found, ScoredList), found)
                 lists.append(found)
             fresh += result.fresh[0].tolist()
             served += result.served[0].tolist()
         return Output(lists, fresh, served)
 
-    def recommend(self, user: str) -> Listed:
+    def recommend(self, user: str) -> ScoredList:
         """The list that the stream would publish for the user now. Nothing is learned."""
         return self.feed([(user, "", START)], RECOMMEND).lists[0]
 
-    def query(self, size: int, **request: Any) -> Listed:
+    def query(self, size: int, **request: Any) -> ScoredList:
         """The list for a request, as over HTTP. `request` holds fields of `Query`."""
         answer = self.engine.query_engine().answer(Query(size, START, **request))
-        return Listed(answer.items, answer.scores)
+        return ScoredList(answer.items, answer.scores)
 
     def state(self, served: bool = True) -> dict[str, bytes]:
         """All that a checkpoint would hold, with or without the lists that were served."""
@@ -159,12 +159,12 @@ def _encode_exactly(
     for event in events:
         size, width = lists.size[event], lists.items.shape[1]
         numbers = lists.items[event, :size].tolist()
-        found: Listed | str
+        found: ScoredList | str
         if not 0 <= size <= width:
             found = f"`rank` left a list's size at {size}, not 0 to {width}"
         elif not all(NULL_NUMBER < number < ids.count for number in numbers):
             found = f"a list holds a number that is no item's: {numbers}"
         else:
-            found = Listed([*map(ids.name, numbers)], lists.scores[event, :size].tolist())
+            found = ScoredList([*map(ids.name, numbers)], lists.scores[event, :size].tolist())
         messages.append(pickle.dumps(found))
     return messages

@@ -63,7 +63,7 @@ def _treatments(events: pl.DataFrame, types: EventTypes) -> tuple[Array, Array, 
 
 
 def _context(events: pl.DataFrame) -> U64:
-    """As in a stream, a row has its keys in the order of their names, with no gaps."""
+    """Each event's context keys, as in a stream: in the order of their names, with no gaps."""
     named = sorted(name for name in events.columns if name.startswith(CONTEXT))
     columns = [_keys(events, name, hash_text(name.removeprefix(CONTEXT))) for name in named]
     columns += [_given_keys(events, n) for n in events.columns if n.startswith(CONTEXT_KEY)]

@@ -27,7 +27,10 @@ _ROLES |= {name: name for name in ("event_id", "referrer", "order")}
 def read_dataset(
     paths: Sequence[Path], columns: Columns, settings: Settings, limit: int | None = None
 ) -> Dataset:
-    """A file whose records fit the settings is decoded as a topic is. Others go by columns."""
+    """Read files as one dataset of the events that the settings keep.
+
+    A file whose records fit the settings is decoded as a topic is. Any other is read by columns.
+    """
     urls = Urls(settings.urls)
     files = [_read_file(Path(path), columns, settings, urls) for path in paths]
     return select_events(merged(files, urls, limit), settings)
@@ -88,7 +91,7 @@ def _with_paths(columns: Columns, table: Table, fields: FieldNames) -> Columns:
 
 
 def _with_context(settings: Settings, flags: Sequence[str]) -> Settings:
-    """--context beats `fields.context`."""
+    """The settings, with any --context flags in place of `fields.context`."""
     if not flags:
         return settings
     pairs = (flag.rpartition("=") for flag in flags)

@@ -54,7 +54,7 @@ def without_repeats(dataset: Dataset, settings: Settings) -> Dataset:
 
 
 def _without_other_types(dataset: Dataset, settings: EventSettings) -> Dataset:
-    """The decoder has taken the items of the events that it skips, by `[only]` too."""
+    """Leave out the types that `only_types` refuses, and the events that the decoder skipped."""
     events, types = dataset.events, settings.event_types()
     names = events["type"].fill_null("")
     allowed = names.is_in([name for name in names.unique() if types.allows(name)])
@@ -74,7 +74,7 @@ def _without_other_types(dataset: Dataset, settings: EventSettings) -> Dataset:
 
 
 def _find_duplicates(events: pl.DataFrame, window: int) -> pl.Series:
-    """The rows in time order count as the records of one partition."""
+    """Which rows are duplicates, if they are taken in time order as one partition's records."""
     key = pl.struct(pl.selectors.matches("^(user|item|type|event_id)$")).hash() | 1
     keys = events.select(pl.when(pl.col("event_id").is_not_null()).then(key).otherwise(0))
     ids, size = keys.to_series().to_numpy().astype(np.int64), len(events)

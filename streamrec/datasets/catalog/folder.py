@@ -57,7 +57,7 @@ def read_folder(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
                     continue
                 if time >= FIRST_MILLISECONDS:
                     fields["published"] = published
-        yield str(file), fields | {"html": markup.lightened(tree)}
+        yield str(file), fields | {"html": markup.without_boilerplate(tree)}
 
 
 def _item_path(path: str, canonical: str) -> str:

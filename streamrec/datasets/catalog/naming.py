@@ -20,7 +20,7 @@ OWN_FIELDS = frozenset([*_BUILT_IN.split(), "embedding"])
 SPELLINGS = {name: name for name in OWN_FIELDS} | {"category": "categories"}
 SPELLINGS |= dict.fromkeys(["availability", "is_available", "in_stock", "instock"], "available")
 # The first of these fills a field that the file lacks. The column also stays under its own name.
-_STAND_INS = {
+_FALLBACKS = {
     "title": "name product_name product_title item_name item_title movie_title book_title "
     "prod_name headline track_name",
     "url": "link product_url page_url permalink",
@@ -33,19 +33,19 @@ _STAND_INS = {
     "expires": "expiration_date expires_at expiry_date expiry",
     "parent": "item_group_id",
 }
-_STAND_IN_NAMES = {name for names in _STAND_INS.values() for name in names.split()}
+_FALLBACK_NAMES = {name for names in _FALLBACKS.values() for name in names.split()}
 _CODE = re.compile(r"[A-Z]+\d[\dA-Z]*")
 _MOVIELENS = {"item": "1", "title": "2", "categories": "3"}
 
 
 def header_score(columns: Columns) -> HeaderScore:
-    """A header is a line that names the item's column, or else two that we know."""
+    """A function that scores a line as a header: it names the item's column, or two known ones."""
     given = {snake_case(name) for name in given_fields(columns).values() if not name.isdecimal()}
 
     def score(cells: list[str]) -> int:
         names = set(map(snake_case, cells))
         has_item = bool(names & {*given, "handle", "url_handle"} or _item_columns(cells))
-        known = has_item + len(names & {*SPELLINGS, *_STAND_IN_NAMES, "price"})
+        known = has_item + len(names & {*SPELLINGS, *_FALLBACK_NAMES, "price"})
         # One known word may be a value, such as the category `news`, if ids stand beside it.
         has_values = any(is_number_or_time(cell) or _CODE.fullmatch(cell) for cell in cells)
         if known < 2 and (not has_item or has_values):
@@ -107,7 +107,7 @@ def name_fields(entries: Entries, given: dict[str, str], as_is: bool) -> None:
     elif (also := snake_case(given["item"])) in ("url", "title"):
         copied.setdefault(also, given["item"])
     if not as_is:
-        copied |= _stand_ins(entries, taken={*renamed.values(), *copied})
+        copied |= _fallback_columns(entries, taken={*renamed.values(), *copied})
 
     for number, fields in entries.rows.items():
         named = {renamed[name]: value for name, value in fields.items() if name in renamed}
@@ -132,7 +132,7 @@ def _own_name(column: str, given: dict[str, str]) -> str:
 
 def _item_columns(columns: Iterable[str]) -> list[str]:
     """The columns that could be the item: several are an error, if one row has them all."""
-    others = [name for name in columns if snake_case(name) not in {*SPELLINGS, *_STAND_IN_NAMES}]
+    others = [name for name in columns if snake_case(name) not in {*SPELLINGS, *_FALLBACK_NAMES}]
     coded = [
         n for n in best_matches("item", others) if not snake_case(n).endswith(("name", "title"))
     ]
@@ -140,11 +140,11 @@ def _item_columns(columns: Iterable[str]) -> list[str]:
     return exact or coded + [name for name in others if snake_case(name) == "id"]
 
 
-def _stand_ins(entries: Entries, taken: set[str]) -> dict[str, str]:
-    """For each field that is not taken, the first stand-in whose values fit it."""
+def _fallback_columns(entries: Entries, taken: set[str]) -> dict[str, str]:
+    """For each field that is not taken, the first fallback column whose values fit it."""
     by_name, found = {snake_case(name): name for name in entries.columns}, {}
-    for name, stand_ins in _STAND_INS.items():
-        present = [by_name[one] for one in stand_ins.split() if one in by_name]
+    for name, fallbacks in _FALLBACKS.items():
+        present = [by_name[one] for one in fallbacks.split() if one in by_name]
         fitting = (column for column in present if _fits(entries, name, column))
         if name not in taken and (column := next(fitting, None)):
             found[name] = column

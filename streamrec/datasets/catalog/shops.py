@@ -81,7 +81,7 @@ def read_shop_export(entries: Entries, given: dict[str, str]) -> bool:
 
 
 def _shopify(entries: Entries, export: _Export, item: str | None) -> dict[int, Fields]:
-    """A product's first row has its own fields. With an item column, each variant is an entry."""
+    """The entries of a Shopify export: one for each product, or with `item` for each variant."""
     groups: dict[Any, dict[int, Fields]] = defaultdict(dict)
     for number, row in entries.rows.items():
         if not (handle := export.cell(row, _HANDLE, "item")):
@@ -146,7 +146,7 @@ def _shopify_offer(export: _Export, row: Fields) -> Fields:
 
 
 def _woocommerce(entries: Entries, export: _Export) -> dict[int, Fields]:
-    """The item is the SKU, or the ID of a product that has none."""
+    """The entries of a WooCommerce export. The item is the SKU, or else the product's ID."""
     numbers = {}  # by each way in which a variation may name its parent
     for number, row in entries.rows.items():
         numbers[export.cell(row, "sku", "item")] = number

@@ -128,7 +128,7 @@ def convert_plain_fields(entries: Entries, columns: Columns) -> None:
 
 
 def availability(text: str) -> bool:
-    """What can be ordered is available. Raises KeyError.
+    """Whether a shop's word for availability means that it can be ordered. Raises `KeyError`.
 
     >>> availability("In stock"), availability("https://schema.org/OutOfStock")
     (True, False)

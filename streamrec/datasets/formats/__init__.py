@@ -26,7 +26,7 @@ __all__ = ["HeaderScore", "is_text", "open_table", "table_of"]
 def open_table(
     path: Path, columns: Columns, score: HeaderScore, urls: UrlOptions | None = None
 ) -> Iterator[Table]:
-    """`-` is standard input. `score` finds a header that is not on the first line."""
+    """Open a file of any format, or `-` for standard input. `score` finds its header line."""
     with (
         open_source(path, columns.encoding) as source,
         table_of(source, columns, score, urls) as it,
@@ -38,7 +38,7 @@ def open_table(
 def table_of(
     source: Source, columns: Columns, score: HeaderScore, urls: UrlOptions | None = None
 ) -> Iterator[Table]:
-    """Polars reads lazily, so its errors are caught for as long as the table is in use."""
+    """A source as a table. Polars reads lazily, so its errors are caught while that is in use."""
     try:
         yield _table(source, columns, score, urls or UrlOptions())
     except pl.exceptions.PolarsError as error:

@@ -34,7 +34,7 @@ class DelimitedTable(Table):
             self.notes.append(f"skipped {counted(layout.start, 'line')} at the top")
 
     def records(self) -> Iterator[Record]:
-        """A short row lacks its last fields."""
+        """Each row by the header's names. A short row lacks its last fields."""
         layout, width = self._layout, self._layout.width
         for number, cells, error in self._rows():
             cells = list(map(str.strip, cells))

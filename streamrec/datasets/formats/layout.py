@@ -101,7 +101,7 @@ def _by_shape(name: str, lines: dict[int, str], columns: Columns) -> Layout:
 
 
 def _has_header(first: list[str], second: list[str]) -> bool | None:
-    """Names are words, and unlike the values below them. None if both rows are only words."""
+    """Whether the first row is a header: words, unlike the values below. None if it is unclear."""
     shapes = [[re.sub(r"\d+", "0", cell) for cell in row] for row in (first, second)]
     alike = ("0" in above and above == below for above, below in zip(*shapes, strict=False))
     if any(map(is_number_or_time, first)) or any(alike):

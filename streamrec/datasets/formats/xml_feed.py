@@ -15,7 +15,7 @@ _OPENS_XML = re.compile(r"<(\?xml|rss|feed|rdf:RDF|products|items)\b")
 
 
 class XmlFeed(Table):
-    """Only one record is held at a time. The parser fetches nothing, and bounds entities."""
+    """An XML feed, read a record at a time. The parser fetches nothing, and bounds entities."""
 
     unit = "entry"
     is_text = True
@@ -62,7 +62,7 @@ def is_xml(source: Source) -> bool:
 
 
 def _fields(record: Element) -> dict[str, Any]:
-    """A repeated element is a list. Google's own elements win over Atom's of the same name."""
+    """An element's fields. A repeated one is a list, and Google's win over Atom's of one name."""
     own: dict[str, list[str]] = {name: [text] for name, text in record.items() if "}" not in name}
     googles: dict[str, list[str]] = {}
     for child in record:

@@ -156,10 +156,11 @@ class CatalogConsumer:
             return []
         attributes = {item: entry for item, (entry, _) in changes.items()}
         update = self._engine.upsert_items(attributes, now, from_topic=True)
-        for reason in set(update.misfits.values()):
-            misfits = [changes[item][1] for item, its in update.misfits.items() if its == reason]
-            log.warning("bad catalog entries", entries=len(misfits), cause=reason)
-            self._reject(misfits, f"bad catalog entry: {reason}")
+        reasons = update.unused_embeddings
+        for reason in set(reasons.values()):
+            rejected = [changes[item][1] for item, its in reasons.items() if its == reason]
+            log.warning("bad catalog entries", entries=len(rejected), cause=reason)
+            self._reject(rejected, f"bad catalog entry: {reason}")
         for item in update.refused:
             entry, record = changes[item]
             assert entry is not None

@@ -93,15 +93,15 @@ def test_a_restart_searches_only_for_what_has_changed(engine, monkeypatch):
 def test_the_most_common_length_wins_in_any_order(engine):
     def put(vectors, first):
         entries = [{"item": str(at), "embedding": one} for at, one in enumerate(vectors, first)]
-        misfits = engine.upsert_items(catalog_of(entries, engine.config.urls), NOW).misfits
+        update = engine.upsert_items(catalog_of(entries, engine.config.urls), NOW)
         engine.indexers.work()
-        return misfits
+        return update.unused_embeddings
 
     old, new = unit_vectors(100, 8), unit_vectors(100, 12)
     assert put(old, 0) == {}
-    misfits = put(new[:40], 0)
-    assert set(misfits) == set(map(str, range(40)))
-    assert "has 12 numbers where the catalog's others have 8" in misfits["0"]
+    unused = put(new[:40], 0)
+    assert set(unused) == set(map(str, range(40)))
+    assert "has 12 numbers where the catalog's others have 8" in unused["0"]
     assert recall(engine, old, np.arange(40, 100), n=5) > 0.95
     assert put(new[40:], 40) == {}
     assert recall(engine, new) > 0.95

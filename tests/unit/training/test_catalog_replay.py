@@ -33,7 +33,7 @@ def embedded(items, length):
         (embedded("aef", 2), "over 5 live entries"),
     ],
 )
-def test_a_misfit_in_any_batch_changes_nothing(engine, entries, cause):
+def test_a_bad_entry_in_any_batch_changes_nothing(engine, entries, cause):
     before = engine.catalog_revision, len(engine.item_ids)
     with pytest.raises(InputError, match=cause):
         upsert_in_batches(engine, entries, NOW)
