@@ -19,7 +19,6 @@ from streamrec.api.rows import RowReader, train_on_few
 from streamrec.catalog.stored import catalog_arrays, has_content, lacks_content, stored_entries
 from streamrec.datasets import Columns
 from streamrec.datasets.reading import UNTIMED_GAP, UNTIMED_START
-from streamrec.datasets.table import counted
 from streamrec.engine import DEFAULT_SCENARIO, Engine, Query, Recommendations
 from streamrec.errors import InputError
 from streamrec.models.registry import DEFAULT_MODEL, ModelSpec
@@ -30,6 +29,7 @@ from streamrec.training.catalog_replay import Catalog, upsert_in_batches
 from streamrec.training.checkpoint_files import open_checkpoint
 from streamrec.training.trainer import train
 from streamrec.urls import Urls
+from streamrec.wording import counted
 
 Id = str | int
 # The tables `[scenarios.NAME]` and `[types]` of a config file, as dicts.

@@ -18,6 +18,7 @@ from streamrec.kafka.admin import Admin
 from streamrec.kafka.tail import follow
 from streamrec.service.replay import producer_for
 from streamrec.urls import Urls
+from streamrec.wording import counted
 
 
 @click.group()
@@ -65,4 +66,4 @@ def load(settings: Settings, file: Path, sync: bool, force: bool, **flags: Any) 
 
 
 def _entries(count: int) -> str:
-    return f"{count:,} {'entry' if count == 1 else 'entries'}"
+    return counted(count, "entry", "entries")

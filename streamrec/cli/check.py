@@ -12,7 +12,7 @@ import click
 
 from streamrec.cli.catalog_topic import read_catalog_topic
 from streamrec.cli.display import format_time
-from streamrec.cli.flags import KAFKA, with_settings
+from streamrec.cli.flags import KAFKA, json_option, with_settings
 from streamrec.cli.terminal import print_json, printable
 from streamrec.config.settings import Settings
 from streamrec.engine import Engine, EngineConfig
@@ -35,7 +35,7 @@ from streamrec.service import preflight
     metavar="N",
     help="How many of each input topic's latest records to show.  [default: 20]",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 def check(settings: Settings, sample: int, as_json: bool) -> None:
     """Test access to Kafka, and show how the latest records would be read. It writes nothing.
 

@@ -4,10 +4,10 @@ from contextlib import suppress
 from typing import Any
 
 import click
-import orjson
 
 from streamrec.cli.display import decode_message
-from streamrec.cli.flags import KAFKA, with_settings
+from streamrec.cli.flags import KAFKA, json_option, with_settings
+from streamrec.cli.terminal import print_json
 from streamrec.config.settings import Settings
 from streamrec.errors import InputError
 from streamrec.experiments.results import combined, describe_lift, result_of
@@ -20,14 +20,17 @@ _RECENT_OFFSETS = 2000
 
 @click.command()
 @with_settings(*KAFKA)
-@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@json_option
 def experiment(settings: Settings, as_json: bool) -> None:
     """Say which arm of the experiment is ahead, from the metrics topic.
 
     The intervals are at 95%, and stay valid however often you look.
     """
     result = result_of(_latest_report(settings))
-    click.echo(orjson.dumps(result).decode() if as_json else "\n".join(_lines(result)))
+    if as_json:
+        print_json(result)
+    else:
+        click.echo("\n".join(_lines(result)))
 
 
 def _latest_report(settings: Settings) -> dict[str, Any]:

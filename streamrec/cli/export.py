@@ -27,6 +27,7 @@ from streamrec.shards import DEFAULT_PARTITIONER, Shard, is_complete
 from streamrec.state.checkpoint import Checkpoint
 from streamrec.state.directory import StateDirectory
 from streamrec.state.header import Header
+from streamrec.text_files import read_text
 from streamrec.training.catalog_replay import upsert_in_batches
 from streamrec.urls import UrlOptions
 
@@ -198,12 +199,7 @@ def _as_stored(settings: Settings, header: Header) -> Settings:
 
 
 def _read_users(path: Path) -> list[str]:
-    try:
-        lines = path.read_text("utf-8-sig").split("\n")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    lines = read_text(path).split("\n")
     for delimiter in ",;\t":
         names = [name.strip().lower() for name in next(csv.reader(lines[:1], delimiter=delimiter))]
         if column := next((name for name in _USER_COLUMNS if name in names), None):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 import structlog
 
+from streamrec.cli.flags import Command
 from streamrec.config.settings import Settings
 
 if TYPE_CHECKING:
@@ -86,7 +87,6 @@ _FORMAT_FLAGS: dict[str, dict[str, Any]] = {
 # With --catalog, these are taken to describe both files.
 _SHARED_WITH_CATALOG = ("time_format", "date_order", "decimal_mark", "encoding")
 
-Command = Callable[..., Any]
 ReadCatalog = Callable[[], "dict[str, ItemAttributes] | None"]
 
 field_option = click.option(

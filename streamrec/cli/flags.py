@@ -14,6 +14,8 @@ from streamrec.urls import UrlOptions
 
 Command = Callable[..., Any]
 
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
 KAFKA = ("bootstrap", "prefix")
 ENGINE = ("model", "top", "seed", "workers", "batch", "urls", "repeats")
 MODELS_NOTE = (

@@ -11,6 +11,7 @@ import click
 import numpy as np
 
 from streamrec.cli.display import format_exact_time, format_time
+from streamrec.cli.flags import json_option
 from streamrec.cli.terminal import print_json, printable
 from streamrec.csv_text import as_cell
 from streamrec.errors import InputError
@@ -38,7 +39,7 @@ _LEAST_SHOWN_BYTES = 50_000  # Less would be printed as 0.0 MB.
 
 @click.command()
 @click.argument("directory", metavar="DIR", type=click.Path(path_type=Path))
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 @click.option("--edges", is_flag=True, help="Print the item graph as CSV: source,target,weight.")
 def inspect(directory: Path, as_json: bool, edges: bool) -> None:
     """Describe a state directory's newest checkpoint, and list its snapshots.

@@ -5,7 +5,7 @@ from typing import get_args
 
 import click
 
-from streamrec.cli.flags import Command
+from streamrec.cli.flags import Command, json_option
 from streamrec.config.settings import Settings
 from streamrec.engine import EngineConfig
 from streamrec.evaluation.protocols import Method, ProtocolName
@@ -15,7 +15,7 @@ from streamrec.evaluation.ties import Ties
 def method_options(command: Command) -> Command:
     fields = Method.model_fields
     for option in (
-        click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
+        json_option,
         click.option(
             "--sample",
             type=float,

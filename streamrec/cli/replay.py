@@ -10,10 +10,10 @@ from streamrec.cli.flags import KAFKA, with_settings
 from streamrec.cli.terminal import progress, stop_on_signals
 from streamrec.config.settings import Settings
 from streamrec.datasets import Dataset
-from streamrec.datasets.table import counted
 from streamrec.errors import InputError, ServiceError
 from streamrec.kafka.admin import Admin
 from streamrec.service.replay import schedule, send_events, sendable
+from streamrec.wording import counted
 
 _POSITIVE = click.FloatRange(1e-6, 1e12)
 

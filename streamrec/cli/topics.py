@@ -8,6 +8,7 @@ from streamrec.kafka.admin import Admin
 from streamrec.kafka.provision import create_topics
 from streamrec.service.sharding.keying import require_divisible
 from streamrec.shards import MAX_SHARDS
+from streamrec.wording import counted
 
 
 @click.group()
@@ -35,7 +36,7 @@ def create(settings: Settings, partitions: int | None, shards: int | None) -> No
     if partitions and partitions % shards:
         raise click.UsageError("--partitions must be a multiple of --shards")
     for topic, is_new in create_topics(admin, partitions, shards):
-        count = f"{topic.partitions} partition{'s' * (topic.partitions > 1)}"
+        count = counted(topic.partitions, "partition")
         click.echo(f"{'created' if is_new else 'exists '}  {topic.name} ({count})")
     for name in settings.event_topics:
         require_divisible(admin.topic(name), shards)

@@ -19,6 +19,7 @@ from streamrec.state.array_group import prefixed
 from streamrec.state.arrays import Arrays
 from streamrec.state.directory import StateDirectory
 from streamrec.training import trainer
+from streamrec.training.batches import as_batch
 from streamrec.training.catalog_replay import Catalog, upsert_in_batches
 
 
@@ -55,7 +56,7 @@ def train(
             checkpoint = engine.snapshot()
             catalog = _whole_catalog(engine, entries) if entries else {}
         # Collapsed repeats are in the overlap too, so that `run` does not learn them either.
-        trained = TrainingOverlap.of(trainer.as_batch(events, config.types))
+        trained = TrainingOverlap.of(as_batch(events, config.types))
         checkpoint = checkpoint.with_service([], prefixed("trained", trained.save()) | catalog)
         try:
             path = directory.save(checkpoint)

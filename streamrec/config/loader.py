@@ -19,6 +19,7 @@ from streamrec.errors import InputError
 from streamrec.models.registry import names_a_class
 from streamrec.options import unknown
 from streamrec.plugins import extend_search_path
+from streamrec.text_files import read_text
 from streamrec.toml_tables import as_properties
 
 _PREFIX = "streamrec_"  # The library compares variables in lower case.
@@ -104,11 +105,7 @@ def _read_file(path: Path) -> dict[str, Any]:
     The library's own TOML source would ignore a missing file, and refuse a byte order mark.
     """
     try:
-        values = tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        values = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
     values = _with_urls_table(_with_underscores(values))

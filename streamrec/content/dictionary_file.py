@@ -7,6 +7,7 @@ from pathlib import Path
 
 from streamrec.content.pages import MAX_ENTITY_BYTES
 from streamrec.errors import InputError
+from streamrec.text_files import read_text
 
 _HEADER_WITHIN = 20
 _LONGEST_LINE = 100_000
@@ -20,12 +21,7 @@ _ROLES = {
 def read_dictionary(path: Path) -> list[tuple[str, str]]:
     """(entity, name) for each name and alias."""
     where = f"the dictionary {path}"
-    try:
-        lines = path.read_text("utf-8-sig").split("\n")
-    except OSError as error:
-        raise InputError(f"{where} cannot be read: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{where} is not UTF-8. Save it as UTF-8 text.") from None
+    lines = read_text(path, where).split("\n")
     if max(map(len, lines)) > _LONGEST_LINE:
         raise InputError(f"{where} has a line of over {_LONGEST_LINE:,} characters. Split it.")
     above, separator, header = _header(lines, where)

@@ -6,12 +6,13 @@ from streamrec.datasets.dataset import Columns
 from streamrec.datasets.formats.json_records import JsonLines
 from streamrec.datasets.numbers import parse_numbers
 from streamrec.datasets.rows import GUEST, Rows
-from streamrec.datasets.table import ROW_NUMBER, counted, listed
+from streamrec.datasets.table import ROW_NUMBER, listed
 from streamrec.datasets.times import ROUNDED_NUMBER, convert_times
 from streamrec.errors import InputError
 from streamrec.ids import MAX_ID_BYTES
 from streamrec.preprocessing.placeholders import PLACEHOLDER_ITEMS, PLACEHOLDER_USERS
 from streamrec.preprocessing.types import RESERVED, type_name
+from streamrec.wording import counted
 
 TOTAL = r"(?i)^(grand |sub)?(totals?|sum):?$"
 _PLACEHOLDERS = {"user": PLACEHOLDER_USERS, "item": PLACEHOLDER_ITEMS}

@@ -6,9 +6,10 @@ import polars as pl
 
 from streamrec.datasets.dataset import Columns
 from streamrec.datasets.rows import Rows
-from streamrec.datasets.table import ROW_NUMBER, SAMPLE_ROWS, counted, quote
+from streamrec.datasets.table import ROW_NUMBER, SAMPLE_ROWS, quote
 from streamrec.errors import InputError
 from streamrec.preprocessing.types import RESERVED, type_name
+from streamrec.wording import counted
 
 SEPARATORS = ",|; "
 _ITEM = pl.col("item")

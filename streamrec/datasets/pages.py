@@ -5,9 +5,9 @@ from collections import Counter
 import polars as pl
 
 from streamrec.datasets.rows import Rows
-from streamrec.datasets.table import counted
 from streamrec.preprocessing.types import RESERVED
 from streamrec.urls import Refused, Urls
+from streamrec.wording import counted
 
 _ITEM, _REFERRER = pl.col("item"), pl.col("referrer")
 

@@ -12,10 +12,11 @@ from streamrec.datasets.formats import open_table
 from streamrec.datasets.lists import expand_lists
 from streamrec.datasets.roles import assign_roles, header_score
 from streamrec.datasets.rows import GUEST, Rows
-from streamrec.datasets.table import ROW_ERROR, ROW_NUMBER, Table, counted, named
+from streamrec.datasets.table import ROW_ERROR, ROW_NUMBER, Table, named
 from streamrec.errors import InputError
 from streamrec.preprocessing.shares import ADVICE
 from streamrec.urls import UrlOptions, Urls
+from streamrec.wording import counted
 
 _OPTIONAL_COLUMNS = ("type", "referrer", "order", "value", "event_id", GUEST)
 UNTIMED_START, UNTIMED_GAP = 946_684_800_000, 1000

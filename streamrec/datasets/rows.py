@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from streamrec.datasets.table import ROW_NUMBER, Table, counted, quote
+from streamrec.datasets.table import ROW_NUMBER, Table, quote
 from streamrec.errors import InputError
+from streamrec.wording import counted
 
 GUEST = "guest"
 """The role of an id that stands in where a row has no user."""

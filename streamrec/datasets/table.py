@@ -171,10 +171,6 @@ def quote(value: object) -> str:
     return repr(text if len(text) <= _MAX_QUOTED_LENGTH else text[:_MAX_QUOTED_LENGTH] + "...")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def listed(names: Iterable[str], most: int = 30) -> str:
     """Names for a message: as many as a person would read, and none that disturbs a terminal."""
     names = list(names)

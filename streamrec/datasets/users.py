@@ -4,10 +4,11 @@ import polars as pl
 
 from streamrec.datasets.cells import as_ids
 from streamrec.datasets.rows import GUEST, Rows
-from streamrec.datasets.table import counted, quote
+from streamrec.datasets.table import quote
 from streamrec.ids import MAX_ID_BYTES
 from streamrec.preprocessing.placeholders import PLACEHOLDER_USERS
 from streamrec.preprocessing.shares import MIN_SHARE, implausible_shares
+from streamrec.wording import counted
 
 _USER, _GUEST = pl.col("user"), pl.col(GUEST)
 # What programs write for everybody who is not logged in. A real user may have such an id too.

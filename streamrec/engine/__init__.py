@@ -18,7 +18,7 @@ from streamrec.engine.batch import (
     StepResult,
 )
 from streamrec.engine.browser import Browser, TitledItem
-from streamrec.engine.catalog_changes import CatalogUpdate, check_upsert, is_live
+from streamrec.engine.catalog_changes import check_upsert, is_live
 from streamrec.engine.config import MAX_BATCH, MAX_WORKERS, EngineConfig, Limits
 from streamrec.engine.engine import Engine
 from streamrec.engine.experiment import NO_MODEL, RERANKING, Experiment
@@ -66,7 +66,6 @@ __all__ = [
     "UPDATE_EVENT",
     "Batch",
     "Browser",
-    "CatalogUpdate",
     "ChildProcess",
     "Engine",
     "EngineConfig",

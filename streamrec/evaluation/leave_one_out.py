@@ -7,7 +7,7 @@ import polars as pl
 
 from streamrec.engine import LEARN
 from streamrec.state.arrays import Mask
-from streamrec.training.trainer import as_batch
+from streamrec.training.batches import as_batch
 
 
 def split_last(

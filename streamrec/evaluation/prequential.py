@@ -18,8 +18,9 @@ from streamrec.evaluation.recorder import Recorder, Sample
 from streamrec.evaluation.result import Result, Timeline
 from streamrec.evaluation.segments import Past, find_segments
 from streamrec.state.arrays import U32
+from streamrec.training.batches import as_batch
 from streamrec.training.catalog_replay import Catalog, CatalogReplay
-from streamrec.training.trainer import Advance, as_batch, steps_through
+from streamrec.training.trainer import Advance, steps_through
 
 
 def evaluate(

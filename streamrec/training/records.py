@@ -14,7 +14,7 @@ from streamrec.datasets.formats.json_records import JsonLines
 from streamrec.datasets.formats.source import Source
 from streamrec.datasets.reading import FileEvents
 from streamrec.datasets.rows import Rows
-from streamrec.datasets.table import ROW_ERROR, ROW_NUMBER, Record, Table, counted
+from streamrec.datasets.table import ROW_ERROR, ROW_NUMBER, Record, Table
 from streamrec.pipeline.columns import lengths_of, strings_of
 from streamrec.pipeline.decoding import Decoder
 from streamrec.pipeline.events import REJECTED, EventBatch
@@ -22,6 +22,7 @@ from streamrec.pipeline.mapping import is_erase
 from streamrec.preprocessing.types import NO_TYPE, Action
 from streamrec.preprocessing.values import UNDATED
 from streamrec.state.vocabulary import StringColumn
+from streamrec.wording import counted
 
 _CHUNK_RECORDS = 4096
 _TIME, _IS_ERASURE = pl.col("timestamp"), pl.col("type").eq_missing("erase")

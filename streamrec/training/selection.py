@@ -13,7 +13,6 @@ from streamrec.config.events import EventSettings
 from streamrec.config.settings import Settings
 from streamrec.datasets import Dataset
 from streamrec.datasets.event_types import IS_SKIPPED, count_skipped
-from streamrec.datasets.table import counted
 from streamrec.engine import COLLAPSE, Engine, EngineConfig
 from streamrec.errors import InputError
 from streamrec.models.registry import ModelSpec
@@ -21,6 +20,7 @@ from streamrec.pipeline.dedup import Deduplicator
 from streamrec.pipeline.exclusion import Exclusion
 from streamrec.training.batches import as_batch
 from streamrec.training.trainer import train
+from streamrec.wording import counted
 
 
 def select_events(dataset: Dataset, settings: EventSettings) -> Dataset:

@@ -11,8 +11,6 @@ from streamrec.state.arrays import Bytes
 from streamrec.training.batches import as_batch
 from streamrec.training.catalog_replay import Catalog, CatalogReplay
 
-__all__ = ["Advance", "as_batch", "step_ranges", "steps_through", "train"]
-
 Advance = Callable[[int], object]  # reports progress, as a number of events
 
 

@@ -13,7 +13,8 @@ import polars as pl
 from streamrec.datasets import read_events, shop
 from streamrec.engine import EVALUATE, RECOMMEND, Engine, EngineConfig, Limits
 from streamrec.models.registry import DEFAULT_MODEL, ModelSpec
-from streamrec.training.trainer import as_batch, step_ranges
+from streamrec.training.batches import as_batch
+from streamrec.training.trainer import step_ranges
 from tools.bench.common import GLOBO, Figure, need
 
 _GLOBO_EVENTS, _GLOBO_USERS, _GLOBO_ITEMS = 1_830_308, 258_273, 29_423

@@ -21,6 +21,7 @@ from streamrec.datasets.formats.frames import FrameTable, PandasTable
 from streamrec.datasets.names import snake_case, split_type
 from streamrec.datasets.table import SAMPLE_ROWS, Table, listed, quote
 from streamrec.errors import InputError
+from streamrec.wording import counted
 
 Row = tuple[str, Fields]  # where it is, and its fields
 Report = Callable[[str], object]
@@ -159,7 +160,7 @@ def _describe(entries: Entries) -> str:
     shop = f"{entries.shop}'s export, " if entries.shop else ""
     named = listed(f"{name}={' + '.join(sources[name])}" for name in own)
     phrases = [
-        f"{items:,} {'entry' if items == 1 else 'entries'} from {table.name} "
+        f"{counted(items, 'entry', 'entries')} from {table.name} "
         f"({shop}{table.file_format}; {named})",
         f"kept as plain fields: {listed(plain)}" if plain else "",
         f"left out the columns {listed(unused)}" if unused else "",

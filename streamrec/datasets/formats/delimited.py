@@ -9,7 +9,8 @@ import polars as pl
 
 from streamrec.datasets.formats.layout import SEPARATORS, Layout
 from streamrec.datasets.formats.source import MAX_LINE_LENGTH, Source
-from streamrec.datasets.table import ROW_ERROR, ROW_NUMBER, Record, Table, counted, named, quote
+from streamrec.datasets.table import ROW_ERROR, ROW_NUMBER, Record, Table, named, quote
+from streamrec.wording import counted
 
 _EXTRA_CELLS = "\0surplus"
 _UNIT_SEPARATOR = "\x1f"

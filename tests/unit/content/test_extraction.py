@@ -116,7 +116,7 @@ def test_a_dictionary_may_be_saved_in_many_ways(text, tmp_path):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (None, "cannot be read"),
+        (None, "cannot read the dictionary"),
         (b"Q1,Paris\n", "no header"),
         (b"entity,name\n", "no entities"),
         (b"entity,name\nQ1,Z\xfcrich\n", "not UTF-8"),

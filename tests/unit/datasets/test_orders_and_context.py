@@ -5,7 +5,7 @@ import polars as pl
 from streamrec.datasets import Columns, read_events
 from streamrec.jit.hashing import hash_text
 from streamrec.models.contract import context_key
-from streamrec.training.trainer import as_batch
+from streamrec.training.batches import as_batch
 
 
 def test_they_reach_the_batch_as_keys(tmp_path):

@@ -12,7 +12,7 @@ from streamrec.datasets import read_events
 from streamrec.engine import LEARN, RECOMMEND
 from streamrec.evaluation.prequential import evaluate
 from streamrec.evaluation.served_diversity import served_diversity
-from streamrec.training.trainer import as_batch
+from streamrec.training.batches import as_batch
 from tests.support.streams import ask, clicks, engine_for, feed, state_of, step
 
 

@@ -13,9 +13,10 @@ from streamrec.evaluation.comparison import compare
 from streamrec.evaluation.protocols import Method
 from streamrec.models.contract import context_key
 from streamrec.state.arrays import NULL_NUMBER
+from streamrec.training.batches import as_batch
 from streamrec.training.files import read_dataset
 from streamrec.training.selection import without_repeats
-from streamrec.training.trainer import as_batch, train
+from streamrec.training.trainer import train
 from tests.conftest import CHECKOUT
 from tests.support.segment import segment_calls
 

@@ -10,7 +10,7 @@ import pytest
 from streamrec.datasets import shop
 from streamrec.engine import EVALUATE
 from streamrec.errors import ServiceError
-from streamrec.training.trainer import as_batch
+from streamrec.training.batches import as_batch
 from tests.support.streams import clicks, engine_for, feed, state_of
 from tools.harness import wait_for
 

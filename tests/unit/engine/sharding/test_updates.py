@@ -18,7 +18,8 @@ from streamrec.service.sink.encoding import ListEncoder
 from streamrec.shards import Shard
 from streamrec.state.array_group import under
 from streamrec.state.vocabulary import StringColumn
-from streamrec.training.trainer import as_batch, step_ranges
+from streamrec.training.batches import as_batch
+from streamrec.training.trainer import step_ranges
 from tests.support.scenarios import DAY, MINUTE, NOW, Event, Site
 from tests.support.streams import batch_of, clicks, edges_of, histories_of
 
