@@ -40,16 +40,16 @@ class Limits(Options):
 
     @property
     def entries(self) -> int:
-        """Live catalog entries. They are never evicted, and other items need space too."""
+        """The most live catalog entries. They are never evicted, and other items need space too."""
         return self.items // 2
 
     @property
     def removals(self) -> int:
-        """Removed items that are spared from eviction, after which they could be listed again."""
+        """The most removed items that are remembered. One that is evicted could be listed again."""
         return self.items // 4
 
     def covering(self, other: Self) -> Self:
-        """The greater of each of the two's limits."""
+        """Each limit as the greater of ours and the other's."""
         return self.model_copy(
             update={name: max(limit, getattr(other, name)) for name, limit in self}
         )
@@ -92,7 +92,7 @@ class EngineConfig:
         }
 
     def variant(self, name: str | None, arm: str, reranks: bool = False) -> str | None:
-        """The name of what an arm makes of a scenario."""
+        """The name of the scenario that an arm serves in place of this one."""
         variant = f"{name or ('' if reranks else DEFAULT_SCENARIO)}{VARIANT_MARK}{arm}"
         return variant if variant in self.scenarios else name
 
@@ -125,9 +125,7 @@ class EngineConfig:
         return (labels if scenario.model in labels else names).index(scenario.model)
 
     def check_models(self) -> None:
-        """Raise `InputError` if a scenario names a model that is not running, or if one cannot
-        be sharded that has to be.
-        """
+        """Raise `InputError` if a scenario's model is not running, or one cannot be sharded."""
         for scenario in self.scenarios.values():
             self.model_of(scenario)
         for spec in () if self.shard.is_whole else self.models:
@@ -139,7 +137,7 @@ class EngineConfig:
                 )
 
     def for_evaluation(self) -> Self:
-        """Without all that only requests need. Every model is scored under the default scenario."""
+        """A copy without what only requests need. It scores models under the default scenario."""
         scenarios = {
             name: scenario.model_copy(update={"model": None})
             for name, scenario in self.scenarios.items()

@@ -88,7 +88,7 @@ class Experiment(Options):
 
     @property
     def key(self) -> str:
-        """What tells it from other experiments. Counts start again when it changes."""
+        """A digest of the name, goal, arms and shares. Counts start again when it changes."""
         settings = [self.name, self.goal, [*self.arms], self.shares]
         return f"{zlib.crc32(orjson.dumps(settings)):08x}"
 
@@ -97,7 +97,7 @@ class Experiment(Options):
         return [arm.model for arm in self.arms.values() if arm.model not in (None, NO_MODEL)]
 
     def variants(self, scenarios: Mapping[str, Scenario]) -> dict[str, Scenario]:
-        """What the arms make of the scenarios, where that differs. Raises `ValueError`.
+        """Each scenario as each arm changes it, by the variant's name. Raises `ValueError`.
 
         The one without a scenario's name is for ordering given candidates.
         """
