@@ -87,14 +87,6 @@ class Producer:
                 except BufferError:
                     self.send(topic, key, value, [])
 
-    def try_send(self, topic: str, keys: list[bytes], values: list[bytes | None]) -> int:
-        """Send what the client takes at once, and return how many. It never waits or raises."""
-        self._topics.add(topic)
-        sent: list[None] = []
-        with suppress(BufferError, *CLIENT_ERRORS):
-            sent.extend(map(self.client.produce, repeat(topic), values, keys))
-        return len(sent)
-
     def flush(self) -> None:
         with self.guarded():
             # In short slices: with no delivery reports to wake it, a longer wait sleeps 10 ms.

@@ -1,7 +1,7 @@
 """Row operations on a table: a named tuple of arrays, string columns and further tables."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from io import BytesIO
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -76,9 +76,8 @@ def no_strings(size: int) -> StringColumn:
 
 def strings_of(column: StringColumn) -> list[bytes]:
     """The reverse of `StringColumn.of`."""
-    start, stop = column.bounds[0], column.bounds[-1]
-    text = column.data[start:stop].tobytes()
-    return [text[start:stop] for start, stop in pairwise((column.bounds - start).tolist())]
+    text = BytesIO(column.data[column.bounds[0] : column.bounds[-1]].data)
+    return list(map(text.read, lengths_of(column).tolist()))
 
 
 def bounds_of(lengths: I64) -> I64:

@@ -19,6 +19,8 @@ _MIN_EVENTS = 30
 # Among a handful of users each has a large share, so it must also dwarf the typical one's.
 _MIN_RATIO_TO_MEDIAN = 10
 _WINDOW_EVENTS = 10_000
+# Counting every event would take 2% of the service's time. A prime suits few rhythms of a robot.
+_STRIDE = 7
 _LOG_INTERVAL_SECONDS = 3600
 
 ADVICE = "If it stands for many people or for a robot, mend the sender and erase that id."
@@ -49,7 +51,7 @@ class ShareMonitor:
             return
         self._window += users
         if len(self._window) >= _WINDOW_EVENTS:
-            for user, share in implausible_shares(Counter(self._window)).items():
+            for user, share in implausible_shares(Counter(self._window[::_STRIDE])).items():
                 self._logged_at = time.monotonic()
                 structlog.get_logger().warning(
                     "one user id has an implausible share of the events",

@@ -84,8 +84,6 @@ class Service:
                             step.batch, step.provenance, pipelined=True, exports=step.exports
                         )
                         output.add_step(step, result)
-                        if self.transaction.is_open:  # Other workers are still learning.
-                            self.publisher.send_ahead(self.transaction.producer(), output)
                     # Before anything can fail: these are learned, whatever becomes of the output.
                     self.source.advance()
                     self._publish(output)

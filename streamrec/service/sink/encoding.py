@@ -81,14 +81,14 @@ class ListEncoder:
         if len(buffer.ends) <= size:
             # Room for the worst case, in which every byte is escaped. Untouched pages are free.
             most = (lists.items.shape[1] + 2) * (6 * MAX_ID_BYTES + 32) + len(buffer.literals.data)
-            text, ends = np.empty(size * most, np.uint8), np.zeros(size + 1, np.int64)
+            text, ends = np.empty(2 * size * most, np.uint8), np.zeros(2 * size + 1, np.int64)
             buffer = self._buffers[arm] = buffer._replace(text=text, ends=ends)
         _write_all(buffer, which, users, provenance, lists, ids.table)
         return strings_of(StringColumn(buffer.text, buffer.ends[: size + 1]))
 
 
 def headings_of(config: EngineConfig) -> list[dict[str, str]]:
-    """For `ListEncoder`."""
+    """The fields that all of an arm's messages share, for each arm."""
     if config.experiment is None:
         return [{"model": config.models[0].label}]
     headings = []

@@ -26,11 +26,14 @@ class Publisher:
         self.max_message_bytes = min(map(admin.max_message_bytes, names))
 
     def send(self, open_producer: Callable[[], Producer], output: OutputBatch) -> None:
-        """Send a batch's messages. If it has none, no transaction is opened."""
+        """Send a batch's messages. If it has none, no transaction is opened.
+
+        Sent all at once, a poll's lists fill a few large requests. Many small ones cost the broker
+        twice the time.
+        """
         if not (output.keys or output.rejects or output.state_records):
             return
         producer = open_producer()
-        self.send_ahead(producer, output)
         producer.send_all(self._lists, zip(output.keys, output.values, strict=True))
         for partition, offset, letter in output.rejects:
             message = letter.to_message(partition, offset, self.max_message_bytes, self._withhold)
@@ -38,14 +41,6 @@ class Publisher:
         if self._state_topic is not None:
             for key, value in output.state_records:
                 producer.send(self._state_topic, key, value, [], PARTITION)
-
-    def send_ahead(self, producer: Producer, output: OutputBatch) -> None:
-        """Send those of a batch's lists that can go at once, and take them out of it.
-
-        It never waits or fails, so it may run while workers learn. `send` deals with the rest.
-        """
-        sent = producer.try_send(self._lists, output.keys, output.values)
-        del output.keys[:sent], output.values[:sent]
 
     def send_metrics(self, producer: Producer, messages: list[dict[str, Any]]) -> None:
         keyed = [(message["model"].encode(), self._encode(message)) for message in messages]
