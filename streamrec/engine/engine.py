@@ -111,7 +111,7 @@ class Engine:
         pending_write, self._pending_write = self._pending_write, None
         with pending_write or self.lock.exclusive:
             ingest_batch(state.store, state.visitors, batch, *state.incoming[:3])
-            state.aggregates.ingest(batch, state.incoming.events)
+            state.aggregates.ingest(batch, state.incoming.events, provenance)
         state.current.block[:] = state.incoming.block
         state.aggregates.begin_step()
         learn_count = assign_users(state.work_queues, state.events.user, batch.flags, workers)
@@ -166,8 +166,8 @@ class Engine:
     def aliases(self, users: Sequence[str]) -> list[str]:
         """These ids, and all others that belong to the same people."""
         ids, identities = self.state.user_ids, self.state.store.identities
-        spawned = identities.aliases(ids.numbers(users), ids.count).tolist()
-        return list(dict.fromkeys([*users, *map(ids.name, spawned)]))
+        linked = identities.aliases(ids.numbers(users), ids.count).tolist()
+        return list(dict.fromkeys([*users, *map(ids.name, linked)]))
 
     def upsert_items(
         self, entries: Mapping[str, ItemAttributes | None], now: int, from_topic: bool = False

@@ -19,11 +19,11 @@ from streamrec.engine.aggregates.similarity_index import SimilarityIndex
 from streamrec.engine.aggregates.stream_clock import StreamClock
 from streamrec.engine.aggregates.user_logs import UserLogs
 from streamrec.engine.aggregates.window_counts import WindowCounts
-from streamrec.engine.batch import Batch
+from streamrec.engine.batch import PROVENANCE_PARTITION, Batch
 from streamrec.engine.scenario import DEFAULT_SCENARIO, Scenario
 from streamrec.models.contract import Events
 from streamrec.state.array_group import prefixed, under
-from streamrec.state.arrays import U32, Arrays, Mask, Views
+from streamrec.state.arrays import I64, U32, Arrays, Mask, Views
 
 TRENDING_DAYS, POPULAR_DAYS = 0.125, 7.0
 
@@ -81,7 +81,9 @@ class Aggregates:
             _name("baskets", *scenario.types), Baskets, self.counted(scenario.types)
         )
 
-    def ingest(self, batch: Batch, events: Events) -> None:
+    def ingest(self, batch: Batch, events: Events, provenance: I64 | None) -> None:
+        partitions = 0 if provenance is None else provenance[:, PROVENANCE_PARTITION]
+        self.clock.partitions[: len(batch.times)] = partitions
         for aggregate in self.active:
             aggregate.ingest(batch, events)
 

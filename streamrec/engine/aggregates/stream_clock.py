@@ -20,8 +20,10 @@ from streamrec.models.contract import EVENT_FIELD, Events, UpdateTypes
 from streamrec.state.arrays import I64, NULL_NUMBER, U32, Array, Bytes, Mask
 
 _USERS = 5
-# The clock is set back after this many events in a row that are over a day behind it.
-_PATIENCE = 1000
+# The clock is set back after this many events in a row that are over a day behind it. It
+# waits far longer unless the partition that was last up to date has gone back too: a fast replay
+# arrives days of one partition at a time.
+_PATIENCE, _PATIENCE_ACROSS_PARTITIONS = 1000, 1_000_000
 # Indexes into a reading. An event's time plus OFFSET is its place on the scale of ELAPSED.
 ELAPSED, OFFSET, ELAPSED_BEFORE, _BEHIND, _NEXT_SLOT = range(5)
 # Indexes into `_shared`: how far another shard's clock is ahead of our own, and the epoch.
@@ -43,6 +45,11 @@ class StreamClock(Aggregate):
         self.latest = self.by_item.fixed("reading", np.int64, 5)
         self.of_step = self.by_user.unsaved(np.int64, 5)  # as of the step that is being learned
         self._shared = self.by_item.fixed("shared", np.int64, 2, default=0)
+        # The partition of the last event that was up to date, or 0 once it has gone back. It is
+        # not saved, so that a file and a topic of the same events give the same checkpoint.
+        self._leader = np.zeros(1, np.int64)
+        # By event of the next ingest: its partition's key, or 0.
+        self.partitions = np.zeros(max(context.config.batch, _USERS), np.int64)
         self._report = 0, 0  # our own time and the epoch, as of that step
         # Called when another shard has moved the clock, with `of_step` saying how far.
         self.listeners: list[Callable[[], None]] = []
@@ -91,12 +98,21 @@ class StreamClock(Aggregate):
         self.latest[ELAPSED_BEFORE] = self.latest[ELAPSED]
 
     def _observe(self, users: U32, times: I64, flags: Bytes) -> None:
-        _advance(self.latest, self._shared, self._users, self._times, users, times, flags)
+        state = self.latest, self._shared, self._leader, self._users, self._times
+        _advance(*state, users, times, flags, self.partitions)
 
 
 @kernel
 def _advance(
-    reading: I64, shared: I64, latest: U32, latest_times: I64, users: U32, times: I64, flags: Bytes
+    reading: I64,
+    shared: I64,
+    leader: I64,
+    latest: U32,
+    latest_times: I64,
+    users: U32,
+    times: I64,
+    flags: Bytes,
+    partitions: I64,
 ) -> None:
     """Move the clock by our own events."""
     now = reading[ELAPSED] - reading[OFFSET]
@@ -111,7 +127,11 @@ def _advance(
             if is_new:
                 reading[_NEXT_SLOT] = slot + 1 if slot + 1 < _USERS else 0
             latest[slot], latest_times[slot] = users[event], times[event]
-            reading[_BEHIND] = reading[_BEHIND] + 1 if times[event] < own - DAY else 0
+            if times[event] >= own - DAY:
+                reading[_BEHIND], leader[0] = 0, partitions[event]
+            else:
+                reading[_BEHIND] += 1
+                leader[0] = 0 if partitions[event] == leader[0] else leader[0]
 
     # Of two middle times it takes the later.
     median = own
@@ -127,7 +147,7 @@ def _advance(
     if median > own:
         reading[ELAPSED] += max(median - now, 0)
         shared[_LEAD] = max(now - median, 0)
-    elif reading[_BEHIND] >= _PATIENCE:
+    elif reading[_BEHIND] >= (_PATIENCE_ACROSS_PARTITIONS if leader[0] else _PATIENCE):
         reading[OFFSET] += now - median
         reading[_BEHIND] = shared[_LEAD] = 0
         shared[_EPOCH] += 1

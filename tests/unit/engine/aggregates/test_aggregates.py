@@ -2,14 +2,15 @@
 
 import random
 
+import numpy as np
 import pytest
 
-from streamrec.engine import KINDS
+from streamrec.engine import KINDS, LEARN
 from streamrec.state import checkpoint
 from streamrec.state.checkpoint import Checkpoint
 from tests.conftest import FORMAT_1
 from tests.support.scenarios import DAY, NOW, site_with
-from tests.support.streams import state_of
+from tests.support.streams import NO_INDEX, batch_of, state_of
 
 SCENARIOS = {
     "next": {"hide": ["purchase"], "fatigue": 2},
@@ -95,6 +96,15 @@ def test_a_pick_ahead_of_the_clock_leaves_the_window_by_its_own_time(days, is_co
         site.learn([("early", "pot", NOW + 2 * DAY)])
         site.learn((f"u{n}", "cup", NOW + days * DAY) for n in range(5))
         assert ("pot" in site.scores("popular")) == is_counted
+
+
+@pytest.mark.parametrize(("partition", "days"), [(1, 0), (2, 5)])
+def test_only_a_partition_that_goes_back_itself_sets_the_clock_back(partition, days):
+    with site_with() as site:
+        for key, time in [(1, NOW + 5 * DAY)] + [(partition, NOW)] * 6:
+            batch = batch_of([(f"u{n}", "tea", time) for n in range(200)], LEARN)
+            site.engine.step(batch, np.array([(time, key, 0, NO_INDEX)] * 200))
+        assert site.engine.stream_time == NOW + days * DAY
 
 
 def test_what_a_checkpoint_lacks_is_rebuilt_from_its_histories():
