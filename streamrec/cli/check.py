@@ -21,6 +21,7 @@ from streamrec.kafka.admin import Admin
 from streamrec.kafka.permissions import on_topic
 from streamrec.models.registry import ModelSpec
 from streamrec.pipeline.decoding import Decoder
+from streamrec.pipeline.preprocessor import BAD_VALUES
 from streamrec.preprocessing.shares import ADVICE
 from streamrec.preprocessing.types import NO_TYPE
 from streamrec.service import preflight
@@ -66,6 +67,8 @@ def check(settings: Settings, sample: int, as_json: bool) -> None:
     types, users = count_types(surveyed, settings), preflight.dominant_users(surveyed)
     if types:
         warnings += settings.unseen_type_warnings(one["type"] for one in types)
+    if bad_values := sum(event.get("value", 0) is None for event in surveyed):
+        warnings.append(f"{BAD_VALUES}: {bad_values:,} of the latest {len(surveyed):,} events")
     if as_json:
         access = [{"what": one.what, "error": one.error and str(one.error)} for one in checks]
         survey = {"types": types, "dominant_users": users}
@@ -117,7 +120,7 @@ def _check_scenarios(
 def _format_event(event: dict[str, Any]) -> str:
     words = [f"{event['topic']}:{event['partition']}@{event['offset']}", f"{event['outcome']:<8}"]
     words += [event["reason"]] if "reason" in event else []
-    shown = ("user", "guest", "item", "referrer", "weight")
+    shown = ("user", "guest", "item", "referrer", "weight", "value")
     words += [f"{name}={event[name]}" for name in shown if name in event]
     if "timestamp" in event:
         words.append(

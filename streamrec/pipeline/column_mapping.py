@@ -15,7 +15,7 @@ from streamrec.pipeline.columns import lengths_of, only_where
 from streamrec.pipeline.context import context_of, is_context, keys_of, level_of
 from streamrec.pipeline.events import EventBatch
 from streamrec.pipeline.fingerprint import fingerprints
-from streamrec.pipeline.mapping import Mapper, as_text, is_erase, worth
+from streamrec.pipeline.mapping import Mapper, as_text, is_erase, read_value
 from streamrec.pipeline.projection import Columns
 from streamrec.preprocessing.keys import hash_column
 from streamrec.preprocessing.paths import Each
@@ -71,7 +71,7 @@ class ColumnMapper:
         if self._exact.reads_outcomes:
             values = first_present([columns[path] for path in paths.value])
             doubtful |= [type(value) is Each for value in values]
-            events.values[:] = [0 if value is None else worth(value) for value in values]
+            events.values[:] = [0 if value is None else read_value(value) for value in values]
             events = events._replace(
                 list_ids=encode(ids(paths.list_id, PLACEHOLDER_ITEMS), doubtful)
             )

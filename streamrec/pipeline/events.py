@@ -27,6 +27,8 @@ class ListRequest(NamedTuple):
     items: list[str]
     request_id: str | int | None
     context: dict[str, str]
+    # Its record's key, value and topic, in case it becomes a dead letter.
+    record: tuple[bytes | None, bytes | None, str | None] = None, None, None
 
 
 @dataclass(slots=True)
@@ -45,7 +47,7 @@ class Event:
     order: bytes = b""
     context: tuple[int, ...] = ()  # its `context_key`s
     request: ListRequest | None = None
-    value: float = 0.0
+    value: float = 0.0  # NaN if it cannot be used
     list_id: bytes = b""
 
 

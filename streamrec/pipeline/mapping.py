@@ -1,5 +1,6 @@
 """The exact reader: one record's fields to its events, or to the reason why it has none."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -80,16 +81,19 @@ class Mapper:
             event.id = f"{kind or ''}:".encode(errors="replace") + read_id(own_id, names.event_id)
         if treatment.action is Action.REQUEST:
             return event
-        event.order = _hint(self._order(fields), PLACEHOLDER_USERS)
+        event.order = _optional_id(self._order(fields), PLACEHOLDER_USERS)
         item, referrer = self._item(fields), self._referrer(fields)
-        event.list_id, value = _hint(self._list_id(fields), PLACEHOLDER_ITEMS), self._value(fields)
+        event.list_id, value = (
+            _optional_id(self._list_id(fields), PLACEHOLDER_ITEMS),
+            self._value(fields),
+        )
         if type(item) is not Each:
-            event.value = sum(map(worth, value)) if type(value) is Each else worth(value)
+            event.value = sum(map(read_value, value)) if type(value) is Each else read_value(value)
             return self._about(event, item, referrer, fields)
         if len(item) > MAX_EVENTS:
             raise Rejected(f"too many events: {len(item)}, and the limit is {MAX_EVENTS}")
         # A value of the whole record counts once, with its first item.
-        values = chain(map(worth, value if type(value) is Each else [value]), repeat(0.0))
+        values = chain(map(read_value, value if type(value) is Each else [value]), repeat(0.0))
         return [
             self._about(replace(event, value=its_value), one, referrer, fields)
             for one, its_value in zip(item, values, strict=False)
@@ -114,7 +118,7 @@ class Mapper:
                 raise Rejected(f"illegal URL: {reason}") from None
             referrer = self.urls.referrer(referrer, item) if type(referrer) is str else None
         event.item = read_id(item, self._names.item, PLACEHOLDER_ITEMS)
-        event.referrer = _hint(referrer, PLACEHOLDER_ITEMS)
+        event.referrer = _optional_id(referrer, PLACEHOLDER_ITEMS)
         return event
 
     def _erasure(self, fields: Fields) -> Event:
@@ -140,7 +144,7 @@ class Mapper:
         return ""
 
     def _skipped(self, fields: Fields, skip_reason: str, name: str) -> Event:
-        """A login is seldom a view, but it still says who the guest was."""
+        """A skipped event, which still links a guest who logs in."""
         event = Event(SKIP, skip_reason=skip_reason, type=name)
         with suppress(Rejected):
             if guest := self._other_id(fields):
@@ -168,19 +172,20 @@ def as_text(value: Any) -> str | None:
     return "" if value is None else str(value) if type(value) in (str, int, UUID) else None
 
 
-def worth(value: Any) -> float:
-    """A `value` as a number, or 0 if it is none. An event is learned either way.
+def read_value(value: Any) -> float:
+    """A `value` as a number: 0 if it is absent, and NaN if it cannot be used.
 
-    >>> [worth(value) for value in (12, "12.50", "12,50", "nan", True, None)]
-    [12.0, 12.5, 0.0, 0.0, 0.0, 0.0]
+    >>> [read_value(value) for value in (12, "12.50", None, "", "12,50", "inf", True)]
+    [12.0, 12.5, 0.0, 0.0, nan, nan, nan]
     """
     if type(value) in (int, float, str, Decimal):
         with suppress(ValueError, OverflowError):
-            return float(value) if abs(float(value)) <= _GREATEST_VALUE else 0.0
-    return 0.0
+            if abs(number := float(value or 0)) <= _GREATEST_VALUE:
+                return number
+    return 0.0 if value is None else math.nan
 
 
-def _hint(value: Any, placeholders: frozenset[str]) -> bytes:
+def _optional_id(value: Any, placeholders: frozenset[str]) -> bytes:
     """An id that an event can do without, so that a bad one is dropped."""
     if value is not None:
         with suppress(Rejected):

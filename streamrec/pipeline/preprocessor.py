@@ -4,9 +4,12 @@ Repeats and logins depend on the users' histories, so the engine's ingest settle
 flag `COLLAPSE` and the column `Batch.guests`.
 """
 
+import math
+import time
 from typing import NamedTuple
 
 import numpy as np
+import structlog
 
 from streamrec.config.events import EventSettings
 from streamrec.engine import COLLAPSE, DISLIKE, EVALUATE, IMPRESSION, LEARN, RECOMMEND, Batch
@@ -15,8 +18,12 @@ from streamrec.pipeline.dedup import Deduplicator
 from streamrec.pipeline.events import EventBatch
 from streamrec.pipeline.exclusion import Exclusion
 from streamrec.preprocessing.types import Action
-from streamrec.state.arrays import I64, Bytes, Mask
+from streamrec.state.arrays import F64, I64, Bytes, Mask
 
+log = structlog.get_logger()
+
+BAD_VALUES = 'values that are no plain numbers, such as "12,50" or "$12", count as 0'
+_WARNING_SECONDS = 3600
 _ALL = LEARN | EVALUATE | RECOMMEND
 
 
@@ -51,6 +58,7 @@ class Preprocessor:
         self._collapses = settings.collapse_repeats
         self._exclusion = Exclusion(settings)
         self._dedup = dedup or Deduplicator(settings.duplicate_window)
+        self._bad_values, self._warned_at = 0, -math.inf
 
     def apply(
         self,
@@ -84,9 +92,19 @@ class Preprocessor:
             flags=flags,
             orders=events.orders,
             context=events.context,
-            values=events.values,
+            values=self._usable(events.values),
             list_ids=events.list_ids,
         )
         if self._exclusion:
             flags[self._exclusion.find(batch)] &= RECOMMEND
         return Preprocessed(batch, duplicates)
+
+    def _usable(self, values: F64) -> F64:
+        """The values, with 0 for each that cannot be used. Its event still counts."""
+        if not (count := int(np.isnan(values).sum())):
+            return values
+        self._bad_values += count
+        if time.monotonic() >= self._warned_at + _WARNING_SECONDS:
+            self._warned_at = time.monotonic()
+            log.warning(BAD_VALUES, events_so_far=self._bad_values)
+        return np.nan_to_num(values)

@@ -92,7 +92,7 @@ class Projection:
     def parse_json(self, values: Sequence[bytes | None]) -> list[Row]:
         """A row for each value."""
         if not all(values) or max(map(len, values)) > 2 * _MAX_DEPTH:  # type: ignore[arg-type]
-            values = [value if value and _is_modest(value) else b"" for value in values]
+            values = [value if value and _is_within_limits(value) else b"" for value in values]
         # Decoding the text first checks all its UTF-8, and not only that of the named fields.
         return _each_or_none(map(self._decode, map(bytes.decode, values)))  # type: ignore[arg-type]
 
@@ -109,7 +109,7 @@ class Projection:
         return fields
 
 
-def _is_modest(value: bytes) -> bool:
+def _is_within_limits(value: bytes) -> bool:
     return len(value) <= MAX_RECORD_BYTES and value.count(b"[") + value.count(b"{") < _MAX_DEPTH
 
 

@@ -1,5 +1,6 @@
 """A dry run: may the service do what it needs to, and what would it make of the latest records."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -115,6 +116,8 @@ def _described(event: Event, stamp: int) -> dict[str, Any]:
     } | named
     if action is Action.INTERACTION:
         described["weight"] = event.treatment.weight
+        if event.value:
+            described["value"] = None if math.isnan(event.value) else event.value
     is_dated = event.time != UNDATED
     return described | {"timestamp": event.time if is_dated else stamp, "dated": is_dated}
 

@@ -125,6 +125,7 @@ def exactly(decoder, value):
 
 
 def as_lists(batch):
+    batch = batch._replace(values=np.nan_to_num(batch.values, nan=np.inf))
     return {
         name: column.tolist() if isinstance(column, np.ndarray) else strings_of(column)
         for name, column in batch._asdict().items()

@@ -5,6 +5,7 @@ from collections import Counter
 
 import msgpack
 import pytest
+from structlog.testing import capture_logs
 
 from streamrec.config.settings import Settings
 from streamrec.engine import Engine, ItemAttributes, Query
@@ -94,6 +95,15 @@ def test_an_arm_without_a_model_gives_candidates_back_unranked_with_their_fields
     assert (answer.items, answer.scores) == (["y", "?", "b"], [0, 0, 0])
     assert [one.because for one in answer.reasons] == ["unranked", "unknown", "unranked"]
     assert answer.fields == [{"price": 3}, {}, {}]
+
+
+def test_a_value_that_is_no_number_converts_and_is_reported_once():
+    with Site() as site, capture_logs() as logs:
+        purchase = {"user": site.user_in("new"), "item": "a", "type": "purchase"}
+        site.send(*(purchase | {"value": value} for value in ("$12", 3, "", "12,50")))
+        site.send(purchase | {"value": "#DIV/0!"})
+        assert site.sums() == {"new": (1, 1, 3)}
+    assert [line["events_so_far"] for line in logs if "plain numbers" in line["event"]] == [2]
 
 
 def test_a_guest_keeps_their_arm_and_counts_once_after_logging_in_and_after_a_restart():
