@@ -16,7 +16,7 @@ class DeadLetter:
     key: bytes | None
     value: bytes | None
     reason: str
-    topic: str | None = None  # named if there are several inputs
+    topic: str | None = None  # unless it is the only input
 
     def to_message(
         self, partition: int, offset: int, max_message_bytes: int, withhold: bool = False

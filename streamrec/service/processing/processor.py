@@ -142,7 +142,8 @@ class EventProcessor:
             try:
                 message = self._requests.answer(user.decode() or None, request, now, provenance)
             except QueryError as error:
-                letter = DeadLetter(user or None, None, f"bad request: {error}")
+                its_key, value, topic = request.record
+                letter = DeadLetter(its_key, value, f"bad request: {error}", topic)
                 events.actions[row], events.details[row] = REJECTED, letter
             else:
                 output.keys.append(key)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -175,8 +176,9 @@ class CatalogConsumer:
             self._reject(records[-_MAX_REJECTS:], reason)
 
     def _reject(self, records: list[Record], reason: str) -> None:
+        letter = partial(DeadLetter, reason=reason, topic=self.topic.name)
         rejects = self.rejects + [
-            (one.partition() or 0, one.offset() or 0, DeadLetter(one.key(), one.value(), reason))
+            (one.partition() or 0, one.offset() or 0, letter(one.key(), one.value()))
             for one in records
         ]
         # In the order of offsets, by which it is known what has been reported.
@@ -191,11 +193,14 @@ class CatalogConsumer:
         item = self._items_by_key.get(record.key())
         try:
             if record.value() is None:
+                self._items_by_key.pop(record.key(), None)
                 return self._removal(item or read_key(record.key()))
             fields = parse(record.value(), MAX_ENTRY_BYTES)
             item = item_of(fields, record.key())
             if record.key() and record.key() != item.encode():
                 self._items_by_key[record.key()] = item
+            else:
+                self._items_by_key.pop(record.key(), None)
             return read_row(item, fields, self._aliases)
         except (Rejected, Refused) as reason:
             partition, offset = record.partition(), record.offset()

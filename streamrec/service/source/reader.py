@@ -12,14 +12,14 @@ import structlog
 from streamrec import clock
 from streamrec.kafka.admin import Unavailable
 from streamrec.kafka.consumer import AssignedConsumer, Record
-from streamrec.pipeline.events import NO_INDEX, REJECTED, EventBatch
+from streamrec.pipeline.events import NO_INDEX, REJECTED, EventBatch, ListRequest
 from streamrec.preprocessing.types import Action
 from streamrec.preprocessing.values import UNDATED
 from streamrec.service.events.dead_letters import DeadLetter
 from streamrec.service.source.decoding import Decode
 from streamrec.service.source.offsets import PartitionOffsets
 from streamrec.service.source.records import Records
-from streamrec.state.arrays import I64
+from streamrec.state.arrays import I64, Mask
 
 log = structlog.get_logger()
 
@@ -139,18 +139,24 @@ class TopicReader:
         return Records(events, provenance, stamps, merge_times, slots[which]), weights
 
     def _make_dead_letters(self, events: EventBatch, records: list[Any]) -> None:
-        """Put one in place of each reason."""
-        for row in np.flatnonzero(events.actions == REJECTED).tolist():
+        """Put one in place of each reason. A request keeps its record, since it may yet fail."""
+        for row in np.flatnonzero(_holds_record(events)).tolist():
             key, value = (record := records[events.records[row]]).key(), record.value()
-            events.details[row] = DeadLetter(key, value, events.details[row], self._origin)
+            if isinstance(detail := events.details[row], ListRequest):
+                events.details[row] = detail._replace(record=(key, value, self._origin))
+            elif detail is not None:
+                events.details[row] = DeadLetter(key, value, detail, self._origin)
+
+
+def _holds_record(events: EventBatch) -> Mask:
+    return np.asarray((events.actions == REJECTED) | (events.actions == Action.REQUEST.value))
 
 
 def _weights(events: EventBatch, records: list[Any]) -> I64:
-    """Each row's size, in typical rows. A dead letter or a request holds most of its record."""
+    """Each row's size, in typical rows."""
     texts = events.users, events.items, events.referrers, events.guests, events.list_ids
     sizes: I64 = np.diff(sum(column.bounds for column in texts))
-    holds_record = (events.actions == REJECTED) | (events.actions == Action.REQUEST.value)
-    for row in np.flatnonzero(holds_record).tolist():
+    for row in np.flatnonzero(_holds_record(events)).tolist():
         record = records[events.records[row]]
         sizes[row] = len(record.key() or b"") + len(record.value() or b"")
     weights = 1 + sizes // _TYPICAL_ROW_BYTES

@@ -56,6 +56,14 @@ def test_load_keeps_to_the_keys_and_spellings_of_other_producers(site):
     assert entries(site) == {"cms:1": tracked | {"price": 2}, "/c": {"item": "/c"}}
 
 
+def test_a_key_that_is_used_again_removes_its_latest_item(site):
+    send(site, *visits("ab", "ac"))
+    for entry in ({"item": "b"}, {"item": "c"}, None):
+        site.producer.produce(site.topic("catalog"), entry and json.dumps(entry), "c")
+    site.flush()
+    assert list_for(site, "new", "a") == ["b"]
+
+
 def test_a_removal_holds_once_its_tombstone_is_gone_and_on_a_new_instance(site):
     send(site, *visits("ab", "ac", "ad", "ae"))
     send_entries(site, b={"available": False}, c={}, d={})

@@ -91,3 +91,4 @@ def test_a_guests_request_is_answered_before_their_later_login():
 def test_a_bad_request_is_a_dead_letter(fields, reason):
     output = run({"type": "request"} | fields)
     assert ([letter.reason for *_, letter in output.rejects], output.keys) == ([reason], [])
+    assert json.loads(output.rejects[0][2].value) == {"type": "request", "timestamp": NOON} | fields
