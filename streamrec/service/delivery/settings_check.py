@@ -40,6 +40,11 @@ class SettingsCheck:
         self._admin, self._waived = admin, waived
         # Settings at their default are left out, so that a version which adds one still agrees.
         changed = _by_name(settings.model_dump(include={*_COMPARED}, exclude_defaults=True))
+        # Digests ignore the order of keys, but that of the arms decides who is in which.
+        if settings.experiment:
+            changed["experiment"] = changed["experiment"], settings.experiment.key
+        if settings.only_types:
+            changed["only_types"] = sorted(settings.only_types)
         self._digests = {_digest(name): _digest(value) for name, value in changed.items()}
         self._names = {_digest(name): name for name in _by_name(settings.model_dump())}
 
