@@ -11,8 +11,8 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
-import orjson
 
 from streamrec import clock
 from streamrec.jit.hashing import hash_text
@@ -64,6 +64,19 @@ class Marker(NamedTuple):
         return Marker(position, self.expires if position == ours else other.expires, read)
 
 
+class _StoredMarker(msgspec.Struct, omit_defaults=True):
+    """A marker's value in the state topic."""
+
+    position: Position
+    expires: int
+    read: list[tuple[str, list[tuple[int, int]]]]  # `Marker.read`, under each topic's id
+    shard: str = ""
+    hint: int = NO_HINT
+
+
+_decode = msgspec.json.Decoder(_StoredMarker).decode
+
+
 class ErasureMarkers:
     """All users' markers. Offsets in them count only for `topics`, the inputs as they are now."""
 
@@ -75,7 +88,7 @@ class ErasureMarkers:
         self.unpublished: set[int] = set()  # those that the state topic lacks
         self.foreign: dict[int, int] = {}  # other shards' that are not yet obeyed, with their hints
         self.obeyed = 0  # of those, since the start
-        self.count = 0  # ever
+        self.count = 0  # of all erasures ever. When it rises, older checkpoints are wiped.
 
     def __contains__(self, user: bytes) -> bool:
         return fingerprint(user) in self.by_user
@@ -109,24 +122,26 @@ class ErasureMarkers:
     def apply(self, name: bytes, value: bytes | None) -> None:
         """Take a record of the state topic."""
         key = int(name)
+        if value is None:
+            self.unpublished.discard(key)
+            self.by_user.pop(key, None)
+            return
+        stored, known = _decode(value), self.by_user.get(key)
+        read = {
+            partition: offset
+            for topic_id, offsets in stored.read
+            for partition, offset in offsets
+            if (topic := self._topics.get(topic_of(partition))) and topic.is_same(topic_id)
+        }
+        heard = Marker(stored.position, stored.expires, read)
+        marker = self.by_user[key] = heard.merged(known) if known else heard
         self.unpublished.discard(key)
-        known = self.by_user.pop(key, None)
-        if value is not None:
-            fields = orjson.loads(value)
-            read = {
-                partition: offset
-                for topic_id, offsets in fields["read"]
-                for partition, offset in offsets
-                if (topic := self._topics.get(topic_of(partition))) and topic.is_same(topic_id)
-            }
-            heard = Marker(Position(*fields["position"]), fields["expires"], read)
-            self.by_user[key] = heard.merged(known) if known else heard
-            if self.by_user[key].position != heard.position:
-                self.unpublished.add(key)
-            is_new = known is None or known.position != self.by_user[key].position
-            is_ours = fields.get("shard") == str(self._shard) and not self.is_foreign(key)
-            if is_new and not (self._shard.is_whole or is_ours):
-                self.foreign[key] = fields.get("hint", NO_HINT)
+        if marker.position != heard.position:
+            self.unpublished.add(key)
+        is_new = known is None or known.position != marker.position
+        is_ours = stored.shard == str(self._shard) and not self.is_foreign(key)
+        if is_new and not (self._shard.is_whole or is_ours):
+            self.foreign[key] = stored.hint
 
     def is_foreign(self, key: int) -> bool:
         """Whether a user has a marker, of an erasure in another shard's partition."""
@@ -182,11 +197,7 @@ class ErasureMarkers:
             (topic.id, [pair for pair in read.items() if topic_of(pair[0]) == code])
             for code, topic in self._topics.items()
         ]
-        fields: dict[str, object] = {
-            "position": tuple(position),
-            "expires": expires,
-            "read": by_topic,
-        }
+        stored = _StoredMarker(position, expires, by_topic)
         if user and not self._shard.is_whole:
-            fields |= {"shard": str(self._shard), "hint": hash_text(user.decode()) & HINT_MASK}
-        return b"%s/%d" % (KIND, key), orjson.dumps(fields)
+            stored.shard, stored.hint = str(self._shard), hash_text(user.decode()) & HINT_MASK
+        return b"%s/%d" % (KIND, key), msgspec.json.encode(stored)

@@ -10,6 +10,7 @@ import hashlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Protocol
 
+import msgspec
 import orjson
 
 from streamrec import clock
@@ -26,6 +27,8 @@ MAX_METADATA_BYTES = 4096
 _DISPENSABLE = ("catalog", "types")
 
 Note = dict[str, Any]  # an offset's metadata, parsed
+_Row = tuple[str, int, int, str]  # of a copy: the topic, partition, offset and metadata
+_decode_rows = msgspec.json.Decoder(list[_Row]).decode
 
 
 class CarriedState(Protocol):
@@ -87,7 +90,7 @@ class CommitCopies:
     """The state topic's copies of commits. One record holds all of an instance's partitions."""
 
     def __init__(self) -> None:
-        self._values: dict[bytes, bytes] = {}  # by key, oldest first
+        self._values: dict[bytes, list[_Row]] = {}  # by key, oldest first
 
     @staticmethod
     def record(commits: CommittedOffsets, shard: Shard = WHOLE) -> tuple[bytes, bytes]:
@@ -100,17 +103,18 @@ class CommitCopies:
         return KIND + f"/{partitions.hexdigest()}{_suffix(shard)}".encode(), orjson.dumps(rows)
 
     def apply(self, key: bytes, value: bytes | None) -> None:
+        rows = None if value is None else _decode_rows(value)
         self._values.pop(key, None)
-        if value is not None:
-            self._values[key] = value
+        if rows is not None:
+            self._values[key] = rows
 
     def latest(self, only: Shard | None = None) -> CommittedOffsets:
         """Each partition's last commit, by any shard or `only` by one."""
         return {
             TopicPartition(topic, number): OffsetAndMetadata(offset, note)
-            for key, value in self._values.items()
-            if only is None or key[2 * _DIGEST_BYTES :].decode() == _suffix(only)
-            for topic, number, offset, note in orjson.loads(value)
+            for key, rows in self._values.items()
+            if only is None or key[2 * _DIGEST_BYTES :] == _suffix(only).encode()
+            for topic, number, offset, note in rows
         }
 
 

@@ -19,6 +19,7 @@ _FETCH = 10_000
 
 StateRecord = tuple[bytes, bytes | None]  # a key and a value
 # Is given each record's key and value, in order. A value of None deletes the key.
+# It must raise at once if it cannot read them, and change nothing.
 Listener = Callable[[bytes, bytes | None], None]
 
 
@@ -62,8 +63,17 @@ class StateTopic:
         records, out_of_range = self._consumer.fetch(_FETCH, wait)
         for record in records:
             kind, _, key = (record.key() or b"").partition(b"/")
-            if kind in self._listeners:
-                self._listeners[kind](key, record.value())
+            try:
+                if kind in self._listeners:
+                    self._listeners[kind](key, record.value())
+            except (ValueError, KeyError, TypeError) as error:
+                # The topic is compacted, so it would otherwise stop every start for good.
+                log.error(
+                    "skipping a malformed record",
+                    topic=self.name,
+                    offset=record.offset(),
+                    cause=type(error).__name__,
+                )
         if out_of_range:
             self._consumer.rewind(PARTITION)
         self._watch.poll()

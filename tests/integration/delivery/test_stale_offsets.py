@@ -34,6 +34,9 @@ def test_old_offsets_are_not_believed_by_an_instance_that_has_just_started(site,
 
     site.set_group_offsets(old)
     if witness == "the state topic":
+        for kind in ("commit", "erasure", "shard", "owner", "sums"):
+            for value in (b"junk", b"[7]"):
+                site.producer.produce(site.topic("state"), value, f"{kind}/7")
         shutil.rmtree(site.directory / "state")
     else:
         forget_state_topic(site)
