@@ -1,10 +1,12 @@
 """`streamrec topics create`: creates the Kafka topics."""
 
+from contextlib import suppress
+
 import click
 
 from streamrec.cli.flags import KAFKA, with_settings
 from streamrec.config.settings import Settings
-from streamrec.kafka.admin import Admin
+from streamrec.kafka.admin import Admin, MissingTopic
 from streamrec.kafka.provision import create_topics
 from streamrec.service.sharding.keying import require_divisible
 from streamrec.shards import MAX_SHARDS
@@ -35,8 +37,9 @@ def create(settings: Settings, partitions: int | None, shards: int | None) -> No
     admin, shards = Admin(settings), shards or settings.shard.total
     if partitions and partitions % shards:
         raise click.UsageError("--partitions must be a multiple of --shards")
+    for name in settings.event_topics:
+        with suppress(MissingTopic):
+            require_divisible(admin.topic(name), shards)
     for topic, is_new in create_topics(admin, partitions, shards):
         count = counted(topic.partitions, "partition")
         click.echo(f"{'created' if is_new else 'exists '}  {topic.name} ({count})")
-    for name in settings.event_topics:
-        require_divisible(admin.topic(name), shards)

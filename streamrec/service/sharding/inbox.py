@@ -70,21 +70,16 @@ class Inbox:
 
     def has_caught_up(self) -> bool:
         """Whether all that the topic held at the start is applied."""
-        positions = self._consumer.positions(self._ends_at_start)
-        return all(
-            (one.applied if one.waiting else max(one.fetched, positions[number])) >= end
-            for (number, end), one in zip(
-                sorted(self._ends_at_start.items()), self._partitions, strict=False
-            )
-        )
+        positions = self._positions()
+        return all(positions[number] >= end for number, end in self._ends_at_start.items())
 
     def backlog(self) -> int:
         """How many offsets have yet to be applied."""
         consumer = self._consumer
         return sum(
-            max(consumer.high_watermark(number) - one.applied, 0)
-            for number, one in enumerate(self._partitions)
-            if one.waiting or not consumer.is_at_end(number, one.fetched)
+            max(consumer.high_watermark(number) - position, 0)
+            for number, position in enumerate(self._positions())
+            if not consumer.is_at_end(number, position)
         )
 
     def fetch(self) -> bool:
@@ -133,6 +128,14 @@ class Inbox:
 
     def save(self) -> Arrays:
         return {"json": np.frombuffer(orjson.dumps([self._topic.id, self.offsets]), np.uint8)}
+
+    def _positions(self) -> list[int]:
+        """By partition: the first offset that is neither applied nor a transaction's marker."""
+        passed = self._consumer.positions(range(len(self._partitions)))
+        return [
+            one.applied if one.waiting else max(one.fetched, passed[number])
+            for number, one in enumerate(self._partitions)
+        ]
 
     def _add_partition(self, offset: int) -> None:
         self._consumer.seek(len(self._partitions), offset)

@@ -174,12 +174,12 @@ def test_any_instance_answers_for_any_user_and_erasures_cross_shards(bare_site, 
     wait_for(lambda: not (knows(first, account) or knows(second, guest)))
     wait_for(lambda: erased() == {guest, account})
 
+    wait_for(lambda: b"streamrec_updates_backlog 0.0" in first.get("/metrics")[1])
     instances[1].kill()
     reply = first.list(user=other)
     assert reply["unknown"] == [other] and len(reply["items"]) == 20
     metrics = first.get("/metrics")[1]
     assert b'streamrec_forwarded_total{outcome="failed"} 0.0' not in metrics
-    assert b"streamrec_updates_backlog " in metrics
     send(site, neighbour, user=neighbour, item="while the other is down")
     wait_for(
         lambda: (
