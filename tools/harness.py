@@ -161,6 +161,12 @@ class Deployment:
         numbers = self.admin.list_topics(name, timeout=30).topics[name].partitions
         return [TopicPartition(name, number) for number in sorted(numbers)]
 
+    def delete_topics(self, prefix: str) -> None:
+        """Delete a deployment's own topics, so that writing them to disk slows nothing later."""
+        names = [one for one in self.admin.list_topics().topics if one.startswith(f"{prefix}.")]
+        for deleted in self.admin.delete_topics(names).values():
+            deleted.result()
+
     def consumer(self, shard: Shard = WHOLE, **settings: Any) -> Consumer:
         ours = {
             "group.id": shard.group(self.prefix),

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 import orjson
 from confluent_kafka import Producer
@@ -21,16 +22,25 @@ _EVENTS = 600_000
 
 
 def formats(directory: Path) -> Iterator[Figure]:
-    """One worker's time for 600,000 Globo clicks in each shape, against plain JSON."""
+    """One worker's time for 600,000 Globo clicks in each shape, against plain JSON.
+
+    Every ratio rests on plain JSON, so that is run thrice as often, among the others.
+    """
     clicks = read_events([need(GLOBO)], limit=_EVENTS).events.rows()
     with deployment(directory) as site, MockRegistry() as registry:
         named = shapes(registry)
         for name, shape in named.items():
             fill(site, name, shape, clicks)
-        plain, *others = in_turns(*(partial(_run, site, *pair) for pair in named.items()))
-    for shape, result in zip([*named.values()][1:], others, strict=True):
-        times = (1e6 / one["events_per_second"] for one in (result, plain))
-        yield Figure(f"run with {shape.what}, against plain JSON", *times, "µs an event")
+        turns = [name for name in named if name != "plain"]
+        for place in (8, 5, 2):
+            turns.insert(place, "plain")
+        results = in_turns(*(partial(_run, site, name, named[name]) for name in turns))
+    times = [1e6 / one["events_per_second"] for one in results]
+    plain = median(time for name, time in zip(turns, times, strict=True) if name == "plain")
+    for name, time in zip(turns, times, strict=True):
+        if name != "plain":
+            what = f"run with {named[name].what}, against plain JSON"
+            yield Figure(what, time, plain, "µs an event")
 
 
 def fill(site: Deployment, name: str, shape: Shape, clicks: list[tuple[str, str, int]]) -> None:
@@ -60,4 +70,5 @@ def _run(site: Deployment, name: str, shape: Shape) -> dict[str, float]:
     site.output("topics", "create", **settings)
     speed = backlog_speed(site.start("--until-caught-up", *shape.flags, **settings), _EVENTS)
     shutil.rmtree(site.directory / "state")
+    site.delete_topics(settings["prefix"])
     return speed

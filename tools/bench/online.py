@@ -131,7 +131,9 @@ def _new_group(site: Deployment) -> dict[str, object]:
 
 def _answer_again(site: Deployment, workers: int) -> dict[str, float]:
     settings = _new_group(site) | {"workers": workers}
-    return backlog_speed(site.start("--until-caught-up", state=settings["prefix"], **settings))
+    speed = backlog_speed(site.start("--until-caught-up", state=settings["prefix"], **settings))
+    site.delete_topics(settings["prefix"])
+    return speed
 
 
 def _bare_loop(

@@ -97,6 +97,7 @@ def measure(source: Deployment, shards: int, rate: int | None = None, **settings
         busiest = Shard(seconds.index(max(seconds)), shards)
         alone = max(seconds) if rate or busiest.is_whole else _alone(site, busiest)
         result = Cost(max(seconds), max(sizes) / 1e6, resident / 1e6, fresh_hit_rate(site), alone)
+        site.delete_topics(site.prefix)
     shutil.rmtree(directory)
     return result
 
