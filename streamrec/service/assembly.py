@@ -61,9 +61,9 @@ def assemble(
     restorer: Restorer,
     resources: ExitStack,
     sharding: ShardSetup | None = None,
-    succeeds: bool = False,
+    is_successor: bool = False,
 ) -> Service:
-    """After `Unavailable`, it may be tried again. A service that `succeeds` is a `Successor`."""
+    """After `Unavailable`, it may be tried again. With `is_successor`, its role is `Successor`."""
     # 1. Check all that can be wrong with the settings, before the restore.
     admin.require_access(settings.all_topics)
     admin.require_group_access()
@@ -72,13 +72,13 @@ def assemble(
     retry(partial(settings_check.require_at_start, session_seconds + 1))
     experiment = settings.experiment.key if settings.experiment else None
     inputs = InputTopics(
-        admin, overrides.adopt_topic, settings.answer_from_ms(), experiment, succeeds
+        admin, overrides.adopt_topic, settings.answer_from_ms(), experiment, is_successor
     )
     resources.callback(inputs.close)
     state_topic = inputs.progress.state_topic
     publisher = Publisher(admin, settings.output, settings.urls.enabled, state_topic.name)
     directory = ShardDirectory(settings, state_topic)
-    if state_topic.name is None and (sharding or succeeds):
+    if state_topic.name is None and (sharding or is_successor):
         raise InputError(f"shards need to read and write the topic {settings.topic('state')}")
 
     # 2. Restore the engine and the service's own state.
@@ -99,7 +99,7 @@ def assemble(
         settings, lambda: settings_check.member_name(instance.id), instance.note_fenced
     )
     overlaps = OverlapCheck(settings, directory.shards)
-    role = Successor if succeeds else PartitionOwnership
+    role = Successor if is_successor else PartitionOwnership
     ownership = role(membership, inputs, settings_check, overlaps, carried)
     resources.callback(ownership.close)
 
@@ -121,7 +121,9 @@ def assemble(
 
     # 4. Connect the other shards, and the storage.
     exchange = (
-        PausedExchange(settings.shard, header, under("shard", saved)) if succeeds else Exchange()
+        PausedExchange(settings.shard, header, under("shard", saved))
+        if is_successor
+        else Exchange()
     )
     if sharding:
         shard = ShardExchange(admin, *sharding, engine, inputs, header, under("shard", saved))

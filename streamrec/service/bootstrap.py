@@ -15,14 +15,14 @@ from streamrec.kafka.probe import KafkaProbe
 from streamrec.pipeline.decoding import Decoder
 from streamrec.service.assembly import Overrides, assemble
 from streamrec.service.delivery.instance_id import InstanceId
-from streamrec.service.outage import Stopped, outlast
+from streamrec.service.outage import Stopped, serve_until_kafka_returns
 from streamrec.service.restore import Restorer
 from streamrec.service.service import Service
 from streamrec.service.sharding.requirements import predecessor, require_shardable
 from streamrec.state.arena import Arena
 from streamrec.state.directory import StateDirectory
 
-__all__ = ["Overrides", "build_service", "pause_collector", "serve"]
+__all__ = ["Overrides", "build_service", "serve"]
 
 log = structlog.get_logger()
 
@@ -32,15 +32,12 @@ def serve(
 ) -> None:
     with ExitStack() as resources, suppress(Stopped):
         # A job that is to catch up and exit has nothing to offer while Kafka is away.
-        service = build_service(settings, resources, overrides, stop, outlasts=not until_caught_up)
-        pause_collector()
+        service = build_service(
+            settings, resources, overrides, stop, waits_for_kafka=not until_caught_up
+        )
+        gc.collect()
+        tune_collector()
         service.run(stop, until_caught_up)
-
-
-def pause_collector() -> None:
-    """Have the garbage collector run seldom. Parsed records are many, and hold no cycles."""
-    gc.collect()
-    tune_collector()
 
 
 def build_service(
@@ -48,13 +45,13 @@ def build_service(
     resources: ExitStack,
     overrides: Overrides,
     stop: threading.Event,
-    outlasts: bool = False,
+    waits_for_kafka: bool = False,
     connect: type[Admin] = Admin,
 ) -> Service:
     """A service that is ready to run. Closing `resources` closes it. It raises `Stopped` on `stop`.
 
-    If it `outlasts` Kafka's being away, and the checkpoint shows that Kafka has been there, it
-    serves lists and waits.
+    With `waits_for_kafka`, it serves lists from its checkpoint while Kafka is away, provided that
+    the checkpoint shows that Kafka has been there.
     """
     settings.service_config().check_models()
     arena, directory = Arena(), StateDirectory(settings.state_dir)
@@ -67,11 +64,11 @@ def build_service(
     if http.url:
         resources.enter_context(closing(KafkaProbe(settings, http.vitals.note_kafka)))
 
-    def succeed(parent: Settings) -> None:
+    def stand_by_for(parent: Settings) -> None:
         """Stand by for the shard that ours is split from, until that has stopped."""
         with ExitStack() as attempt:
             standby = assemble(
-                parent, overrides, connect(parent), instance, restorer, attempt, succeeds=True
+                parent, overrides, connect(parent), instance, restorer, attempt, is_successor=True
             )
             standby.run(stop)
             if not standby.ownership.has_ended:
@@ -81,7 +78,7 @@ def build_service(
     def start(admin: Admin) -> Service:
         sharding = None if settings.shard.is_whole else require_shardable(admin, settings)
         if sharding and (parent := predecessor(admin, restorer.checkpoint)):
-            succeed(settings.model_copy(update={"shard": parent}))
+            stand_by_for(settings.model_copy(update={"shard": parent}))
         with ExitStack() as attempt:
             service = assemble(settings, overrides, admin, instance, restorer, attempt, sharding)
             resources.push(attempt.pop_all())
@@ -99,7 +96,7 @@ def build_service(
     try:
         return start(connect(settings))
     except Unavailable as error:
-        if not (outlasts and restorer.topics):
+        if not (waits_for_kafka and restorer.topics):
             raise
         log.warning("starting without Kafka, from the checkpoint", cause=str(error))
-    return outlast(restorer, stop, partial(connect, settings), start)
+    return serve_until_kafka_returns(restorer, stop, partial(connect, settings), start)

@@ -166,7 +166,8 @@ class Checkpointer:
             draft.capture(arrays)
             stall = time.monotonic() - began
             # This one still names users whose tombstones are not final, so it must go in its turn.
-            markers.count += any(self._state.decisions.values())
+            if any(self._state.decisions.values()):
+                markers.count += 1
 
             # 3. Finish the file.
             path = yield from self._in_background(rotation.finish, draft, header, erasures)

@@ -57,8 +57,8 @@ class HealthReporter:
             for name in {"event", "commit"} & self._moved_at.keys()
         }
         status = Status(
-            serves_lists=ownership.has_joined or ownership.is_standing_back,
-            has_joined=ownership.has_joined or ownership.is_standing_back,
+            serves_lists=ownership.has_joined or ownership.awaits_other_shard,
+            has_joined=ownership.has_joined or ownership.awaits_other_shard,
             partitions=len(ownership.partitions) if ownership.current else None,
             is_blocked=now > self._waiting_since + _BLOCKED_SECONDS,
             lag=self._source.lag(),

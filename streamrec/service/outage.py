@@ -29,7 +29,7 @@ class Stopped(Exception):
     """The instance was told to stop before Kafka returned."""
 
 
-def outlast(
+def serve_until_kafka_returns(
     restorer: Restorer,
     stop: threading.Event,
     connect: Callable[[], Admin],

@@ -100,13 +100,14 @@ class Service:
         if self.state.overlap and self._has_caught_up():
             self.state.overlap.prune()
         self.checkpointer.poll()
-        if self.inputs.poll(with_copies=self.ownership.is_standing_back):
+        if self.inputs.poll(with_copies=self.ownership.awaits_other_shard):
             self.ownership.rebalance_if_stalled(self.source.awaiting_others())
         took_over = self.ownership.poll(self.engine.learned, self.transaction.connect)
         self.source.seek_to_offsets()
         self.exchange.housekeeping(took_over)
-        # Those users must leave all files as if erased, since we will not obey their erasures.
-        self.state.markers.count += self.exchange.split()
+        # The users who go must leave all files as if erased: we will not obey their erasures.
+        if self.exchange.split():
+            self.state.markers.count += 1
         self._maintain_erasures(took_over)
         self._claim_partitions(took_over)
         if self._leads_all_shards and self.catalog.rejects:

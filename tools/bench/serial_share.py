@@ -9,14 +9,15 @@ from contextlib import ExitStack
 from time import perf_counter
 
 from streamrec.config.loader import load_settings
-from streamrec.service.bootstrap import Overrides, build_service, pause_collector
+from streamrec.garbage import tune_collector
+from streamrec.service.bootstrap import Overrides, build_service
 
 
 def main() -> None:
     stop = threading.Event()
     with ExitStack() as resources:
         service = build_service(load_settings(None, {"workers": 1}), resources, Overrides(), stop)
-        pause_collector()
+        tune_collector()
         run, calls = service.engine.pool.run, []
 
         def timed(*arguments):

@@ -62,7 +62,7 @@ class PartitionOwnership:
         self._under_way: Takeover | None = None
         self.current: Takeover | None = None  # None while we may publish nothing
         self._overlaps = overlaps
-        self._standing_back: PeriodicRequest | None = None  # for a shard of another layout
+        self._overlap_check: PeriodicRequest | None = None  # for a shard of another layout
         self.first_partition = next(iter(inputs.by_name.values())).ours[0]
 
     def close(self) -> None:
@@ -74,9 +74,9 @@ class PartitionOwnership:
         return self._membership.joined
 
     @property
-    def is_standing_back(self) -> bool:
+    def awaits_other_shard(self) -> bool:
         """Whether we would join, but for a running shard that has some of our partitions."""
-        return self._standing_back is not None
+        return self._overlap_check is not None
 
     @property
     def partitions(self) -> frozenset[TopicPartition]:
@@ -93,10 +93,10 @@ class PartitionOwnership:
         `connect` must settle any transaction that we left open.
         """
         membership, offsets = self._membership, self._inputs.offsets.all()
-        if self._standing_back:
-            if not (request := self._standing_back.poll()) or request.result():
+        if self._overlap_check:
+            if not (request := self._overlap_check.poll()) or request.result():
                 return False
-            self._standing_back = None
+            self._overlap_check = None
         if not membership.joined and all(one.learned >= one.settled for one in offsets):
             log.info("learned all that the group has answered; joining it", events=learned)
             membership.join()
@@ -175,7 +175,7 @@ class PartitionOwnership:
                 shards=[*map(str, running)],
             )
             self._membership.leave()
-            self._standing_back = PeriodicRequest(OVERLAP_SECONDS, self._overlaps.request)
+            self._overlap_check = PeriodicRequest(OVERLAP_SECONDS, self._overlaps.request)
         else:  # It may have committed until just now.
             takeover.state_end = self._inputs.progress.state_topic.end()
             takeover.has_no_overlap = True

@@ -24,7 +24,7 @@ class Successor(PartitionOwnership):
     _stands_by = False
 
     @property
-    def is_standing_back(self) -> bool:
+    def awaits_other_shard(self) -> bool:
         """Whether we are level with a running group. One that has stopped may have long ago."""
         return self._stands_by
 

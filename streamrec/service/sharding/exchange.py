@@ -30,7 +30,7 @@ _MESSAGE_EVENTS = 3000
 
 
 class Exchange:
-    """That of a single shard, which has nobody to exchange with."""
+    """The exchange of a single shard, which has nobody to exchange with."""
 
     shard = WHOLE  # whose partitions are learned
     is_behind = False  # whether updates are due, so that the loop should not wait for events
@@ -74,7 +74,7 @@ class Exchange:
 
 
 class PausedExchange(Exchange):
-    """That of a `Successor`. It keeps what was saved, and updates wait until after the split."""
+    """The exchange of a `Successor`. It keeps what was saved, and updates wait for the split."""
 
     def __init__(self, shard: Shard, header: Header | None, saved: Arrays) -> None:
         self.shard, self._saved = shard, saved
@@ -89,7 +89,7 @@ class PausedExchange(Exchange):
 
 
 class ShardExchange(Exchange):
-    """That of one of several shards. Build it once `inputs` are open."""
+    """The exchange of one of several shards. Build it once `inputs` are open."""
 
     def __init__(
         self,
