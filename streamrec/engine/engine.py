@@ -1,4 +1,4 @@
-"""`Engine`, which owns the shared state and runs the steps that learn and recommend."""
+"""`Engine`, which owns the shared state. Every change to it, and most reads, begin here."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -13,12 +13,8 @@ from streamrec.engine.catalog_changes import CatalogUpdate, upsert
 from streamrec.engine.config import EngineConfig, Limits
 from streamrec.engine.content_indexers import ContentIndexers
 from streamrec.engine.eviction import (
-    Evictions,
-    compact,
     drop_items,
     drop_users,
-    enforce_limits,
-    is_within_limits,
 )
 from streamrec.engine.parallel.pool import WorkerPool
 from streamrec.engine.parallel.worker import RANKING
@@ -30,25 +26,18 @@ from streamrec.engine.sharding.importer import UpdateImporter
 from streamrec.engine.sharding.split import keep_users
 from streamrec.engine.sharding.updates import Updates
 from streamrec.engine.shared_state import SharedState
-from streamrec.engine.step.batch_check import check_batch
-from streamrec.engine.step.ingest import ingest_batch
-from streamrec.engine.step.scheduler import assign_users
+from streamrec.engine.step_runner import StepRunner
 from streamrec.engine.store.item_table import REVISION, ItemAttributes
-from streamrec.engine.store.visitors import count_visits
 from streamrec.jit.parallel import compile_together
 from streamrec.models.contract import Model, RankedLists
 from streamrec.state.arena import Arena
 from streamrec.state.arrays import F64, I64, NULL_NUMBER, U32, Arrays, Mask, Views
 from streamrec.state.checkpoint import Checkpoint
 from streamrec.state.header import Header
-from streamrec.state.rows import share_of
 from streamrec.state.vocabulary import StringColumn, Vocabulary
 
-# Handing over fewer events than this costs more than it saves.
-_EVENTS_PER_WORKER = 16
 # A step is at most this share of all events learned before it.
 _STEP_SHARE = 1 / 500
-_COMPACT_EVERY = 8192
 
 
 class Engine:
@@ -68,9 +57,6 @@ class Engine:
         """Give it an `arena` if another process was started on that already. It closes it."""
         self.config = config
         config.check_models()
-        self.evictions = Evictions()
-        self._since_compaction = 0
-        self._pending_write: ExitStack | None = None
         with ExitStack() as stack:
             arena = arena or Arena()
             stack.callback(arena.close)
@@ -81,6 +67,8 @@ class Engine:
             stack.callback(self.indexers.close)
             self.pool = WorkerPool(self.state, workers, encoder)
             stack.callback(self.pool.close)
+            self._steps = StepRunner(self.state, self.pool, self.exporter)
+            self.evictions = self._steps.evictions
             self._start(checkpoint)
             self._resources = stack.pop_all()
 
@@ -103,52 +91,18 @@ class Engine:
         it may return while other workers finish learning, and with the lock held. Only another step
         or `flush` may follow. The result is the same. With `exports`, `exporter` gets its updates.
         """
-        state, size = self.state, len(batch.times)
-        check_batch(batch, self.config.batch)
-        workers = max(min(self.pool.size, size // _EVENTS_PER_WORKER), 1)
-
-        # 1. Ingest: turn ids into numbers and extend the histories.
-        pending_write, self._pending_write = self._pending_write, None
-        with pending_write or self.lock.exclusive:
-            ingest_batch(state.store, state.visitors, batch, *state.incoming[:3])
-            state.aggregates.ingest(batch, state.incoming.events, provenance)
-        state.current.block[:] = state.incoming.block
-        state.aggregates.begin_step()
-        learn_count = assign_users(state.work_queues, state.events.user, batch.flags, workers)
-        if provenance is not None:
-            state.work_queues.labels.put(batch.users, provenance)
-
-        # 2. The read phase: rank, evaluate and encode, while the models stand still.
-        with self.lock.shared:
-            messages = self.pool.read(workers, encodes=provenance is not None)
-
-        # 3. The write phase: learn, then evict and compact.
-        self._since_compaction += size
-        if (
-            pipelined
-            and workers > 1
-            and self._since_compaction < _COMPACT_EVERY
-            and is_within_limits(state)
-        ):
-            self._begin_write(learn_count, workers - 1, batch, exports)
-        else:
-            self._write(learn_count, workers, batch, exports)
-        fresh, served = state.fresh_ranks[:, :size], state.served_ranks[:, :size]
-        return StepResult(fresh.copy(), served.copy(), messages)
+        return self._steps.run(batch, provenance, pipelined, exports)
 
     def flush(self) -> None:
         """Wait for the learning that a pipelined step left under way."""
-        pending_write, self._pending_write = self._pending_write, None
-        if pending_write:
-            pending_write.close()
+        self._steps.flush()
 
     def apply_updates(self, updates: Updates, kept: Mask) -> None:
         """Learn the `kept` events of another shard. Malformed ones raise `ValueError`."""
         tables = self._importer.prepare(updates, kept)
         with self.lock.exclusive:
             self._importer.apply(updates.item_ids, tables)
-            self._since_compaction += len(tables.events)
-            self._evict_and_compact()
+            self._steps.evict_and_compact(len(tables.events))
 
     def keep_users(self, is_ours: Callable[[StringColumn], Mask], keeps_rest: bool) -> int:
         """Become a smaller shard: see `sharding.split`. Returns how many users have gone."""
@@ -180,7 +134,7 @@ class Engine:
         """
         with self.lock.exclusive:
             update = upsert(self.state, self.indexers, entries, now, from_topic)
-            self._enforce_limits()
+            self._steps.enforce_limits()
         return update
 
     def advance_clock(self, now: int) -> None:
@@ -324,44 +278,11 @@ class Engine:
         with self.lock.shared:
             return sample_served(self.state, users, lists, events)
 
-    def _write(self, learn_count: int, workers: int, batch: Batch, exports: bool) -> None:
-        with self.lock.exclusive:
-            self._count_visits(batch)
-            self.pool.run(
-                "write", [(learn_count, share_of(one, workers)) for one in range(workers)]
-            )
-            if exports:
-                self.exporter.add_step(len(batch.times), learn_count)
-            self._evict_and_compact()
-
-    def _evict_and_compact(self) -> None:
-        self._enforce_limits()
-        if self._since_compaction >= _COMPACT_EVERY:
-            self._since_compaction = 0
-            compact(self.state)
-
-    def _enforce_limits(self) -> None:
-        enforce_limits(self.state, self.evictions, self.exporter.seal)
-
-    def _begin_write(self, learn_count: int, spawned: int, batch: Batch, exports: bool) -> None:
-        """Start the write phase in the spawned workers. The next ingest may run beside it."""
-        self._pending_write = ExitStack()
-        self._pending_write.enter_context(self.lock.exclusive)
-        if exports:
-            self._pending_write.callback(self.exporter.add_step, len(batch.times), learn_count)
-        self._pending_write.callback(self.pool.wait)
-        self.pool.send("write", [(learn_count, share_of(one, spawned)) for one in range(spawned)])
-        self._count_visits(batch)
-
-    def _count_visits(self, batch: Batch) -> None:
-        events = self.state.events
-        count_visits(self.state.visitors, events.user, events.item, batch.flags)
-
     def _start(self, checkpoint: Checkpoint | None) -> None:
         self.state.start()
         self._warm_up()
         snapshot.resume(self.state, checkpoint)
-        self._enforce_limits()
+        self._steps.enforce_limits()
 
     def _warm_up(self) -> None:
         """Run everything once while the state is empty, so that no event waits for a compiler."""
