@@ -15,10 +15,19 @@ from streamrec.models.blend.budget import Budget
 from streamrec.models.blend.embeddings import Embedding, Embeddings, matches, trust_in
 from streamrec.models.blend.fast_math import blocks, exp, scratch
 from streamrec.models.blend.graph import Graph, mass, prefetch_front, prefetch_head, strength
-from streamrec.models.blend.popularity import HORIZON_COUNT, TOP_ITEMS, Popularity, shares
+from streamrec.models.blend.popularity import (
+    HORIZON_COUNT,
+    TOP_ITEMS,
+    Popularity,
+    prefetch_counts,
+    shares,
+)
 from streamrec.models.blend.simd import (
     LANES,
     Vector,
+    bits_as_number,
+    if_positive,
+    load,
     load4,
     maximum,
     minimum,
@@ -27,6 +36,7 @@ from streamrec.models.blend.simd import (
     store,
 )
 from streamrec.models.blend.tags import SIBLINGS
+from streamrec.models.conditions import is_member
 from streamrec.models.contract import MAX_CANDIDATES, ItemFilter, allows
 from streamrec.state.arrays import F32, NULL_NUMBER, U32, Array
 from streamrec.state.rows import read
@@ -58,11 +68,12 @@ class Candidates(NamedTuple):
 
     slot_of: Array  # by item, in 16 bits so that more of it stays in the cache; zeros between calls
     items: U32  # by slot, as are the rest
+    listable: U32  # the item if it may be listed, or else null
     evidence: F32
     trends: F32  # shares of all interactions, then the evidence of `content_candidates`
     repeats: F32
     matches: F32  # of its embedding with the user's
-    factors: F32  # what its match multiplies its score by
+    factors: F32  # what its match multiplies its score by; zero unless it is listable
     scores: F32
     products: F32  # scratch space for `matches`
 
@@ -74,6 +85,7 @@ class Candidates(NamedTuple):
         return cls(
             slot_of=np.zeros(items, np.uint16),
             items=np.zeros(capacity, np.uint32),
+            listable=np.zeros(capacity, np.uint32),
             evidence=scratch(capacity, LANES),
             trends=scratch(capacity, LANES),
             repeats=scratch(capacity, LANES),
@@ -186,14 +198,21 @@ def add_candidate(candidates: Candidates, count: int, item: int) -> int:
 
 
 @jitable
-def widen(candidates: Candidates, extent: Extent, popularity: Popularity) -> Extent:
-    """Add all the top items, and give every candidate its trends, at a look-up for each."""
-    count = extent.slots
+def add_top_items(candidates: Candidates, count: int, popularity: Popularity) -> int:
+    """Add the top items that have no reserved slot. Returns how many slots are in use."""
     for item in popularity.top_items[RESERVED - 1 :]:
         count = add_candidate(candidates, count, item) if item != NULL_NUMBER else count
+    return count
+
+
+@jitable
+def add_trends(candidates: Candidates, count: int, popularity: Popularity) -> None:
+    """Give every listable candidate its trends, at a look-up for each."""
+    for item in candidates.listable[RESERVED:count]:
+        prefetch_counts(popularity, item)
     for slot in range(RESERVED, count):
-        _write_trends(candidates, slot, popularity)
-    return Extent(count, count, extent.repeats)
+        if candidates.listable[slot]:
+            _write_trends(candidates, slot, popularity)
 
 
 @jitable
@@ -213,37 +232,44 @@ def match_with(
     """Write the `matches` and `factors` of the slots from `first` to before `count`."""
     trust = trust_in(embeddings)
     for block in range(first // LANES, blocks(count)):
-        items = candidates.items[np.uint32(block * LANES) :]
+        items = candidates.listable[np.uint32(block * LANES) :]
         match = matches(embeddings.items, items, user, candidates.products)
         match = minimum(maximum(match, _MIN_MATCH), _MAX_MATCH) * trust
         store(candidates.matches, block, match)
-        store(candidates.factors, block, exp(match * _MATCH_POWER))
+        numbers = bits_as_number(load(candidates.listable, block))
+        store(candidates.factors, block, if_positive(numbers, exp(match * _MATCH_POWER), 0.0))
 
 
 @jitable
 def apply_filter(
-    candidates: Candidates, count: int, history: U32, item_filter: ItemFilter, query: int
+    candidates: Candidates,
+    first: int,
+    count: int,
+    history: U32,
+    item_filter: ItemFilter,
+    query: int,
 ) -> None:
-    """Zero the scores of what may not be listed."""
-    scores = candidates.scores
+    """Write `listable` for the slots from `first` on. Nothing more is looked up for the others."""
+    items, listable = candidates.items[first:count], candidates.listable[first:count]
+    members = item_filter.conditions.members
+    if len(members):
+        # A bitmap may rule out most, and cannot be predicted. So it goes first, without a branch.
+        for at in range(len(items)):
+            listable[at] = items[at] * is_member(members, items[at])
+        items = listable
+    for at in range(len(items)):
+        listable[at] = items[at] * allows(item_filter, query, items[at])
     if not item_filter.repeats:
         for item in history:
-            scores[candidates.slot_of[item]] = 0
-    for slot in range(count):
-        if not allows(item_filter, query, candidates.items[slot]):
-            scores[slot] = 0
+            candidates.listable[candidates.slot_of[item]] = NULL_NUMBER
 
 
 @jitable
-def keep_only(candidates: Candidates, count: int, items: U32, kept: F32) -> None:
-    """Zero the scores of all but `items`. `kept` is scratch space."""
-    scores, slot_of = candidates.scores, candidates.slot_of
-    for at, item in enumerate(items):
-        kept[at] = scores[slot_of[item]]
-    for block in range(blocks(count)):
-        store(scores, block, splat(0.0))
-    for at, item in enumerate(items):
-        scores[slot_of[item]] = kept[at]
+def keep_only(candidates: Candidates, count: int, items: U32) -> None:
+    """Make just these items listable."""
+    candidates.listable[:count] = NULL_NUMBER
+    for item in items:
+        candidates.listable[candidates.slot_of[item]] = item
 
 
 @jitable

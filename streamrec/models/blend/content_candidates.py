@@ -20,6 +20,7 @@ from streamrec.content.pages import (
     weight_of,
 )
 from streamrec.jit import jitable
+from streamrec.jit.intrinsics import prefetch
 from streamrec.models.blend.candidates import (
     RELATED_DEPTHS,
     RESERVED,
@@ -28,9 +29,14 @@ from streamrec.models.blend.candidates import (
     add_candidate,
 )
 from streamrec.models.blend.graph import NEXT, Graph
-from streamrec.models.blend.popularity import HORIZON_COUNT, Popularity, recent_share
+from streamrec.models.blend.popularity import (
+    HORIZON_COUNT,
+    Popularity,
+    prefetch_counts,
+    recent_share,
+)
 from streamrec.models.blend.simd import load8, store
-from streamrec.models.blend.tags import Tags, bucket_of, has_tag
+from streamrec.models.blend.tags import SIBLINGS, Tags, bucket_of, has_tag, prefetch_tags
 from streamrec.state.arrays import F32, U32, Array
 from streamrec.state.rows import read
 
@@ -87,6 +93,18 @@ def add_related(
         for duplicate in read(related.near_duplicates, item)[0]:
             _clear(candidates, candidates.slot_of[duplicate])
     return count
+
+
+@jitable
+def prefetch_siblings(
+    candidates: Candidates, tags: Tags, popularity: Popularity, own: Array
+) -> None:
+    """Start fetching what `add_siblings` will read."""
+    for tag in own[:SIBLING_TAGS]:
+        for item in tags.siblings[bucket_of(tag)][: SIBLINGS * (tag != 0)]:
+            prefetch_tags(tags, item)
+            prefetch_counts(popularity, item)
+            prefetch(candidates.slot_of, item // 2)
 
 
 @jitable

@@ -13,14 +13,15 @@ from streamrec.models.blend.candidates import (
     Candidates,
     Extent,
     add_candidate,
+    add_top_items,
+    add_trends,
     apply_filter,
     clear_evidence,
     gather,
     keep_only,
     match_with,
-    widen,
 )
-from streamrec.models.blend.content_candidates import add_related, add_siblings
+from streamrec.models.blend.content_candidates import add_related, add_siblings, prefetch_siblings
 from streamrec.models.blend.embeddings import (
     Embeddings,
     UserInputs,
@@ -32,11 +33,11 @@ from streamrec.models.blend.graph import Graph
 from streamrec.models.blend.mixture import Mixture
 from streamrec.models.blend.network import OVERLAPS, Network
 from streamrec.models.blend.ordering import keep_above, make_keys, order, position_of, threshold_for
-from streamrec.models.blend.popularity import Popularity
+from streamrec.models.blend.popularity import Popularity, prefetch_counts
 from streamrec.models.blend.repeat_candidates import add_repeats
 from streamrec.models.blend.reranker import Shortlist
 from streamrec.models.blend.simd import load, splat, store, total
-from streamrec.models.blend.tags import Tags, write_overlaps
+from streamrec.models.blend.tags import Tags, prefetch_profile, prefetch_tags, write_overlaps
 from streamrec.models.contract import NO_GAP, ItemFilter
 from streamrec.state.arrays import F32, NULL_NUMBER, U32, Array, Mask
 
@@ -121,15 +122,20 @@ def score_candidates(
     last_tags = tags.of[last] if params.popularity.last_seen[last] else tags.unvisited[last]
     last_tags = last_tags if workspace.uses_tags and tags.in_use[0] else last_tags[:0]
 
-    # 1. Gather the candidates, and score them by the mixture and their embeddings.
+    # 1. Gather the candidates, filter them, and score them by the mixture and their embeddings.
     extent = _gather_all(budget, params, workspace, history, last_tags, item_filter.repeats, given)
-    count, pooled = extent.slots, user_embedding(params.embeddings, user)
-    match_with(candidates, 0, count, params.embeddings, pooled)
-    mixture.score(params.mixture, bucket, candidates, extent)
+    is_wide = params.popularity.clock[0] < WIDEN_UNTIL or len(given) > 0 or last == NULL_NUMBER
+    if is_wide:
+        extent = _widened(candidates, extent, params.popularity)
+    count = extent.slots
     if len(given):
-        keep_only(candidates, count, given, workspace.kept)
+        keep_only(candidates, count, given)
     else:
-        apply_filter(candidates, count, history, item_filter, query)
+        apply_filter(candidates, 0, count, history, item_filter, query)
+    if is_wide:
+        add_trends(candidates, count, params.popularity)
+    match_with(candidates, 0, count, params.embeddings, user_embedding(params.embeddings, user))
+    mixture.score(params.mixture, bucket, candidates, extent)
 
     # 2. Choose the shortlist. Any size near the limit will do, and is found sooner.
     mask, limit = make_keys(candidates.scores, count, workspace.keys), budget.shortlist
@@ -139,7 +145,11 @@ def score_candidates(
     # 3. Rerank it.
     if size > 0:
         for position in range(size):
-            shortlist.slots[position] = position_of(workspace.kept[position], mask)
+            slot = shortlist.slots[position] = position_of(workspace.kept[position], mask)
+            item = shortlist.items[position] = candidates.items[slot]
+            prefetch_counts(params.popularity, item)
+            if len(last_tags):
+                prefetch_tags(tags, item)
         norm = _sum(candidates.scores, count)
         context.write_features(now, gaps, shortlist.context_features)
         reranker.write_last_item_features(
@@ -165,6 +175,9 @@ def _gather_all(
 ) -> Extent:
     """Give a slot, with its evidence, to the candidates of every source."""
     candidates, graph, popularity = workspace.candidates, params.graph, params.popularity
+    if len(last_tags):
+        prefetch_siblings(candidates, params.tags, popularity, last_tags)
+        prefetch_profile(params.tags, history)
     count = gather(candidates, RESERVED, graph, history, budget)
     with_trends, with_repeats, last = RESERVED, 0, history[-1]
     if params.related.pages[0]:
@@ -178,10 +191,14 @@ def _gather_all(
         count = with_repeats = add_repeats(candidates, count, history)
     for item in given:
         count = add_candidate(candidates, count, item)
-    extent = Extent(count, with_trends, with_repeats)
-    if popularity.clock[0] < WIDEN_UNTIL or len(given) or last == NULL_NUMBER:
-        extent = widen(candidates, extent, popularity)
-    return extent
+    return Extent(count, with_trends, with_repeats)
+
+
+@jitable
+def _widened(candidates: Candidates, extent: Extent, popularity: Popularity) -> Extent:
+    """Add all the top items. Every slot is then to have its trends."""
+    count = add_top_items(candidates, extent.slots, popularity)
+    return Extent(count, count, extent.repeats)
 
 
 @jitable
@@ -230,10 +247,11 @@ def widen_and_rescore(
         clear_evidence(candidates, extent.slots)
         count = gather(candidates, extent.slots, params.graph, user.history, widest)
         extent = Extent(count, extent.trends, extent.repeats)
-    extent, pooled = widen(candidates, extent, params.popularity), user_embedding(embeddings, user)
-    match_with(candidates, state.extent.slots, extent.slots, embeddings, pooled)
+    extent, first = _widened(candidates, extent, params.popularity), state.extent.slots
+    apply_filter(candidates, first, extent.slots, user.history, item_filter, query)
+    add_trends(candidates, extent.slots, params.popularity)
+    match_with(candidates, first, extent.slots, embeddings, user_embedding(embeddings, user))
     mixture.score(params.mixture, state.bucket, candidates, extent)
-    apply_filter(candidates, extent.slots, user.history, item_filter, query)
     return RankState(state.bucket, extent, state.size)
 
 

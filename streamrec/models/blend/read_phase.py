@@ -36,6 +36,7 @@ from streamrec.models.blend.ranking import (
     write_rest,
     write_shortlist,
 )
+from streamrec.models.blend.tags import prefetch_tags
 from streamrec.models.contract import Events, ItemFilter, Queries, RankedLists, history_of
 from streamrec.models.selection import backfill
 from streamrec.state.arrays import U32
@@ -152,6 +153,9 @@ def rank(
         query_after_next = which[min(nth + 2, len(which) - 1)]
         prefetch_heads(params.graph, history_of(queries, query_after_next)[0], budget)
         prefetch_rows(params.graph, history_of(queries, next_query)[0], budget)
+        for item in history_of(queries, next_query)[0][-1:]:
+            prefetch_tags(params.tags, item)
+            prefetch_counts(popularity, item)
         prefetch(queries.gaps, queries.stop[next_query])
 
         history, gaps = history_of(queries, query)

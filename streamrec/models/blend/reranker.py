@@ -10,12 +10,7 @@ from streamrec.models.blend.candidates import SECOND, Candidates
 from streamrec.models.blend.fast_math import blocks, dots, exp, log, log_of, scratch
 from streamrec.models.blend.graph import AFTER, NEXT, Graph
 from streamrec.models.blend.network import CONTEXT_FEATURES, MATCH, ODDS, ROWS
-from streamrec.models.blend.popularity import (
-    Popularity,
-    log_counts,
-    prefetch_counts,
-    recent_share,
-)
+from streamrec.models.blend.popularity import Popularity, log_counts, recent_share
 from streamrec.models.blend.simd import (
     LANES,
     largest,
@@ -92,8 +87,7 @@ def write_candidate_features(
     typical_counts = log(load8(popularity.totals, 0) + 1.0) + _TYPICAL_SHARE
     for position in range(size):
         slot = shortlist.slots[position]
-        shortlist.items[position], odds[position] = candidates.items[slot], candidates.scores[slot]
-        prefetch_counts(popularity, candidates.items[slot])
+        odds[position] = candidates.scores[slot]
         evidence = multiply_add(load(candidates.evidence, slot), 1 / _EVIDENCE_SCALE, 1.0)
         store(features, 2 * position, log(evidence) * 0.5)
         features[position, MATCH] = np.float32(0.7) * candidates.matches[slot]

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from streamrec.jit import jitable
+from streamrec.jit.intrinsics import prefetch
 from streamrec.models.blend.fast_math import scratch
 from streamrec.state.array_group import ArrayGroup
 from streamrec.state.arrays import F32, I64, NULL_NUMBER, U32, Array, Mask
@@ -108,6 +109,18 @@ def _is_label(value: Any) -> bool:
 def bucket_of(tag: int) -> int:
     """A tag's row of `siblings`, which other tags share."""
     return tag % _BUCKETS
+
+
+@jitable
+def prefetch_tags(tags: Tags, item: int) -> None:
+    prefetch(tags.of, MAX_TAGS // 2 * item)
+
+
+@jitable
+def prefetch_profile(tags: Tags, history: U32) -> None:
+    """Start fetching the history's tags, for `write_overlaps`."""
+    for item in history[max(len(history) - _PROFILE_DEPTH, 0) :]:
+        prefetch_tags(tags, item)
 
 
 @jitable
