@@ -3,7 +3,7 @@
 Each block of 64 items has an upper bound, which is 0 if the filter's bitmap has no member there,
 and so has each *chunk* of 32 blocks. The best few blocks are read first. What they yield rules
 out most of the others, so the cost depends little on the catalog's size. A selective filter's few
-members are simply all read.
+members are simply all tried.
 """
 
 from typing import NamedTuple, Self
@@ -25,7 +25,7 @@ ALL_QUERIES = -1
 FIXED = 2**63 - 1
 _CHUNK = 32
 _MOST_BEST_FIRST = 64
-_PREFETCHED = 16
+_FIRST_ROUND = 32
 # A list may be unable to fill, as there are too few groups. After this many items of groups that
 # are listed already, only a sample of each remaining chunk is read.
 _MAX_REPEATS, _SAMPLE = 4096, 4
@@ -82,19 +82,43 @@ def search(top: TopK, scope: Scope, work: Workspace, found: int) -> int:
 
 @jitable
 def _search_listed(top: TopK, items: U32, count: int, work: Workspace, found: int) -> int:
-    values, size = top.column.values, top.size
+    values, size, kept = top.column.values, top.size, work.block_bounds
     # Values often rise with the numbers, and then the best come first from the end.
     is_reversed = len(items) > 0 and values[items[-1]] > values[items[0]]
-    first, step = (len(items) - 1, -1) if is_reversed else (0, 1)
+    ordered = items[:: -1 if is_reversed else 1]
     least, last = top.floor, count  # what an item must beat
-    for turn in range(len(items)):
-        prefetch(values, 2 * items[first + step * min(turn + _PREFETCHED, len(items) - 1)])
-        item = int(np.int64(items[first + step * turn]))
-        if _beats(values[item], item, least, last):
-            found = _offer(top, item, work, found)[0]
-            if found == size:
-                least, last = work.values[size - 1], int(np.int64(work.items[size - 1]))
+    done = 0
+    # Each round takes more items, since the results so far rule out more of them.
+    while done < len(items):
+        stop = 2 * done + _FIRST_ROUND
+        for item in kept[: _keep_at_least(top.column, least, ordered[done:stop], kept)]:
+            if _beats(values[item], item, least, last):
+                found = _offer(top, item, work, found)[0]
+                if found == size:
+                    least, last = work.values[size - 1], int(np.int64(work.items[size - 1]))
+        done = stop
     return found
+
+
+@jitable
+def _keep_at_least(column: BlockMax, least: int, items: U32, kept: I64) -> int:
+    """Copy the items that have such a value, and return how many.
+
+    Nothing branches on a value, so the cache misses overlap.
+    """
+    values, maxima = column
+    # The blocks' maxima lie close together, and spare most values from being fetched.
+    in_high_blocks = 0
+    for item in items:
+        kept[np.uint32(in_high_blocks)] = item
+        in_high_blocks += maxima[item // BLOCK] >= least
+    for item in kept[:in_high_blocks]:
+        prefetch(values, 2 * item)
+    count = 0
+    for item in kept[:in_high_blocks]:
+        kept[np.uint32(count)] = item
+        count += values[item] >= least
+    return count
 
 
 @jitable
