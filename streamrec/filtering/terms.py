@@ -1,15 +1,19 @@
 """The terms that a filter is made of. They are hashable, so that their results can be cached."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal, Union
+
+import msgspec
 
 Comparison = Literal["=", "<", "<=", ">", ">="]
 FieldType = Literal["numbers", "text", "anything"]
 
 
-@dataclass(frozen=True)
-class Arithmetic:
+class _Node(msgspec.Struct, frozen=True, cache_hash=True):
+    """A struct, since every request hashes its terms, and a dataclass does that in Python."""
+
+
+class Arithmetic(_Node, frozen=True):
     """A number computed from two others."""
 
     operator: Literal["+", "-", "*", "/"]
@@ -21,8 +25,7 @@ class Arithmetic:
 Number = Union[float, str, Arithmetic]  # noqa: UP007
 
 
-@dataclass(frozen=True)
-class Compare:
+class Compare(_Node, frozen=True):
     """A comparison of two numbers."""
 
     operator: Comparison
@@ -30,8 +33,7 @@ class Compare:
     right: Number
 
 
-@dataclass(frozen=True)
-class OneOf:
+class OneOf(_Node, frozen=True):
     """The field, or a member of its list, is one of these values."""
 
     field: str
@@ -39,8 +41,7 @@ class OneOf:
     numbers: frozenset[float] = frozenset()
 
 
-@dataclass(frozen=True)
-class MatchText:
+class MatchText(_Node, frozen=True):
     """A test that has to read the field's text, or that of each member of its list."""
 
     field: str
@@ -49,27 +50,23 @@ class MatchText:
     case: Literal["lower", "upper"] | None = None  # what the field is converted to first
 
 
-@dataclass(frozen=True)
-class Exists:
+class Exists(_Node, frozen=True):
     """The entry has the field."""
 
     field: str
 
 
-@dataclass(frozen=True)
-class Not:
+class Not(_Node, frozen=True):
     """The term is false. As in SQL, a test of a missing value is neither true nor false."""
 
     term: "Term"
 
 
-@dataclass(frozen=True)
-class AllOf:
+class AllOf(_Node, frozen=True):
     terms: tuple["Term", ...]
 
 
-@dataclass(frozen=True)
-class AnyOf:
+class AnyOf(_Node, frozen=True):
     terms: tuple["Term", ...]
 
 
