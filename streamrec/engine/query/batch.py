@@ -20,6 +20,7 @@ MAX_QUERIES = 32
 _MAX_SIZE = 200
 # Each different filter takes time, and learning must get the lock between them.
 _MAX_SECONDS = 0.01
+_NO_ITEMS = np.zeros(0, np.uint32)
 
 
 class BatchedQueries:
@@ -35,8 +36,8 @@ class BatchedQueries:
         for positions in self._groups(queries):
             # If one query is invalid, its whole group is left to the caller.
             with suppress(QueryError):
-                answers = self._answer_group([queries[at] for at in positions])
-                results.update(zip(positions, answers, strict=False))
+                for row, result in self._answer_group([queries[at] for at in positions]).items():
+                    results[positions[row]] = result
         return results
 
     def _groups(self, queries: Sequence[Query]) -> list[list[int]]:
@@ -50,19 +51,19 @@ class BatchedQueries:
                 groups[query.scenario, query.size, len(query.history), caller].append(position)
         return [positions for positions in groups.values() if len(positions) > 1]
 
-    def _answer_group(self, queries: list[Query]) -> list[Recommendations]:
-        """The lists of one group, or none if they are long or slow to make."""
+    def _answer_group(self, queries: list[Query]) -> dict[int, Recommendations]:
+        """A group's lists by row: none if they are long, and only some if they are slow to make."""
         context, lookup, first = self._context, self._lookup, queries[0]
         pipeline, usual_size, model = context.scenario(first.scenario)
         size, given, site = first.size or usual_size, len(first.history), context.site_of(first)
         if size > _MAX_SIZE:
-            return []
+            return {}
         ids: list[str] = []
         for query in queries:
             check_query(pipeline.scenario, query)
             ids += query.user or "", *query.history
 
-        def read() -> list[Recommendations]:
+        def read() -> dict[int, Recommendations]:
             numbers = lookup.read(
                 ids, len(queries), given, site, first.public, first.now, first.in_visit
             )
@@ -70,16 +71,19 @@ class BatchedQueries:
             for row, (query, known) in enumerate(zip(queries, lookup.known.tolist(), strict=False)):
                 by_demands[known, _demands(query)].append(row)
             lists = context.lists(MAX_QUERIES, size)
-            deadline = time.perf_counter() + _MAX_SECONDS
+            lists.size.fill(0)
+            deadline, ranked = time.perf_counter() + _MAX_SECONDS, []
             for (known, _), rows in by_demands.items():
-                if time.perf_counter() > deadline:
-                    return []
                 which, query = np.array(rows, np.uint32), queries[rows[0]]
                 request = context.request(
-                    query, lookup.queries, which, lookup.spans, known, site, numbers[:0]
+                    query, lookup.queries, which, lookup.spans, known, site, _NO_ITEMS
                 )
                 pipeline.rank(request, lists.items.shape[1], lists)
-            return self._results(queries, ids, numbers.tolist(), lists, model)
+                ranked += rows
+                if time.perf_counter() > deadline:
+                    break
+            results = self._results(queries, ids, numbers.tolist(), lists, model)
+            return {row: results[row] for row in ranked}
 
         return context.read(read)
 

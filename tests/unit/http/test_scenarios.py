@@ -262,13 +262,13 @@ def test_queries_answered_together_get_what_each_gets_alone(reader, data, scenar
         assert together == [*map(alone, some)]
 
 
-def test_a_slow_batch_is_answered_singly(reader, monkeypatch):
+def test_the_rest_of_a_slow_batch_is_answered_singly(reader, monkeypatch):
     queries = [Query(5, clock.now_ms(), "cook", filter=f"price < {n}") for n in (10, 20)]
     together, singly = reader.answer_many(queries), []
     monkeypatch.setattr("streamrec.engine.query.batch._MAX_SECONDS", -1)
     answer = reader.answer
     monkeypatch.setattr(reader, "answer", lambda query: singly.append(query) or answer(query))
-    assert (reader.answer_many(queries), singly) == (together, queries)
+    assert (reader.answer_many(queries), singly) == (together, queries[1:])
 
 
 def test_the_schema_describes_the_new_parameters(app):
