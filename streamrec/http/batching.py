@@ -1,7 +1,7 @@
 """Answers the requests that arrive together in one call.
 
-Most of a list's cost is the Python around its kernels, which a batch pays once. No request waits
-for others to come: a batch is what one turn of the event loop has brought.
+Much of a list's cost is the Python around its kernels, which a batch pays once. No request waits
+on a timer for others to come: a batch is what a turn or two of the event loop have brought.
 """
 
 import asyncio
@@ -20,22 +20,39 @@ class Batcher(Generic[Item, Result]):
     ) -> None:
         self._process, self._limit = process, limit
         self._items: list[Item] = []
-        self._results: list[Result | Exception] = []
+        self._futures: list[asyncio.Future[Result]] = []
+        self._is_busy = False  # whether the last batch had several items
 
-    async def submit(self, item: Item) -> Result:
-        if len(self._items) == self._limit:
-            self._items, self._results = [], []
-        items, results, position = self._items, self._results, len(self._items)
-        items.append(item)
-        await asyncio.sleep(0)
-        # The first to resume does the work.
-        if not results:
-            if items is self._items:
-                self._items, self._results = [], []
-            try:
-                results += self._process(items)
-            except Exception as error:
-                results += [error] * len(items)
-        if isinstance(result := results[position], Exception):
-            raise result
-        return result
+    def submit(self, item: Item) -> asyncio.Future[Result]:
+        if not 0 < len(self._items) < self._limit:
+            self._open()
+        future: asyncio.Future[Result] = self._loop.create_future()
+        self._items.append(item)
+        self._futures.append(future)
+        return future
+
+    def _open(self) -> None:
+        self._items, self._futures = [], []
+        batch = self._items, self._futures
+        loop = self._loop = asyncio.get_running_loop()
+        if self._is_busy:
+            # Requests came while the last responses were sent. They start on the next turn.
+            loop.call_soon(loop.call_soon, self._run, *batch)
+        else:
+            loop.call_soon(self._run, *batch)
+
+    def _run(self, items: list[Item], futures: list[asyncio.Future[Result]]) -> None:
+        if items is self._items:
+            self._items = []
+        self._is_busy = len(items) > 1
+        try:
+            results = self._process(items)
+        except Exception as error:
+            results = [error] * len(items)
+        for future, result in zip(futures, results, strict=True):
+            if future.cancelled():
+                continue
+            if isinstance(result, Exception):
+                future.set_exception(result)
+            else:
+                future.set_result(result)

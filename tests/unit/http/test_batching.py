@@ -30,3 +30,30 @@ def test_a_batch_fails_once_for_all_and_does_not_spoil_the_next():
     first, second = submit_all(batcher, [0, 1])
     assert (type(first), first) == (ZeroDivisionError, second)
     assert submit_all(batcher, [2]) == [0.5]
+
+
+def test_only_under_load_does_a_batch_take_in_the_next_turn():
+    batches = []
+    batcher = Batcher(lambda items: batches.append(items) or items, 9)
+
+    async def ask(item):
+        return await batcher.submit(item)
+
+    async def one_and_then_another():
+        first = batcher.submit("early")
+        await asyncio.gather(first, ask("late"))
+
+    asyncio.run(one_and_then_another())
+    submit_all(batcher, [1, 2])
+    asyncio.run(one_and_then_another())
+    assert batches == [["early"], ["late"], [1, 2], ["early", "late"]]
+
+
+def test_a_cancelled_request_leaves_the_others_their_results():
+    batcher = Batcher(list, 3)
+
+    async def main():
+        batcher.submit(1).cancel()
+        return await batcher.submit(2)
+
+    assert asyncio.run(main()) == 2
