@@ -19,7 +19,7 @@ from streamrec.api.rows import RowReader, train_on_few
 from streamrec.catalog.stored import catalog_arrays, has_content, lacks_content, stored_entries
 from streamrec.datasets import Columns
 from streamrec.datasets.reading import UNTIMED_GAP, UNTIMED_START
-from streamrec.engine import DEFAULT_SCENARIO, Engine, Query, Recommendations
+from streamrec.engine import DEFAULT_SCENARIO, Engine, Query, Recommendations, Spellings
 from streamrec.errors import InputError
 from streamrec.models.registry import DEFAULT_MODEL, ModelSpec
 from streamrec.shards import WHOLE, Shard
@@ -159,14 +159,10 @@ class Recommender:
         context: Mapping[str, Id] | None = None,
     ) -> list[tuple[str, float]]:
         """Every one of up to 1,000 candidates with its score, best first, spelled as given."""
-        given = [*dict.fromkeys(_ids(candidates, "candidates"))]
-        spellings: dict[str, list[str]] = {}
-        for one in given:
-            spellings.setdefault(next(iter(self._urls.pages([one])), one), []).append(one)
+        spellings = Spellings(self._urls, [*dict.fromkeys(_ids(candidates, "candidates"))])
         query = self._query(user, items, scenario=scenario, filter=filter, context=context)
-        result = self._answer(replace(query, candidates=[*spellings]))
-        ranked = zip(result.items, result.scores, strict=True)
-        return [(one, score) for page, score in ranked for one in spellings[page]]
+        result = spellings.restore(self._answer(replace(query, candidates=spellings.pages)))
+        return list(zip(result.items, result.scores, strict=True))
 
     def recommend_all(self, users: Iterable[Id] | None = None, **arguments: Any) -> pl.DataFrame:
         """The list of each of these users, or of all, as rows of user, rank, item and score.

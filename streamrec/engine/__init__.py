@@ -25,7 +25,7 @@ from streamrec.engine.experiment import NO_MODEL, RERANKING, Experiment
 from streamrec.engine.ipc.process import ChildProcess, Pipe
 from streamrec.engine.metrics.ranks import McNemar, RankMetrics
 from streamrec.engine.parallel.pool import WorkerPool
-from streamrec.engine.query import MAX_QUERIES, Query, QueryEngine, Recommendations
+from streamrec.engine.query import MAX_QUERIES, Query, QueryEngine, Recommendations, Spellings
 from streamrec.engine.rollback import rolled_back
 from streamrec.engine.scenario import (
     DEFAULT_SCENARIO,
@@ -83,6 +83,7 @@ __all__ = [
     "Recommendations",
     "Scenario",
     "Scenarios",
+    "Spellings",
     "StepResult",
     "TitledItem",
     "Updates",

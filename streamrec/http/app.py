@@ -14,11 +14,11 @@ from streamrec.http.auth import AuthMiddleware
 from streamrec.http.backend import Backend, NotReady
 from streamrec.http.cors import RouteCorsMiddleware
 from streamrec.http.dashboard import add_dashboard
-from streamrec.http.handler import field_names
 from streamrec.http.health import State
 from streamrec.http.peers import Address
 from streamrec.http.prometheus import PrometheusCollector
-from streamrec.http.responses import json_response
+from streamrec.http.queries import field_names
+from streamrec.http.responses import JsonResponse
 from streamrec.http.routing import DirectRoute
 from streamrec.http.schemas import PublicRequest, RecommendResponse
 from streamrec.http.user_routes import add_user_routes
@@ -97,11 +97,11 @@ def build_app(backend: Backend, options: WebOptions, address: Address | None = N
 
 def _add_public_route(app: FastAPI, backend: Backend, options: WebOptions) -> None:
     app.add_middleware(RouteCorsMiddleware, path=_PUBLIC_PATH, origins=options.origins)
+    caching = [(b"cache-control", b"public, max-age=%d" % options.cache_seconds)]
 
     @app.get(_PUBLIC_PATH, response_model=RecommendResponse)
     async def public(params: Annotated[PublicRequest, Query()]) -> Response:
         """For widgets: the list of a scenario that needs no user, for these items or for none."""
         if not set(field_names(params.fields)) <= set(options.public_fields):
             raise HTTPException(403, f"public fields are: {', '.join(options.public_fields)}")
-        caching = {"Cache-Control": f"public, max-age={options.cache_seconds}"}
-        return json_response(await backend.readers.handler.recommend(params), caching)
+        return JsonResponse(await backend.readers.handler.recommend(params), caching)

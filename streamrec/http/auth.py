@@ -7,7 +7,6 @@ from collections.abc import Collection
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -36,19 +35,27 @@ class AuthMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"]
         token = self._internal if path.startswith(INTERNAL_PATH) else self._token
-        refusal = None if path in self._open_paths else _refusal(Headers(scope=scope), token)
+        refusal = None if path in self._open_paths else _refusal(scope, token)
         await (refusal or self._app)(scope, receive, send)
 
 
-def _refusal(headers: Headers, token: str | None) -> Response | None:
+def _refusal(scope: Scope, token: str | None) -> Response | None:
     if token is not None:
-        if secrets.compare_digest(_credential(headers.get("authorization", "")), token.encode()):
+        credential = _credential(_header(scope, b"authorization", ""))
+        if secrets.compare_digest(credential, token.encode()):
             return None
         return JSONResponse({"detail": "send Authorization: Bearer TOKEN"}, 401, _CHALLENGE)
     # DNS rebinding: a web page can point its own name at 127.0.0.1, and read the responses.
-    if _is_local(headers.get("host", "localhost")):
+    if _is_local(_header(scope, b"host", "localhost")):
         return None
     return JSONResponse({"detail": "use localhost, or set STREAMREC_WEB_TOKEN"}, 403)
+
+
+def _header(scope: Scope, wanted: bytes, default: str) -> str:
+    for name, value in scope["headers"]:
+        if name == wanted:
+            return str(value, "latin-1")
+    return default
 
 
 def _credential(header: str) -> bytes:

@@ -11,7 +11,7 @@ from streamrec.engine import Scenario
 from streamrec.experiments.results import describe_lift
 from streamrec.http.backend import Backend
 from streamrec.http.charts import Chart, draw
-from streamrec.http.responses import PRIVATE_HEADERS, json_response
+from streamrec.http.responses import PRIVATE_HEADERS, JsonResponse, json_response
 from streamrec.http.schemas import MAX_GUEST_ITEMS, RecommendRequest
 
 _PAGE_HEADERS = PRIVATE_HEADERS | {
@@ -47,7 +47,7 @@ def add_dashboard(app: FastAPI, backend: Backend) -> None:
     @app.get("/dashboard/trending", include_in_schema=False)
     async def trending() -> Response:
         params = RecommendRequest(n=_SHOWN, fields=["title"])
-        return json_response(await backend.readers.handler.recommend(params))
+        return JsonResponse(await backend.readers.handler.recommend(params))
 
     @app.get("/dashboard/search", include_in_schema=False)
     async def search(text: Annotated[str, Query(max_length=300)]) -> Response:

@@ -5,16 +5,20 @@ making a list. Endpoints are declared as usual, so the OpenAPI schema and the er
 """
 
 from collections.abc import Callable, Coroutine
+from functools import lru_cache
 from typing import Any, get_origin, get_type_hints
-from urllib.parse import parse_qsl
+from urllib.parse import unquote_plus
 
 from fastapi import HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from starlette.requests import ClientDisconnect
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+
+# Filters and lists of fields are full of escapes, and the same few come again and again.
+_unquote = lru_cache(maxsize=256)(unquote_plus)
 
 
 class DirectRoute(APIRoute):
@@ -41,22 +45,30 @@ def _from_query(
     endpoint: Callable[[Any], Coroutine[Any, Any, Response]], model: type[BaseModel]
 ) -> Handler:
     lists = {name for name, one in model.model_fields.items() if get_origin(one.annotation) is list}
+    validate = TypeAdapter(model).validator.validate_python
 
     async def handle(request: Request) -> Response:
-        values: dict[str, Any] = {}
-        query = request.scope["query_string"].decode("latin-1")
-        for name, value in parse_qsl(query, keep_blank_values=True):
-            if name in lists:
-                values.setdefault(name, []).append(value)
-            else:
-                values[name] = value
         try:
-            params = model.model_validate(values)
+            params = validate(_parse_query(request.scope["query_string"], lists))
         except ValidationError as error:
             raise _located("query", error) from None
         return await endpoint(params)
 
     return handle
+
+
+def _parse_query(query: bytes, lists: set[str]) -> dict[str, Any]:
+    """The last value of each name, or all values of those that are `lists`."""
+    values: dict[str, Any] = {}
+    for pair in filter(None, query.decode("latin-1").split("&")):
+        name, _, value = pair.partition("=")
+        if "%" in pair or "+" in pair:
+            name, value = _unquote(name), _unquote(value)
+        if name in lists:
+            values.setdefault(name, []).append(value)
+        else:
+            values[name] = value
+    return values
 
 
 def _from_body(

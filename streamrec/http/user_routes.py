@@ -11,7 +11,7 @@ from fastapi import FastAPI, HTTPException, Query, Response
 from streamrec.config.http import WebOptions
 from streamrec.http.backend import Backend
 from streamrec.http.peers import INTERNAL_PATH
-from streamrec.http.responses import json_response
+from streamrec.http.responses import JsonResponse, json_response
 from streamrec.http.schemas import HistoryRequest, RankRequest, RecommendRequest, RecommendResponse
 
 _SHOWN = 10  # items of a history
@@ -46,11 +46,11 @@ def add_user_routes(app: FastAPI, backend: Backend, options: WebOptions) -> None
 
     @app.post(f"{INTERNAL_PATH}recommendations", include_in_schema=False)
     async def own_recommendations(params: RecommendRequest) -> Response:
-        return json_response(await backend.readers.handler.recommend(params))
+        return JsonResponse(await backend.readers.handler.recommend(params))
 
     @app.post(f"{INTERNAL_PATH}rank", include_in_schema=False)
     async def own_rank(params: RankRequest) -> Response:
-        return json_response(backend.readers.handler.rank(params))
+        return JsonResponse(backend.readers.handler.rank(params))
 
     @app.post(f"{INTERNAL_PATH}history", include_in_schema=False)
     async def own_history(params: HistoryRequest) -> Response:

@@ -6,6 +6,7 @@ with `bulk`. Each looks up ids, builds a request, and runs the scenario's `ranki
 
 from streamrec.engine.query.batch import MAX_QUERIES
 from streamrec.engine.query.engine import QueryEngine
+from streamrec.engine.query.spellings import Spellings
 from streamrec.engine.query.types import Query, Recommendations
 
-__all__ = ["MAX_QUERIES", "Query", "QueryEngine", "Recommendations"]
+__all__ = ["MAX_QUERIES", "Query", "QueryEngine", "Recommendations", "Spellings"]

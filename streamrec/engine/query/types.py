@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from streamrec.engine.ranking.request import Explanation
 from streamrec.engine.scenario import QueryError
@@ -49,3 +49,12 @@ class Recommendations(NamedTuple):
     fields: list[dict[str, Any]]  # by item: its catalog entry; empty unless asked for
     model: str = ""  # the label of the scenario's model
     arm: str | None = None  # the user's, in an experiment
+
+    def at(self, ranks: list[int]) -> Self:
+        """The list with only the items at these ranks."""
+        columns: dict[str, Any] = {
+            name: [column[rank] for rank in ranks]
+            for name in ("items", "scores", "reasons", "fields")
+            if (column := getattr(self, name))
+        }
+        return self._replace(**columns)

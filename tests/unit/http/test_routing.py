@@ -33,10 +33,11 @@ def reply(app, query):
 
 OURS, STOCK = app_with(DirectRoute), app_with(APIRoute)
 NAMES = st.sampled_from([*RecommendRequest.model_fields])
-VALUES = st.sampled_from(["", "0", "7", "1001", "true", "nan", "a,b", "a:b", "é &%"])
+VALUES = st.sampled_from(["", "0", "7", "1001", "true", "nan", "a,b", "a:b", "é &%", "a b", "a=b"])
+ENDINGS = st.sampled_from(["", "&x=1", "&n", "&&", "&=", "&%75ser=a=%zz%ff", "&user=é;n=1"])
 
 
-@given(st.lists(st.tuples(NAMES, VALUES), max_size=4), st.sampled_from(["", "&x=1", "&n", "&&"]))
+@given(st.lists(st.tuples(NAMES, VALUES), max_size=4), ENDINGS)
 def test_it_reads_and_refuses_a_query_as_fastapi_does(pairs, ending):
     query = urlencode(pairs) + ending
     assert reply(OURS, query) == reply(STOCK, query)
