@@ -43,6 +43,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "http-scenarios": web.scenarios,
     "files": files.reading,
     "catalog": catalog.changes,
+    "catalog-load": catalog.loading,
     "calls": calls.against_recommend,
     "export": scenarios.export,
     "together": scenarios.together,

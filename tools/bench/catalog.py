@@ -1,4 +1,4 @@
-"""What following a large catalog costs the service, on real Kafka."""
+"""What it costs to load a large catalog and to follow it, on real Kafka."""
 
 import random
 import threading
@@ -10,6 +10,7 @@ from pathlib import Path
 import orjson
 
 from tools.bench.common import GLOBO, Figure, need, speeds
+from tools.bench.files import write_file
 from tools.bench.online import backlog_speed, deployment
 from tools.harness import Deployment
 
@@ -33,6 +34,32 @@ def changes(directory: Path) -> Iterator[Figure]:
             yield speeds(f"{what} on {_ENTRIES:,} entries, against none", changing, still)
 
 
+def loading(directory: Path) -> Iterator[Figure]:
+    """Loading a million products, and starting with them, against ten times a tenth of them."""
+    with deployment(directory) as source:
+        small, large = (_loading_seconds(source, size) for size in (100_000, 1_000_000))
+    for what, seconds in large.items():
+        what_of = f"{what} with a million products, against 10 × 100,000"
+        yield Figure(what_of, seconds, 10 * small[what], "s")
+
+
+def _loading_seconds(source: Deployment, products: int) -> dict[str, float]:
+    file, seconds = source.directory / "products.csv", {}
+    write_file(file, "catalog", products)
+    with Deployment(source.settings["bootstrap"], source.directory) as site:
+        site.output("topics", "create")
+        for what in ("`catalog load`", "`catalog load` without changes"):
+            began = time.perf_counter()
+            site.output("catalog", "load", file)
+            seconds[what] = time.perf_counter() - began
+        for what in ("a start", "a restart"):
+            began, instance = time.perf_counter(), site.start(state=site.prefix)
+            instance.await_log("answering")
+            seconds[what] = time.perf_counter() - began
+            instance.stop()
+    return seconds
+
+
 def _answer_all(source: Deployment, flags: tuple[str, ...], rate: int) -> dict[str, float]:
     """A new group and a new model, on the events and the catalog of `source`."""
     topics = {f"topics_{role}": source.topic(role) for role in ("interactions", "catalog")}
@@ -41,7 +68,9 @@ def _answer_all(source: Deployment, flags: tuple[str, ...], rate: int) -> dict[s
         instance = site.start("--until-caught-up", *flags, state=site.prefix)
         instance.await_log("answering")
         with _changing(source, rate):
-            return backlog_speed(instance)
+            speed = backlog_speed(instance)
+        site.delete_topics(site.prefix)
+        return speed
 
 
 @contextmanager

@@ -42,11 +42,16 @@ def reading(directory: Path) -> Iterator[Figure]:
     )
 
 
+def write_file(path: Path, kind: str, rows: int, unused: int = 0) -> None:
+    """Synthetic events or a catalog, as CSV or JSON Lines."""
+    frame = pl.select(row=pl.int_range(rows)).lazy().select(**_columns(kind, unused))
+    (frame.sink_csv if path.suffix == ".csv" else frame.sink_ndjson)(path)
+
+
 def _cost(directory: Path, kind: str, form: str, rows: int, unused: int = 0) -> dict[str, Any]:
     paths = directory / f"warm-up.{form}", directory / f"measured.{form}"
     for path, size in zip(paths, (200, rows), strict=True):
-        frame = pl.select(row=pl.int_range(size)).lazy().select(**_columns(kind, unused))
-        (frame.sink_csv if form == "csv" else frame.sink_ndjson)(path)
+        write_file(path, kind, size, unused)
     return run_for_json(sys.executable, "-c", _READ, kind, *paths)
 
 
