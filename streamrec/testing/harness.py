@@ -11,6 +11,7 @@ import orjson
 from streamrec.engine import (
     EVALUATE,
     LEARN,
+    PROVENANCE_WIDTH,
     RECOMMEND,
     Engine,
     EngineConfig,
@@ -119,7 +120,8 @@ class Driver:
         lists, fresh, served, size = [], [], [], self.engine.config.batch
         for start in range(0, len(events), size):
             batch = batch_of(events[start : start + size], flags)
-            result = self.engine.step(batch, batch.times[:, np.newaxis])  # turns the encoder on
+            provenance = np.zeros((len(batch.times), PROVENANCE_WIDTH), np.int64)
+            result = self.engine.step(batch, provenance)  # With that, lists are encoded.
             for found in map(pickle.loads, result.messages):
                 require(isinstance(found, ScoredList), found)
                 lists.append(found)
