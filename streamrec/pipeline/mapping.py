@@ -88,7 +88,7 @@ class Mapper:
             self._value(fields),
         )
         if type(item) is not Each:
-            event.value = sum(map(read_value, value)) if type(value) is Each else read_value(value)
+            event.value = _total(value) if type(value) is Each else read_value(value)
             return self._about(event, item, referrer, fields)
         if len(item) > MAX_EVENTS:
             raise Rejected(f"too many events: {len(item)}, and the limit is {MAX_EVENTS}")
@@ -183,6 +183,12 @@ def read_value(value: Any) -> float:
             if abs(number := float(value or 0)) <= _GREATEST_VALUE:
                 return number
     return 0.0 if value is None else math.nan
+
+
+def _total(parts: Each) -> float:
+    """The sum of the values that can be used, or NaN if there are only others."""
+    usable = [number for number in map(read_value, parts) if not math.isnan(number)]
+    return sum(usable) if usable or not parts else math.nan
 
 
 def _optional_id(value: Any, placeholders: frozenset[str]) -> bytes:

@@ -106,6 +106,13 @@ def test_a_value_that_is_no_number_converts_and_is_reported_once():
     assert [line["events_so_far"] for line in logs if "plain numbers" in line["event"]] == [2]
 
 
+def test_one_bad_price_does_not_void_an_orders_others():
+    with Site(settings_with(fields={"value": "lines[].price"})) as site:
+        lines = [{"price": price} for price in (10, "n/a", 20)]
+        site.send({"user": site.user_in("new"), "item": "a", "type": "purchase", "lines": lines})
+        assert site.sums() == {"new": (1, 1, 30)}
+
+
 def test_a_guest_keeps_their_arm_and_counts_once_after_logging_in_and_after_a_restart():
     with Site() as site:
         phone, laptop, ann = (site.user_in(arm, arm) for arm in ("new", "off", "control"))
