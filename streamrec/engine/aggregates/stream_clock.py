@@ -15,7 +15,7 @@ import numpy as np
 
 from streamrec.engine.aggregates.base import DAY, Aggregate, AggregateContext, Step
 from streamrec.engine.batch import LEARN, Batch
-from streamrec.jit import kernel
+from streamrec.jit import jitable, kernel
 from streamrec.models.contract import EVENT_FIELD, Events, UpdateTypes
 from streamrec.state.arrays import I64, NULL_NUMBER, U32, Array, Bytes, Mask
 
@@ -45,9 +45,8 @@ class StreamClock(Aggregate):
         self.latest = self.by_item.fixed("reading", np.int64, 5)
         self.of_step = self.by_user.unsaved(np.int64, 5)  # as of the step that is being learned
         self._shared = self.by_item.fixed("shared", np.int64, 2, default=0)
-        # The partition of the last event that was up to date, or 0 once it has gone back. It is
-        # not saved, so that a file and a topic of the same events give the same checkpoint.
-        self._leader = np.zeros(1, np.int64)
+        # The partition of the last event that was up to date, or 0 once it has gone back.
+        self._leader = self.by_user.fixed("leader", np.int64, 1, default=0)
         # By event of the next ingest: its partition's key, or 0.
         self.partitions = np.zeros(max(context.config.batch, _USERS), np.int64)
         self._report = 0, 0  # our own time and the epoch, as of that step
@@ -133,24 +132,31 @@ def _advance(
                 reading[_BEHIND] += 1
                 leader[0] = 0 if partitions[event] == leader[0] else leader[0]
 
-    # Of two middle times it takes the later.
-    median = own
-    for slot in range(_USERS):
-        earlier = later = present = 0
-        for other in range(_USERS):
-            is_present = latest[other] != NULL_NUMBER
-            present += is_present
-            earlier += is_present and latest_times[other] < latest_times[slot]
-            later += is_present and latest_times[other] > latest_times[slot]
-        if latest[slot] != NULL_NUMBER and 2 * earlier <= present and 2 * later < present:
-            median = latest_times[slot]
-    if median > own:
+    median, present = _median(latest, latest_times, own)
+    # One or two users may be wrong, so another shard's clock is trusted over theirs.
+    if median > own and (present > 2 or shared[_LEAD] == 0):
         reading[ELAPSED] += max(median - now, 0)
         shared[_LEAD] = max(now - median, 0)
     elif reading[_BEHIND] >= (_PATIENCE_ACROSS_PARTITIONS if leader[0] else _PATIENCE):
         reading[OFFSET] += now - median
         reading[_BEHIND] = shared[_LEAD] = 0
         shared[_EPOCH] += 1
+
+
+@jitable
+def _median(users: U32, times: I64, default: int) -> tuple[int, int]:
+    """The users' middle time, or the later of two, and how many users there are."""
+    median, present = default, 0
+    for user in users:
+        present += user != NULL_NUMBER
+    for slot in range(_USERS):
+        earlier = later = 0
+        for other in range(_USERS):
+            earlier += users[other] != NULL_NUMBER and times[other] < times[slot]
+            later += users[other] != NULL_NUMBER and times[other] > times[slot]
+        if users[slot] != NULL_NUMBER and 2 * earlier <= present and 2 * later < present:
+            median = times[slot]
+    return median, present
 
 
 @kernel

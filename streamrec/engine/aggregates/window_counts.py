@@ -51,7 +51,7 @@ class WindowCounts(UserCounts):
         super().__init__(name, context, counted)
         self._clock, self._period = clock, round(days * DAY / (_RING - 1))
         self._buckets = self.by_item.column("buckets", np.uint32, _RING + 1)
-        # The latest period of the picks that are ahead, or 0.
+        # The earliest period of the picks that are ahead, or 0.
         self._ahead = self.by_item.column("ahead", np.int64, default=0)
         self.column = BlockMax.over(
             context.arena, self.by_item.unsaved(np.int64, len(self._buckets))
@@ -73,7 +73,8 @@ class WindowCounts(UserCounts):
                 periods > current - _RING,
             )
             np.add.at(self._buckets, (picks.items[kept], buckets[kept]), np.uint32(1))
-            np.maximum.at(self._ahead, picks.items, np.where(periods > current, periods, 0))
+            # Until the next period, which is early for some: counts that are rebuilt are rough.
+            self._ahead[picks.items[periods > current]] = current + 1
 
     def refresh(self) -> None:
         items = self.context.item_ids.count
@@ -148,7 +149,7 @@ def _count(
         if bucket == _EXPIRED:
             continue
         if bucket == _AHEAD:
-            ahead[item] = max(ahead[item], time // period)
+            ahead[item] = min(ahead[item], time // period) if ahead[item] else time // period
         since = time_since_pick(
             counted, events, before, event, time - (current - _RING + 1) * period
         )

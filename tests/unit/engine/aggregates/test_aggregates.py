@@ -100,11 +100,25 @@ def test_a_pick_ahead_of_the_clock_leaves_the_window_by_its_own_time(days, is_co
 
 @pytest.mark.parametrize(("partition", "days"), [(1, 0), (2, 5)])
 def test_only_a_partition_that_goes_back_itself_sets_the_clock_back(partition, days):
+    def step(key, time):
+        batch = batch_of([(f"u{n}", "tea", time) for n in range(200)], LEARN)
+        site.engine.step(batch, np.array([(time, key, 0, NO_INDEX)] * 200))
+
     with site_with() as site:
         for key, time in [(1, NOW + 5 * DAY)] + [(partition, NOW)] * 6:
-            batch = batch_of([(f"u{n}", "tea", time) for n in range(200)], LEARN)
-            site.engine.step(batch, np.array([(time, key, 0, NO_INDEX)] * 200))
+            step(key, time)
+        saved = site.engine.snapshot()
+    with site_with(checkpoint=saved) as site:
+        step(partition, NOW)
         assert site.engine.stream_time == NOW + days * DAY
+
+
+def test_picks_leave_the_window_though_more_keep_coming_from_clocks_that_run_ahead():
+    with site_with() as site:
+        for day in range(40):
+            others = [(f"u{day}-{n}", "cup", NOW + day * DAY) for n in range(5)]
+            site.learn([(f"early{day}", "pot", NOW + (day + 2) * DAY), *others])
+        assert 7 <= site.scores("popular")["pot"] <= 10
 
 
 def test_what_a_checkpoint_lacks_is_rebuilt_from_its_histories():

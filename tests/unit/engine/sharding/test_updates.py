@@ -218,6 +218,13 @@ def test_a_shard_that_is_far_behind_another_sets_no_clock_back():
         assert [site.scores("popular") for site in two.sites] == [{"fresh": 5}] * 2
 
 
+def test_a_wrong_clock_moves_nothing_though_it_is_a_shards_first():
+    with shards(2) as two:
+        two.learn(visits(users_in(0, 2, 5), "best", NOW))
+        two.learn(visits(users_in(1, 2, 1), "early", NOW + 900 * DAY))
+        assert {one.stream_time for one in two.engines} == {NOW}
+
+
 def test_all_clocks_go_back_with_one_that_had_run_into_the_future():
     wrong, right = users_in(0, 3, 5), users_in(1, 3, 5)
     with shards(3) as three:
