@@ -8,15 +8,15 @@ import numpy as np
 
 from streamrec.engine import Browser, EngineConfig, Limits, QueryEngine
 from streamrec.experiments.results import result_of
-from streamrec.http.dead_letters import DeadLetterCounts
-from streamrec.http.forwarding import Forwarder
-from streamrec.http.handler import RecommendHandler
-from streamrec.http.health import Health, Status, Vitals
-from streamrec.http.paging import Paginator
-from streamrec.http.peers import Routes
+from streamrec.http.lists.handler import RecommendHandler
+from streamrec.http.lists.paging import Paginator
+from streamrec.http.monitoring.dead_letters import DeadLetterCounts
+from streamrec.http.monitoring.health import Health, Status, Vitals
+from streamrec.http.monitoring.stats import Stats
+from streamrec.http.monitoring.traffic import Traffic
 from streamrec.http.search import TitleSearch
-from streamrec.http.stats import Stats
-from streamrec.http.traffic import Traffic
+from streamrec.http.sharding.forwarding import Forwarder
+from streamrec.http.sharding.peers import Routes
 from streamrec.state.arena import Arena
 
 

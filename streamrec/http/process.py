@@ -14,9 +14,9 @@ import structlog
 from streamrec.config.http import HttpSettings
 from streamrec.engine import ChildProcess, EngineConfig, Limits
 from streamrec.errors import InputError, ServiceError
-from streamrec.http.dead_letters import DeadLetterCounts
-from streamrec.http.health import Status, Vitals
-from streamrec.http.peers import Address
+from streamrec.http.monitoring.dead_letters import DeadLetterCounts
+from streamrec.http.monitoring.health import Status, Vitals
+from streamrec.http.sharding.peers import Address
 from streamrec.state.arena import Arena
 
 log = structlog.get_logger()

@@ -13,9 +13,9 @@ from fastapi import FastAPI
 
 from streamrec.engine import Pipe
 from streamrec.garbage import tune_collector
-from streamrec.http.app import build_app
 from streamrec.http.backend import Backend
-from streamrec.http.connections import ConnectionTable, LimitedProtocol
+from streamrec.http.protocol.connections import ConnectionTable, LimitedProtocol
+from streamrec.http.routes.app import build_app
 from streamrec.logs import configure_logging
 from streamrec.state.arena import Arena
 

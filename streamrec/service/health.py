@@ -3,7 +3,7 @@
 import time
 
 from streamrec.engine import Engine
-from streamrec.http.health import Status
+from streamrec.http.monitoring.health import Status
 from streamrec.http.process import HttpProcess
 from streamrec.service.checkpointer import Checkpointer
 from streamrec.service.delivery.ownership import PartitionOwnership

@@ -12,7 +12,7 @@ from typing import TypeVar
 import structlog
 
 from streamrec import clock
-from streamrec.http.health import Status
+from streamrec.http.monitoring.health import Status
 from streamrec.kafka.admin import Admin, Unavailable
 from streamrec.service.health import STATUS_SECONDS
 from streamrec.service.restore import Restorer

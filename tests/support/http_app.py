@@ -14,8 +14,8 @@ from streamrec.catalog.entry import read_entry
 from streamrec.config.settings import Settings
 from streamrec.engine import Engine
 from streamrec.http.backend import Backend
-from streamrec.http.dead_letters import DeadLetterCounts
-from streamrec.http.health import Status
+from streamrec.http.monitoring.dead_letters import DeadLetterCounts
+from streamrec.http.monitoring.health import Status
 from streamrec.state.arena import Arena
 
 READY = Status(serves_lists=True, has_joined=True, partitions=1)

@@ -21,7 +21,7 @@ from streamrec.catalog.entry import read_entry
 from streamrec.config.settings import Settings
 from streamrec.datasets import read_events, shop
 from streamrec.engine import Engine
-from streamrec.http.health import Status
+from streamrec.http.monitoring.health import Status
 from streamrec.http.process import HttpProcess
 from streamrec.state.arena import Arena
 from streamrec.training.catalog_replay import upsert_in_batches

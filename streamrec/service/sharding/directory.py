@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 
 from streamrec.experiments.results import combined
-from streamrec.http.peers import Address, Routes
+from streamrec.http.sharding.peers import Address, Routes
 from streamrec.kafka.producer import Producer
 from streamrec.kafka.settings import KafkaSettings, TopicPartition
 from streamrec.service.source.state_topic import PARTITION, StateRecord, StateTopic

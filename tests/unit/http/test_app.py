@@ -4,8 +4,8 @@ import pytest
 
 from streamrec import clock
 from streamrec.config.http import WebOptions
-from streamrec.http.app import build_app
 from streamrec.http.backend import Backend
+from streamrec.http.routes.app import build_app
 from streamrec.state.arena import Arena
 from tests.support.http_app import get, ready_backend, upsert
 

@@ -12,8 +12,8 @@ from streamrec import clock
 from streamrec.config.http import WebOptions
 from streamrec.datasets.demo_shop import demo_catalog, demo_events
 from streamrec.engine import MAX_QUERIES, Query, QueryEngine, QueryError
-from streamrec.http.app import build_app
-from streamrec.http.schemas import RecommendResponse
+from streamrec.http.lists.schemas import RecommendResponse
+from streamrec.http.routes.app import build_app
 from streamrec.training.trainer import train
 from tests.support.http_app import get, post, ready_backend, upsert
 

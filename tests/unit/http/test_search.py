@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from streamrec.config.http import WebOptions
-from streamrec.http.app import build_app
+from streamrec.http.routes.app import build_app
 from streamrec.training.trainer import train
 from tests.support.http_app import get, ready_backend, upsert
 

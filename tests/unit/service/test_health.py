@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from streamrec.http.peers import Routes
+from streamrec.http.sharding.peers import Routes
 from streamrec.kafka.settings import TopicPartition
 from streamrec.service import health
 from streamrec.service.sharding.exchange import Exchange

@@ -18,10 +18,10 @@ from streamrec.engine import (
     Recommendations,
     Spellings,
 )
-from streamrec.http.batching import Batcher
-from streamrec.http.paging import Paginator
-from streamrec.http.queries import QueryBuilder, field_names
-from streamrec.http.schemas import PublicRequest, RankRequest, RecommendRequest
+from streamrec.http.lists.batching import Batcher
+from streamrec.http.lists.paging import Paginator
+from streamrec.http.lists.queries import QueryBuilder, field_names
+from streamrec.http.lists.schemas import PublicRequest, RankRequest, RecommendRequest
 from streamrec.urls import Urls
 
 # List ids must differ, but are no secret. The system seeds this, and is not called for each.

@@ -12,9 +12,9 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from streamrec.http.backend import Backend
-from streamrec.http.health import Health, State
-from streamrec.http.stats import Stats
-from streamrec.http.traffic import BOUNDS, Traffic
+from streamrec.http.monitoring.health import Health, State
+from streamrec.http.monitoring.stats import Stats
+from streamrec.http.monitoring.traffic import BOUNDS, Traffic
 
 # By name, without the prefix. Counters end in `_total`.
 _HELP = {

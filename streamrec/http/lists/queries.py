@@ -11,7 +11,12 @@ from streamrec.engine import (
     QueryError,
     Scenario,
 )
-from streamrec.http.schemas import MAX_GUEST_ITEMS, PublicRequest, RankRequest, RecommendRequest
+from streamrec.http.lists.schemas import (
+    MAX_GUEST_ITEMS,
+    PublicRequest,
+    RankRequest,
+    RecommendRequest,
+)
 from streamrec.options import unknown
 from streamrec.urls import Urls
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrec.http.peers import Routes
+from streamrec.http.sharding.peers import Routes
 from streamrec.state.arena import Arena
 
 # A sign of life counts for this long.

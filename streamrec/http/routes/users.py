@@ -10,9 +10,14 @@ from fastapi import FastAPI, HTTPException, Query, Response
 
 from streamrec.config.http import WebOptions
 from streamrec.http.backend import Backend
-from streamrec.http.peers import INTERNAL_PATH
+from streamrec.http.lists.schemas import (
+    HistoryRequest,
+    RankRequest,
+    RecommendRequest,
+    RecommendResponse,
+)
 from streamrec.http.responses import JsonResponse, json_response
-from streamrec.http.schemas import HistoryRequest, RankRequest, RecommendRequest, RecommendResponse
+from streamrec.http.sharding.peers import INTERNAL_PATH
 
 _SHOWN = 10  # items of a history
 

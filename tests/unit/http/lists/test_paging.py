@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from streamrec.http import paging
-from streamrec.http.paging import Paginator
+from streamrec.http.lists import paging
+from streamrec.http.lists.paging import Paginator
 from streamrec.state.arena import Arena
 
 NOW = 1_700_000_000_000

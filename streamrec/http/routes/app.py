@@ -10,18 +10,18 @@ from streamrec import __version__
 from streamrec.config.http import WebOptions
 from streamrec.engine import QueryError
 from streamrec.errors import ServiceError
-from streamrec.http.auth import AuthMiddleware
 from streamrec.http.backend import Backend, NotReady
-from streamrec.http.cors import RouteCorsMiddleware
-from streamrec.http.dashboard import add_dashboard
-from streamrec.http.health import State
-from streamrec.http.peers import Address
-from streamrec.http.prometheus import PrometheusCollector
-from streamrec.http.queries import field_names
+from streamrec.http.lists.queries import field_names
+from streamrec.http.lists.schemas import PublicRequest, RecommendResponse
+from streamrec.http.monitoring.health import State
+from streamrec.http.protocol.auth import AuthMiddleware
+from streamrec.http.protocol.cors import RouteCorsMiddleware
+from streamrec.http.protocol.routing import DirectRoute
 from streamrec.http.responses import JsonResponse
-from streamrec.http.routing import DirectRoute
-from streamrec.http.schemas import PublicRequest, RecommendResponse
-from streamrec.http.user_routes import add_user_routes
+from streamrec.http.routes.dashboard import add_dashboard
+from streamrec.http.routes.prometheus import PrometheusCollector
+from streamrec.http.routes.users import add_user_routes
+from streamrec.http.sharding.peers import Address
 
 _PUBLIC_PATH = "/public/recommendations"
 _RETRY_HEADERS = {"Retry-After": "1"}

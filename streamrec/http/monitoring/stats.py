@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from streamrec import clock
 from streamrec.engine import EngineStats
-from streamrec.http.charts import Chart, Series
-from streamrec.http.dead_letters import DeadLetterCounts
-from streamrec.http.health import Status
-from streamrec.http.hit_rates import HitRate, Scores
+from streamrec.http.monitoring.charts import Chart, Series
+from streamrec.http.monitoring.dead_letters import DeadLetterCounts
+from streamrec.http.monitoring.health import Status
+from streamrec.http.monitoring.hit_rates import HitRate, Scores
 from streamrec.metric_names import COUNTS, MAX_TYPES, MEASURES, OTHER_TYPES
 
 _STEP_SECONDS = 2

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from streamrec.http.batching import Batcher
+from streamrec.http.lists.batching import Batcher
 
 
 def submit_all(batcher, items):

@@ -4,10 +4,10 @@ import pytest
 
 from streamrec import clock
 from streamrec.engine import EngineStats
-from streamrec.http.charts import draw
-from streamrec.http.dead_letters import DeadLetterCounts
-from streamrec.http.health import Status
-from streamrec.http.stats import Stats
+from streamrec.http.monitoring.charts import draw
+from streamrec.http.monitoring.dead_letters import DeadLetterCounts
+from streamrec.http.monitoring.health import Status
+from streamrec.http.monitoring.stats import Stats
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from fastapi.routing import APIRoute
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamrec.http.routing import DirectRoute
-from streamrec.http.schemas import RecommendRequest
+from streamrec.http.lists.schemas import RecommendRequest
+from streamrec.http.protocol.routing import DirectRoute
 
 
 def app_with(route_class):

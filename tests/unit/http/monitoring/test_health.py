@@ -6,8 +6,8 @@ import pytest
 
 from streamrec.config.http import WebOptions
 from streamrec.errors import InputError
-from streamrec.http import health as health_module
-from streamrec.http.health import Health, Status, Vitals
+from streamrec.http.monitoring import health as health_module
+from streamrec.http.monitoring.health import Health, Status, Vitals
 from streamrec.state.arena import Arena
 from tests.support.http_app import READY
 

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from streamrec.http.peers import INTERNAL_PATH
+from streamrec.http.sharding.peers import INTERNAL_PATH
 
 # Makes a browser ask for the token.
 _CHALLENGE = {"WWW-Authenticate": 'Basic realm="streamrec: any name, and the token as password"'}

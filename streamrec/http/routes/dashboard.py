@@ -10,9 +10,9 @@ from fastapi.staticfiles import StaticFiles
 from streamrec.engine import Scenario
 from streamrec.experiments.results import describe_lift
 from streamrec.http.backend import Backend
-from streamrec.http.charts import Chart, draw
+from streamrec.http.lists.schemas import MAX_GUEST_ITEMS, RecommendRequest
+from streamrec.http.monitoring.charts import Chart, draw
 from streamrec.http.responses import PRIVATE_HEADERS, JsonResponse, json_response
-from streamrec.http.schemas import MAX_GUEST_ITEMS, RecommendRequest
 
 _PAGE_HEADERS = PRIVATE_HEADERS | {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"

@@ -11,8 +11,8 @@ from fastapi import Response
 from pydantic import BaseModel
 
 from streamrec.config.http import WebOptions
-from streamrec.http.peers import INTERNAL_PATH, Address
 from streamrec.http.responses import PRIVATE_HEADERS
+from streamrec.http.sharding.peers import INTERNAL_PATH, Address
 from streamrec.state.arena import Arena
 
 if TYPE_CHECKING:

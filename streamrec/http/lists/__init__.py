@@ -1,0 +1,1 @@
+"""From a list request to its JSON. Start at `handler`."""

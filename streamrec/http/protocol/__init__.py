@@ -1,0 +1,1 @@
+"""What happens before a route: limits on connections, the token, CORS and parameters."""

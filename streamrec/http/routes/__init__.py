@@ -1,0 +1,1 @@
+"""The routes. `app` puts them together, and each reads the `Backend`."""
