@@ -1,11 +1,17 @@
 """The admin client: whether the cluster is there, and what its topics and the group look like."""
 
+import os
+import pickle
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
+from itertools import starmap
 from typing import Any, NamedTuple, TypeVar
 
+import orjson
 from confluent_kafka import (
     IsolationLevel,
     KafkaError,
@@ -23,12 +29,12 @@ from confluent_kafka.admin import (
 
 from streamrec.errors import InputError, ServiceError
 from streamrec.kafka import clients
-from streamrec.kafka.permissions import Denied, Permission, on_group, on_topic, raise_if_denied
+from streamrec.kafka.permissions import Denied, Permission, on_topic, raise_if_denied
 from streamrec.kafka.settings import KafkaSettings
 
 Result = TypeVar("Result")
 
-REQUEST_TIMEOUT_SECONDS = 5.0  # seconds
+REQUEST_TIMEOUT_SECONDS = 5.0
 DEFAULT_MESSAGE_BYTES = 1_000_000
 NO_TOPIC_ID = "A" * 22  # sixteen zero bytes in base 64
 
@@ -112,20 +118,31 @@ class Admin:
             include_authorized_operations=True,
             request_timeout=REQUEST_TIMEOUT_SECONDS,
         )
-        if missing := [need for need in needs if _lacks(request[need.name], need.operation)]:
+        if missing := [need for need in needs if lacks(request[need.name], need.operation)]:
             raise Denied(*missing)
 
-    def require_group_access(self) -> None:
-        if _lacks(self._request_group(self.settings.group), "Read"):
-            raise Denied(on_group(self.settings))
+    def member_names(self, *groups: str) -> list[list[str]]:
+        """The static ids of each group's members. It also checks that we may read our own group.
 
-    def member_names(self, group: str) -> list[str]:
-        """The static ids of a group's members."""
-        request = self._request_group(group)
-        if (error := request.exception()) and error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
-            return []
-        members = self.result(request, Permission("Describe", "group", group)).members
-        return [member.group_instance_id or "" for member in members]
+        A child process asks: see `members`.
+        """
+        # Without the other sections, whose imports are slow.
+        values = {name: getattr(self.settings, name) for name in KafkaSettings.model_fields}
+        child = subprocess.run(
+            [sys.executable, "-P", "-m", "streamrec.kafka.members", *groups],
+            input=pickle.dumps(values),
+            capture_output=True,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        )
+        if child.returncode != 0:
+            cause = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise Unavailable(
+                f"cannot list the members of {', '.join(groups)}: {cause or 'it crashed'}"
+            )
+        names, missing = orjson.loads(child.stdout.splitlines()[-1])
+        if missing:
+            raise Denied(*starmap(Permission, missing))
+        return list(names)
 
     def starts(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
         return self._offsets(topic, partitions, OffsetSpec.earliest(), committed=False)
@@ -151,11 +168,6 @@ class Admin:
         if request.exception() or "max.message.bytes" not in request.result():
             return DEFAULT_MESSAGE_BYTES
         return min(int(request.result()["max.message.bytes"].value), DEFAULT_MESSAGE_BYTES)
-
-    def _request_group(self, name: str) -> "Future[Any]":
-        return self.client.describe_consumer_groups(
-            [name], include_authorized_operations=True, request_timeout=REQUEST_TIMEOUT_SECONDS
-        )[name]
 
     def _offsets(
         self, topic: str, partitions: Iterable[int], spec: Any, committed: bool
@@ -195,7 +207,8 @@ class Admin:
         )
 
 
-def _lacks(request: "Future[Any]", operation: str) -> bool:
+def lacks(request: "Future[Any]", operation: str) -> bool:
+    """Whether the answer to a request for a description says that an operation is denied."""
     if error := request.exception():
         return bool(error.args[0].name().endswith("_AUTHORIZATION_FAILED"))
     # Some brokers do not say.

@@ -1,39 +1,44 @@
-"""Listing groups' members from a process of its own.
+"""The program that lists groups' members for `Admin.member_names`.
 
-If the group's coordinator goes away during a DescribeGroups request, librdkafka aborts the process
-(confluentinc/librdkafka#5397). A running service must outlive that.
+librdkafka can abort the process if a group's coordinator is slow, or goes away, during a
+DescribeGroups request (confluentinc/librdkafka#5397). The service must outlive that.
+
+It takes pickled settings on stdin and the groups as arguments. It prints, as JSON, each group's
+members and the permissions that are missing.
 """
 
-import os
 import pickle
-import subprocess
 import sys
+from concurrent.futures import Future
+from typing import Any
 
 import orjson
+from confluent_kafka import KafkaError
 
-from streamrec.kafka.admin import Admin, Unavailable
+from streamrec.kafka.admin import REQUEST_TIMEOUT_SECONDS, Admin, lacks
+from streamrec.kafka.permissions import Permission, on_group
 from streamrec.kafka.settings import KafkaSettings
 
 
-def member_names(settings: KafkaSettings, *groups: str) -> list[list[str]]:
-    """`Admin.member_names` of each group."""
-    # Without the other sections, whose imports are slow.
-    values = {name: getattr(settings, name) for name in KafkaSettings.model_fields}
-    child = subprocess.run(
-        [sys.executable, "-P", "-m", __name__, *groups],
-        input=pickle.dumps(values),
-        capture_output=True,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+def main(settings: KafkaSettings, groups: list[str]) -> None:
+    admin = Admin(settings)
+    requests = admin.client.describe_consumer_groups(
+        groups, include_authorized_operations=True, request_timeout=REQUEST_TIMEOUT_SECONDS
     )
-    if child.returncode != 0:
-        cause = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise Unavailable(
-            f"cannot list the members of {', '.join(groups)}: {cause or 'it crashed'}"
-        )
-    names: list[list[str]] = orjson.loads(child.stdout.splitlines()[-1])
-    return names
+    needs = [
+        on_group(settings) if group == settings.group else Permission("Describe", "group", group)
+        for group in groups
+    ]
+    missing = [[*need] for need in needs if lacks(requests[need.name], need.operation)]
+    names = [] if missing else [_names(admin, requests[need.name], need) for need in needs]
+    print(orjson.dumps([names, missing]).decode())
+
+
+def _names(admin: Admin, request: "Future[Any]", need: Permission) -> list[str]:
+    if (error := request.exception()) and error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
+        return []
+    return [member.group_instance_id or "" for member in admin.result(request, need).members]
 
 
 if __name__ == "__main__":
-    admin = Admin(KafkaSettings(**pickle.load(sys.stdin.buffer)))
-    print(orjson.dumps([*map(admin.member_names, sys.argv[1:])]).decode())
+    main(KafkaSettings(**pickle.load(sys.stdin.buffer)), sys.argv[1:])

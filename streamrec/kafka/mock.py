@@ -29,11 +29,8 @@ class MockAdmin(Admin):
     def require(self, *needs: Permission) -> None:
         pass
 
-    def require_group_access(self) -> None:
-        pass
-
-    def member_names(self, group: str) -> list[str]:
-        return []
+    def member_names(self, *groups: str) -> list[list[str]]:
+        return [[] for _ in groups]
 
     def max_message_bytes(self, topic: str) -> int:
         return DEFAULT_MESSAGE_BYTES

@@ -66,10 +66,9 @@ def assemble(
     """After `Unavailable`, it may be tried again. With `is_successor`, its role is `Successor`."""
     # 1. Check all that can be wrong with the settings, before the restore.
     admin.require_access(settings.all_topics)
-    admin.require_group_access()
     settings_check = SettingsCheck(admin, settings, overrides.rolling_change)
     session_seconds = timeouts(settings)["session.timeout.ms"] / 1000
-    retry(partial(settings_check.require_at_start, session_seconds + 1))
+    retry(partial(settings_check.require, session_seconds + 1))
     experiment = settings.experiment.key if settings.experiment else None
     inputs = InputTopics(
         admin, overrides.adopt_topic, settings.answer_from_ms(), experiment, is_successor
@@ -98,7 +97,7 @@ def assemble(
     membership = Membership(
         settings, lambda: settings_check.member_name(instance.id), instance.note_fenced
     )
-    overlaps = OverlapCheck(settings, directory.shards)
+    overlaps = OverlapCheck(admin, directory.shards)
     role = Successor if is_successor else PartitionOwnership
     ownership = role(membership, inputs, settings_check, overlaps, carried)
     resources.callback(ownership.close)

@@ -39,7 +39,7 @@ def try_access(admin: Admin, settings: Settings) -> Iterator[CheckResult]:
     trials: dict[str, Callable[[], object]] = {
         str(on_topic(settings, name)): partial(_topic, admin, name) for name in settings.all_topics
     }
-    trials[str(on_group(settings))] = admin.require_group_access
+    trials[str(on_group(settings))] = partial(retry, partial(admin.member_names, settings.group))
     if settings.delivery == "exactly-once":
         # An id of its own, so that no running instance is fenced.
         transactions = partial(TransactionalCommitter, settings, "check", 1_000_000)

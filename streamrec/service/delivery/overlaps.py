@@ -9,16 +9,15 @@ sees the other, and it stands back.
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from streamrec.kafka.members import member_names
-from streamrec.kafka.settings import KafkaSettings
+from streamrec.kafka.admin import Admin
 from streamrec.shards import WHOLE, Shard
 
 
 class OverlapCheck:
     """`announced` gives all shards that have ever run. The single one needs no announcement."""
 
-    def __init__(self, settings: KafkaSettings, announced: Callable[[], Iterable[Shard]]) -> None:
-        self._settings, self._announced, self.ours = settings, announced, settings.shard
+    def __init__(self, admin: Admin, announced: Callable[[], Iterable[Shard]]) -> None:
+        self._admin, self._announced, self.ours = admin, announced, admin.settings.shard
         self._thread = ThreadPoolExecutor(1, "overlaps")
 
     def close(self) -> None:
@@ -33,6 +32,6 @@ class OverlapCheck:
         return self._thread.submit(self._running, shards or self.candidates())
 
     def _running(self, shards: list[Shard]) -> list[Shard]:
-        groups = (shard.group(self._settings.prefix) for shard in shards)
-        members = member_names(self._settings, *groups)
+        groups = (shard.group(self._admin.settings.prefix) for shard in shards)
+        members = self._admin.member_names(*groups)
         return [shard for shard, names in zip(shards, members, strict=True) if names]

@@ -108,7 +108,7 @@ class PartitionOwnership:
         if membership.assignment is None:
             return False
         if self._settings_check and len(membership.assignment.partitions) < len(offsets):
-            self._settings_check.require_again()
+            self._settings_check.require()
         self._settings_check = None
         connect()
         return self._take_over(membership.assignment)

@@ -6,8 +6,6 @@ is about to join can compare its own with those of whoever is there.
 
 import time
 import zlib
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import orjson
@@ -15,7 +13,6 @@ import orjson
 from streamrec.config.settings import Settings
 from streamrec.errors import InputError
 from streamrec.kafka.admin import Admin
-from streamrec.kafka.members import member_names
 
 _COMPARED = (
     "fields",
@@ -52,18 +49,15 @@ class SettingsCheck:
         pairs = "".join(name + value for name, value in sorted(self._digests.items()))
         return f"{instance}.{pairs}"
 
-    def require_at_start(self, wait: float) -> None:
-        """Refuse to differ from a member. One that has crashed is gone after `wait` seconds."""
-        self._require(partial(self._admin.member_names, self._admin.settings.group), wait)
+    def require(self, wait: float = 0) -> None:
+        """Refuse to differ from a member. One that has crashed is gone after `wait` seconds.
 
-    def require_again(self) -> None:
-        """The same once we have joined, since another may have since we started."""
-        settings = self._admin.settings
-        self._require(lambda: member_names(settings, settings.group)[0], 0)
-
-    def _require(self, members: Callable[[], list[str]], wait: float) -> None:
-        deadline = time.monotonic() + wait
-        while not self._waived and (differing := self._differences(members())):
+        Call it at the start, and again once we have joined, since another may have meanwhile.
+        """
+        deadline, group = time.monotonic() + wait, self._admin.settings.group
+        while differing := self._differences(*self._admin.member_names(group)):
+            if self._waived:
+                return
             if time.monotonic() >= deadline:
                 raise InputError(
                     f"an instance of this group is running with another {', '.join(differing)}, "

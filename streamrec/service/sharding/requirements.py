@@ -28,8 +28,8 @@ def require_shardable(admin: Admin, settings: Settings) -> ShardSetup:
     """Check what shards need of Kafka and of the input, beyond what any service does."""
     admin.require_access(settings.all_topics)
     key_check = require_keyed(admin, settings)
-    for ancestor in settings.shard.ancestors():
-        retry(partial(admin.member_names, ancestor.group(settings.prefix)))
+    ancestors = [shard.group(settings.prefix) for shard in settings.shard.ancestors()]
+    retry(partial(admin.member_names, *ancestors))
     updates, _ = retry(partial(create_updates_topic, admin, settings.shard.total))
     admin.require(*(Permission(one, "topic", updates.name) for one in ("Read", "Write")))
     return ShardSetup(updates, key_check)

@@ -175,7 +175,7 @@ def test_a_member_that_came_after_our_start_is_compared_too(site):
     flags = {name: site.settings[name] for name in ("bootstrap", "prefix")}
     settings = Settings.parse(flags | {"collapse_repeats": True}, "")
     check = SettingsCheck(Admin(settings), settings, waived=False)
-    retry(lambda: check.require_at_start(0))
+    retry(check.require)
     site.start().await_log("answering")
     with pytest.raises(InputError, match="with another collapse_repeats"):
-        check.require_again()
+        check.require()

@@ -86,7 +86,7 @@ class Instance:
         )
         member = SimpleNamespace(joined=True, poll=lambda: None, poll_interval=30)
         member.assignment = Assignment(frozenset(partitions), None)
-        check = SimpleNamespace(require_again=lambda: None)
+        check = SimpleNamespace(require=lambda: None)
         self._ownership = PartitionOwnership(
             member, inputs, check, SimpleNamespace(candidates=list), [self]
         )
