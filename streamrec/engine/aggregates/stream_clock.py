@@ -130,7 +130,8 @@ def _advance(
                 reading[_BEHIND], leader[0] = 0, partitions[event]
             else:
                 reading[_BEHIND] += 1
-                leader[0] = 0 if partitions[event] == leader[0] else leader[0]
+                if partitions[event] == leader[0] or partitions[event] == 0:
+                    leader[0] = 0
 
     median, present = _median(latest, latest_times, own)
     # One or two users may be wrong, so another shard's clock is trusted over theirs.

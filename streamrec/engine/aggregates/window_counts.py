@@ -51,7 +51,7 @@ class WindowCounts(UserCounts):
         super().__init__(name, context, counted)
         self._clock, self._period = clock, round(days * DAY / (_RING - 1))
         self._buckets = self.by_item.column("buckets", np.uint32, _RING + 1)
-        # The earliest period of the picks that are ahead, or 0.
+        # The latest period of the picks that are ahead, if there are any.
         self._ahead = self.by_item.column("ahead", np.int64, default=0)
         self.column = BlockMax.over(
             context.arena, self.by_item.unsaved(np.int64, len(self._buckets))
@@ -73,8 +73,7 @@ class WindowCounts(UserCounts):
                 periods > current - _RING,
             )
             np.add.at(self._buckets, (picks.items[kept], buckets[kept]), np.uint32(1))
-            # Until the next period, which is early for some: counts that are rebuilt are rough.
-            self._ahead[picks.items[periods > current]] = current + 1
+            np.maximum.at(self._ahead, picks.items, np.where(periods > current, periods, 0))
 
     def refresh(self) -> None:
         items = self.context.item_ids.count
@@ -112,15 +111,26 @@ def _slide(
                         total -= ring[period % _RING] * ONE_USER
                         ring[period % _RING] = 0
                     if ring[_AHEAD]:
-                        # A time that is over a window ahead is wrong, and counts as the present.
-                        due = ahead[item] if 0 < ahead[item] <= last + _RING else last
-                        if due <= last - _RING:
-                            total -= ring[_AHEAD] * ONE_USER
-                        elif due <= last:
-                            ring[due % _RING] += ring[_AHEAD]
-                        if due <= last:
-                            ring[_AHEAD] = ahead[item] = 0
+                        total -= _release(ring, ahead[item], first, last) * ONE_USER
                     raise_value(column, item, total if total >= ONE_USER else 0)
+
+
+@jitable
+def _release(ring: U32, latest: int, first: int, last: int) -> int:
+    """Move picks that were ahead into the periods that have come. Returns how many have expired.
+
+    Only the `latest` one's period is known, so they are spread evenly up to that.
+    """
+    # A time that is over a window ahead is wrong, and counts as the present.
+    due, expired = latest if first < latest <= last + _RING else last, 0
+    for period in range(max(first, due - _RING) + 1, min(due, last) + 1):
+        share = np.int64(ring[_AHEAD]) // (due - period + 1)
+        ring[_AHEAD] -= share
+        if period > last - _RING:
+            ring[period % _RING] += share
+        else:
+            expired += int(share)
+    return expired
 
 
 @kernel
@@ -149,7 +159,7 @@ def _count(
         if bucket == _EXPIRED:
             continue
         if bucket == _AHEAD:
-            ahead[item] = min(ahead[item], time // period) if ahead[item] else time // period
+            ahead[item] = max(ahead[item] if buckets[item, _AHEAD] else 0, time // period)
         since = time_since_pick(
             counted, events, before, event, time - (current - _RING + 1) * period
         )

@@ -118,7 +118,20 @@ def test_picks_leave_the_window_though_more_keep_coming_from_clocks_that_run_ahe
         for day in range(40):
             others = [(f"u{day}-{n}", "cup", NOW + day * DAY) for n in range(5)]
             site.learn([(f"early{day}", "pot", NOW + (day + 2) * DAY), *others])
-        assert 7 <= site.scores("popular")["pot"] <= 10
+        assert 7 <= site.scores("popular")["pot"] <= 12
+
+
+def test_picks_that_came_days_ahead_of_the_clock_leave_the_window_one_by_one():
+    with site_with() as site:
+        site.rate(tea=5)
+        ahead = [(f"early{day}", "pot", NOW + day * DAY) for day in range(1, 7)]
+        counts = []
+        for day in range(15):
+            site.learn([*ahead[6 * day :], *((f"u{n}", "cup", NOW + day * DAY) for n in range(5))])
+            counts.append(site.scores("popular").get("pot", 0))
+        assert counts == sorted(counts, reverse=True)
+        assert (counts[7], counts[14]) == (6, 0)
+        assert 0 < counts[12] < 6
 
 
 def test_what_a_checkpoint_lacks_is_rebuilt_from_its_histories():
