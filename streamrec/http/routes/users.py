@@ -6,9 +6,10 @@ shard is down, the request is answered here, where the user is unknown and gets 
 
 from typing import Annotated
 
-from fastapi import FastAPI, HTTPException, Query, Response
+from fastapi import FastAPI, Query, Response
 
 from streamrec.config.http import WebOptions
+from streamrec.engine import QueryError
 from streamrec.http.backend import Backend
 from streamrec.http.lists.schemas import (
     HistoryRequest,
@@ -37,7 +38,7 @@ def add_user_routes(app: FastAPI, backend: Backend, options: WebOptions) -> None
     async def recommendations(params: Annotated[RecommendRequest, Query()]) -> Response:
         """A scenario's list, for a user or for given items. A request changes nothing."""
         if params.scenario is None and (params.user is None) == (not params.item):
-            raise HTTPException(422, "give either user= or at least one item=")
+            raise QueryError("user", "give either user= or at least one item=")
         return await forwarded("recommendations", params) or await own_recommendations(params)
 
     @app.post("/rank", response_model=RecommendResponse)

@@ -131,6 +131,7 @@ def test_every_kind_and_rule_is_explained(app, scenario, because):
         ({"filter": "(" * 5000}, "filter", ""),
         ({"scenario": "simlar"}, "scenario", "similar"),
         ({"scenario": "", "n": 2}, "scenario", ""),
+        ({"user": "ann"}, "user", "give either"),
         ({"scenario": "recent"}, "user", "needs a user"),
         ({"scenario": "similar", "item": []}, "item", "needs an item"),
         ({"context": "region"}, "context", "pattern"),
