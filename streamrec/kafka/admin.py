@@ -128,17 +128,20 @@ class Admin:
         """
         # Without the other sections, whose imports are slow.
         values = {name: getattr(self.settings, name) for name in KafkaSettings.model_fields}
-        child = subprocess.run(
-            [sys.executable, "-P", "-m", "streamrec.kafka.members", *groups],
-            input=pickle.dumps(values),
-            capture_output=True,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-        )
+        failure = f"cannot list the members of {', '.join(groups)}"
+        try:
+            child = subprocess.run(
+                [sys.executable, "-P", "-m", "streamrec.kafka.members", *groups],
+                input=pickle.dumps(values),
+                capture_output=True,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                timeout=12 * REQUEST_TIMEOUT_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise Unavailable(f"{failure}: no answer came") from None
         if child.returncode != 0:
             cause = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise Unavailable(
-                f"cannot list the members of {', '.join(groups)}: {cause or 'it crashed'}"
-            )
+            raise Unavailable(f"{failure}: {cause or 'it crashed'}")
         names, missing = orjson.loads(child.stdout.splitlines()[-1])
         if missing:
             raise Denied(*starmap(Permission, missing))

@@ -1,4 +1,4 @@
-"""Telling the HTTP processes how the service is doing. `http.health` draws the conclusions."""
+"""Telling the HTTP processes how the service is doing. They draw the conclusions."""
 
 import time
 

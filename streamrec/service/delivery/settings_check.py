@@ -55,9 +55,7 @@ class SettingsCheck:
         Call it at the start, and again once we have joined, since another may have meanwhile.
         """
         deadline, group = time.monotonic() + wait, self._admin.settings.group
-        while differing := self._differences(*self._admin.member_names(group)):
-            if self._waived:
-                return
+        while not self._waived and (differing := self._differences(group)):
             if time.monotonic() >= deadline:
                 raise InputError(
                     f"an instance of this group is running with another {', '.join(differing)}, "
@@ -66,9 +64,9 @@ class SettingsCheck:
                 )
             time.sleep(0.5)
 
-    def _differences(self, members: list[str]) -> list[str]:
+    def _differences(self, group: str) -> list[str]:
         differing: set[str] = set()
-        for member in members:
+        for member in self._admin.member_names(group)[0]:
             _, has_digests, pairs = member.partition(".")
             theirs = {pairs[at : at + 4]: pairs[at + 4 : at + 8] for at in range(0, len(pairs), 8)}
             if has_digests:
