@@ -1,6 +1,7 @@
 """The service's main loop: poll, step the engine, publish, commit. `assembly` builds its parts."""
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -36,6 +37,8 @@ log = structlog.get_logger()
 
 _POLL_SECONDS = 0.02
 _RETRY_SECONDS = 0.2
+# How long a stop waits for a rebalance. Docker kills a container ten seconds after its SIGTERM.
+_REBALANCE_SECONDS = 5.0
 # Enough to spread a poll's fixed costs, and few enough that a slow model still commits often.
 _STEPS_PER_POLL = 20
 # With fewer offsets than this to go, other shards' updates no longer wait for our own events.
@@ -193,6 +196,18 @@ class Service:
         offsets = self.inputs.offsets
         return all(offsets[p].low_watermark >= end for p, end in self.ends_at_start.items())
 
+    def _finish_rebalance(self) -> None:
+        """Wait briefly to own partitions again, so as to report the counts in their last commits.
+
+        Whenever a whole group is stopped, the first instance to leave starts a rebalance.
+        """
+        if self.ownership.is_rebalancing:
+            log.info("waiting for the rebalance before stopping")
+        deadline = time.monotonic() + _REBALANCE_SECONDS
+        while self.ownership.is_rebalancing and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+            self._housekeeping()
+
     @contextmanager
     def _recovering(self, stop: threading.Event) -> Iterator[None]:
         """Go back to the last commit if Kafka fails."""
@@ -209,6 +224,7 @@ class Service:
         try:
             yield
             with self._recovering(stop):
+                self._finish_rebalance()
                 if self.ownership.current and self.metrics.has_unreported():
                     self._report_metrics()
                 self.transaction.commit()

@@ -61,6 +61,7 @@ class PartitionOwnership:
         self._stalls = StallDetector(2 * membership.poll_interval)
         self._under_way: Takeover | None = None
         self.current: Takeover | None = None  # None while we may publish nothing
+        self.is_rebalancing = False  # from when the group takes our partitions until we have some
         self._overlaps = overlaps
         self._overlap_check: PeriodicRequest | None = None  # for a shard of another layout
         self.first_partition = next(iter(inputs.by_name.values())).ours[0]
@@ -105,6 +106,7 @@ class PartitionOwnership:
             if self.current.assignment is membership.assignment:
                 return False
             self.release()
+            self.is_rebalancing = True
         if membership.assignment is None:
             return False
         if self._settings_check and len(membership.assignment.partitions) < len(offsets):
@@ -128,7 +130,7 @@ class PartitionOwnership:
             self._inputs.offsets.release_all()
             for state in self._carried:
                 state.resume([])
-        self.current = self._under_way = None
+        self.current, self._under_way, self.is_rebalancing = None, None, False
 
     def _take_over(self, assignment: Assignment) -> bool:
         """Go on from the last owner's last transaction, once its outcome is known."""
@@ -161,7 +163,7 @@ class PartitionOwnership:
             notes.append(last.note)
         for state in self._carried:
             state.resume(notes)
-        self.current = takeover
+        self.current, self.is_rebalancing = takeover, False
         log.info("answering", partitions=self._named(assignment.partitions))
         return True
 

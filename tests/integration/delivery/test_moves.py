@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from contextlib import closing
 
 import pytest
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
@@ -137,6 +138,28 @@ def test_two_instances_from_one_disk_snapshot_end_up_with_an_id_each(site):
     two.stop()
     audit(site)
     assert len({message["instance"] for message in site.messages("metrics")}) == 2
+
+
+def test_a_stop_during_a_rebalance_reports_the_last_counts(site):
+    def member():
+        """Another member of the group, which takes no input and rejoins only when it is polled."""
+        consumer = site.consumer(**{"partition.assignment.strategy": "range"})
+        consumer.subscribe([site.topic("catalog")], on_revoke=lambda *_: None)
+        return closing(consumer)
+
+    with member() as slow:
+        wait_for(lambda: (slow.poll(0), slow.assignment())[1])
+        instance = site.start()
+        wait_for(lambda: (slow.poll(0), instance.owned)[1])
+        site.send(EVENTS)
+        site.await_answers()
+        with member():
+            wait_for(lambda: not instance.owned)
+            instance.process.terminate()
+            instance.await_log("waiting for the rebalance")
+            wait_for(lambda: (slow.poll(0), instance.process.poll() is not None)[1])
+    assert instance.wait() == 0
+    audit(site, "state")
 
 
 def test_bad_catalog_entries_in_many_partitions_are_reported_once(bare_site):
