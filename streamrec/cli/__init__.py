@@ -1,4 +1,4 @@
-"""The command line: one module for each command."""
+"""The command line. `commands` has the commands, and the other modules what they share."""
 
 import atexit
 import gc
@@ -44,7 +44,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in _COMMANDS:
             ctx.fail(unknown("command", cmd_name, _COMMANDS))
-        command: click.Command = pkgutil.resolve_name(f"streamrec.cli.{cmd_name}:{cmd_name}")
+        command: click.Command = pkgutil.resolve_name(f"{__name__}.commands.{cmd_name}:{cmd_name}")
         # Click would cut the first sentence to one line, with an ellipsis.
         command.short_help = command.get_short_help_str(limit=200)
         return command

@@ -11,7 +11,7 @@ import loky.backend.context
 import pytest
 import yaml
 
-from streamrec.cli.run import default_workers
+from streamrec.cli.commands.run import default_workers
 from streamrec.config.settings import Settings
 from tests.conftest import CHECKOUT
 from tests.support.streams import clicks

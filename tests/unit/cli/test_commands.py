@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from streamrec import Recommender
 from streamrec.cli import streamrec
-from streamrec.cli.check import count_types
+from streamrec.cli.commands.check import count_types
 from streamrec.cli.display import format_message
 from streamrec.config.settings import Settings
 from streamrec.errors import InputError

@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 from structlog.testing import capture_logs
 
-from streamrec.cli.files import catalog_option, dataset_options
+from streamrec.cli.dataset_flags import catalog_option, dataset_options
 from streamrec.cli.flags import with_settings
 from streamrec.datasets import Columns, read_events
 from streamrec.errors import InputError
@@ -105,5 +105,5 @@ def test_the_date_flags_are_for_the_catalog_too(tmp_path):
 
 
 def test_declaring_the_flags_does_not_load_polars():
-    code = "import sys, streamrec.cli.files; sys.exit('polars' in sys.modules)"
+    code = "import sys, streamrec.cli.dataset_flags; sys.exit('polars' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=CHECKOUT).returncode == 0

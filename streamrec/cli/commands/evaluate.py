@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
-from streamrec.cli.files import ReadCatalog, catalog_option, dataset_options
+from streamrec.cli.dataset_flags import ReadCatalog, catalog_option, dataset_options
+from streamrec.cli.evaluation_flags import config_for, method_options
 from streamrec.cli.flags import ENGINE, MODELS_NOTE, with_settings
-from streamrec.cli.method import config_for, method_options
 from streamrec.cli.terminal import print_json, progress
 from streamrec.config.settings import Settings
 from streamrec.datasets import Dataset

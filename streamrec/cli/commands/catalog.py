@@ -8,7 +8,7 @@ import click
 
 from streamrec.catalog.file import check_rows, log_summary
 from streamrec.catalog.load import plan_load, read_stored
-from streamrec.cli.files import field_option, format_options
+from streamrec.cli.dataset_flags import field_option, format_options
 from streamrec.cli.flags import KAFKA, with_settings
 from streamrec.config.settings import Settings
 from streamrec.datasets.catalog import read_catalog

@@ -7,7 +7,7 @@ import structlog
 
 from streamrec import clock
 from streamrec.catalog.stored import catalog_arrays, has_content
-from streamrec.cli.files import ReadCatalog, catalog_option, dataset_options
+from streamrec.cli.dataset_flags import ReadCatalog, catalog_option, dataset_options
 from streamrec.cli.flags import ENGINE, MODELS_NOTE, with_settings
 from streamrec.cli.terminal import progress
 from streamrec.config.settings import Settings

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import click
 
-from streamrec.cli.files import dataset_options
+from streamrec.cli.dataset_flags import dataset_options
 from streamrec.cli.flags import KAFKA, with_settings
 from streamrec.cli.terminal import progress, stop_on_signals
 from streamrec.config.settings import Settings
