@@ -126,6 +126,11 @@ def dataset_options(command: Command) -> Command:
     def wrapper(*args: Any, files: tuple[Path, ...], limit: int | None, **options: Any) -> Any:
         given, settings = {name: options.pop(name) for name in names}, options["settings"]
         if "catalog" in options:
+            if options["fields"] and not options["catalog"]:
+                raise click.UsageError(
+                    "--field names a column of the --catalog file, and none is given. "
+                    "For the events' columns there are --user, --item and the like."
+                )
             shared = {name: given[name] for name in _SHARED_WITH_CATALOG}
             shared["fields"] = options.pop("fields")
             options["read_catalog"] = partial(_catalog, options.pop("catalog"), shared, settings)

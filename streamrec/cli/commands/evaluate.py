@@ -4,8 +4,10 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 import click
+import polars as pl
 
 from streamrec.cli.dataset_flags import ReadCatalog, catalog_option, dataset_options
 from streamrec.cli.evaluation_flags import config_for, method_options
@@ -19,6 +21,7 @@ from streamrec.evaluation.comparison import compare
 from streamrec.evaluation.protocols import HORIZON, Method
 
 _OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, path_type=Path)
+_COMPRESSIONS: dict[str, Literal["gzip", "zstd"]] = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 
 
 @click.command(epilog=MODELS_NOTE)
@@ -110,9 +113,15 @@ def evaluate(
         with _writing(report):
             comparison.write_report(report)
     if per_event:
-        ranks = comparison.per_event()
         with _writing(per_event):
-            (ranks.write_parquet if per_event.suffix == ".parquet" else ranks.write_csv)(per_event)
+            _write_table(comparison.per_event(), per_event)
+
+
+def _write_table(frame: pl.DataFrame, path: Path) -> None:
+    if path.suffix == ".parquet":
+        frame.write_parquet(path)
+    else:
+        frame.write_csv(path, compression=_COMPRESSIONS.get(path.suffix, "uncompressed"))
 
 
 @contextmanager

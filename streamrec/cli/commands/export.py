@@ -199,10 +199,14 @@ def _as_stored(settings: Settings, header: Header) -> Settings:
 
 
 def _read_users(path: Path) -> list[str]:
+    """The ids in a CSV file's column of users, or else the file's lines."""
     lines = read_text(path).split("\n")
     for delimiter in ",;\t":
         names = [name.strip().lower() for name in next(csv.reader(lines[:1], delimiter=delimiter))]
         if column := next((name for name in _USER_COLUMNS if name in names), None):
-            rows = csv.DictReader(lines[1:], names, delimiter=delimiter)
-            return [row[column] for row in rows if row[column]]
+            rows = csv.DictReader(
+                lines[1:], names, restval="", delimiter=delimiter, skipinitialspace=True
+            )
+            lines = [row[column] for row in rows]
+            break
     return [*filter(None, map(str.strip, lines))]

@@ -76,7 +76,12 @@ def test_a_file_has_the_table_under_the_catalog_beside_a_service(
 
 
 @pytest.mark.parametrize(
-    "users", ["u2\r\nnobody\r\n\r\nu2\r\n", "\ufeffname;User\nAnn;u2\nBob;nobody"]
+    "users",
+    [
+        "u2\r\nnobody\r\n\r\nu2\r\n",
+        "\ufeffname;User\nAnn;u2\nBob;nobody",
+        'name, user\nAnn, u2 \nCy\nBob, "nobody"',
+    ],
 )
 def test_named_users_get_lists_in_their_order(export, tmp_path, users):
     (tmp_path / "users").write_text(users)

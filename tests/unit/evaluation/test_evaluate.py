@@ -41,7 +41,10 @@ def test_the_json_says_how_to_repeat_the_run(command, file, events):
     assert min(markov["update_us"], markov["rank_us"], markov["events_per_second"]) > 0
 
 
-@pytest.mark.parametrize(("name", "read"), [("r.csv", pl.read_csv), ("r.parquet", pl.read_parquet)])
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [("r.csv", pl.read_csv), ("r.csv.gz", pl.read_csv), ("r.parquet", pl.read_parquet)],
+)
 def test_the_saved_ranks_give_the_table(command, file, events, tmp_path, name, read):
     text = command("evaluate", file, *TWO, "--start", 0, "--per-event", tmp_path / name)
     ranks = read(tmp_path / name)
@@ -93,6 +96,7 @@ def test_data_with_nothing_to_score_says_so(command, file, tmp_path):
         (["--protocol", "thesis"], "thesis-6.2"),
         (["--report", "nowhere/report.html"], "cannot write nowhere/report.html"),
         (["--per-event", "."], "is a directory"),
+        (["--field", "user=visitor"], "--field names a column of the --catalog"),
     ],
 )
 def test_bad_flags_fail_before_the_data_is_read(arguments, cause):
