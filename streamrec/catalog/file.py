@@ -18,6 +18,7 @@ from streamrec.garbage import rare_collection
 from streamrec.preprocessing.times import FIRST_MILLISECONDS
 from streamrec.preprocessing.values import read_id, read_time
 from streamrec.urls import Refused, UrlOptions
+from streamrec.wording import tallied
 
 log = structlog.get_logger()
 
@@ -68,8 +69,7 @@ def check_rows(rows: Iterable[Row], urls: UrlOptions) -> Iterator[CheckedRow]:
         times |= {"published": attributes.published} if attributes.published else {}
         yield CheckedRow(where, fields | {"item": page} | times, attributes)
     if refused:
-        reasons = ", ".join(f"{reason} {count:,}" for reason, count in sorted(refused.items()))
-        log.warning(f"Left out catalog entries whose URL is refused: {reasons}")
+        log.warning(f"Left out catalog entries whose URL is refused: {tallied(refused)}")
 
 
 def _read_date(value: object, name: str) -> int:

@@ -1,4 +1,4 @@
-"""Finds the column for a role, by names and values, and gathers all that it must ask about."""
+"""Finds the column for a role such as user or time, by the columns' names and sampled values."""
 
 import re
 import shlex
@@ -21,7 +21,8 @@ _NESTED_ROLES = ("user", "item", "order")
 class ColumnFinder:
     """Finds the column for each role, by its name and its values.
 
-    A method that finds no column notes a question and returns None. `ask` raises them all.
+    A method that finds no column records the problem and returns None, so that `raise_problems`
+    can report all of them in one error.
     """
 
     def __init__(self, table: Table) -> None:
@@ -29,10 +30,10 @@ class ColumnFinder:
         self._values = dict(table.sample)
         self._read_whole: set[str] = set()
         self._list: str | None = None
-        self._questions: list[tuple[str, str]] = []
+        self._problems: list[tuple[str, str]] = []
 
     def use_list_of(self, item: str | None) -> None:
-        """From now on, the only list whose fields may have a role is the one with the items."""
+        """Ignore the fields of every nested list but the one that holds the item column."""
         self._list = _list_of(item or "")
 
     def named(self, role: str, given: str) -> str | None:
@@ -41,7 +42,7 @@ class ColumnFinder:
             return column
         near = get_close_matches(given, self.names, 1)
         advice = f"Did you mean {near[0]!r}?" if near else "Give one's name or its position from 1."
-        self._questions.append((f"--{role.replace('_', '-')} {given} names no column", advice))
+        self._problems.append((f"--{role.replace('_', '-')} {given} names no column", advice))
         return None
 
     def candidates(self, role: str) -> list[list[str]]:
@@ -72,16 +73,16 @@ class ColumnFinder:
         if found:
             options = " or ".join(f"--{role} {shlex.quote(name)}" for name in found)
             cause = f"{len(found)} columns could be the {role}"
-            self._questions.append((cause, f"Choose with {options}."))
+            self._problems.append((cause, f"Choose with {options}."))
         else:
             how = "NAME" if self.table.has_header else "NUMBER"
             advice = f"Name the {role} with --{role} {how}{otherwise}."
-            self._questions.append((f"no column is clearly the {role}", advice))
+            self._problems.append((f"no column is clearly the {role}", advice))
         return None
 
-    def ask(self) -> None:
-        if self._questions:
-            causes, advice = zip(*self._questions, strict=True)
+    def raise_problems(self) -> None:
+        if self._problems:
+            causes, advice = zip(*self._problems, strict=True)
             examples = (f"{name} ({quote(''.join(self._values[name][:1]))})" for name in self.names)
             raise InputError(
                 f"{self.table.name}: {'; '.join(causes)}. "
@@ -89,23 +90,25 @@ class ColumnFinder:
             )
 
     def outside_lists(self) -> list[str]:
+        """The columns that are not within a nested list."""
         return [name for name in self.names if EACH not in name]
 
     def usable(self) -> list[str]:
+        """The columns that may have a role: those outside lists, and those of the items' list."""
         return [name for name in self.names if EACH not in name or _list_of(name) == self._list]
 
     def values(self, name: str) -> list[str]:
         """Some values of a column, without placeholders."""
         return [value for value in self._values[name] if value not in PLACEHOLDER_USERS]
 
-    def holds(self, name: str, test: Callable[[str], object] | str) -> bool:
+    def mostly_matches(self, name: str, test: Callable[[str], object] | str) -> bool:
         """Whether half of a column's values pass, so that a bad row does not hide its column."""
         test = re.compile(test).fullmatch if isinstance(test, str) else test
         votes = [bool(test(value)) for value in self.values(name)]
         return any(votes) and 2 * sum(votes) >= len(votes)
 
     def not_empty(self, names: Iterable[str]) -> list[str]:
-        """Those that have a value. One that the sample shows none of is read to its end."""
+        """The columns that have a value. One that is empty in the sample is read in full."""
         names = list(names)
         if unsure := [n for n in names if not self.values(n) and n not in self._read_whole]:
             frame = self.table.read(unsure)

@@ -7,7 +7,7 @@ import polars as pl
 from streamrec.datasets.rows import Rows
 from streamrec.preprocessing.types import RESERVED
 from streamrec.urls import Refused, Urls
-from streamrec.wording import counted
+from streamrec.wording import counted, tallied
 
 _ITEM, _REFERRER = pl.col("item"), pl.col("referrer")
 
@@ -32,8 +32,8 @@ def clean_items(rows: Rows, urls: Urls) -> None:
     rows.frame = kept.with_columns(_ITEM.replace(pages))
 
     if reasons:
-        why = ", ".join(f"{reason} {count:,}" for reason, count in sorted(reasons.items()))
-        rows.notes.append(f"refused the URL of {counted(reasons.total(), 'row')}: {why}")
+        count = counted(reasons.total(), "row")
+        rows.notes.append(f"refused the URL of {count}: {tallied(reasons)}")
     if len(distinct := set(pages.values())) < len(pages):
         rows.notes.append(f"{len(pages):,} URLs are {counted(len(distinct), 'page')}")
 

@@ -79,7 +79,7 @@ def assign_roles(table: Table, columns: Columns) -> dict[str, str]:
             roles[CONTEXT + (name or column.removeprefix(CONTEXT))] = column
     if columns.min_rating is not None:
         roles["rating"] = _required(finder, "rating", columns.rating, ", or leave out --min-rating")
-    finder.ask()
+    finder.raise_problems()
     if item is None or user == item:
         raise InputError(
             f"{table.name}: column {user!r} would be both user and item. "
@@ -111,7 +111,9 @@ def _optional(finder: ColumnFinder, role: str) -> str | None:
     if role == "type" and found and set(finder.values(found[0])) <= _SEGMENT_CALLS:
         found = finder.candidates(role)[-1]
     if role in _EXPECTED:
-        found = [n for n in found if finder.holds(n, _EXPECTED[role]) or not finder.values(n)]
+        found = [
+            n for n in found if finder.mostly_matches(n, _EXPECTED[role]) or not finder.values(n)
+        ]
     if role == "order":  # A bare `order` with small numbers is a position.
         found = [n for n in found if snake_case(n) != "order" or not _is_position(finder, n)]
     if len(found) > 1 and role in ("type", "referrer"):
@@ -123,7 +125,7 @@ def _is_position(finder: ColumnFinder, name: str) -> bool:
     """Whether a column counts up from 0 or 1 again and again."""
     values = finder.values(name)
     restarts = sum(a != b and b in ("0", "1") for a, b in pairwise(values))
-    return restarts > 0 and finder.holds(name, r"\d{1,4}")
+    return restarts > 0 and finder.mostly_matches(name, r"\d{1,4}")
 
 
 def _own_context(finder: ColumnFinder) -> list[str]:
@@ -135,7 +137,7 @@ def _own_context(finder: ColumnFinder) -> list[str]:
 
 def _filters(finder: ColumnFinder, item: str, has_types: bool) -> list[str]:
     """The roles by which rows that are no events are known."""
-    roles = ["status", "method", "agent"] if finder.holds(item, _URL) else []
+    roles = ["status", "method", "agent"] if finder.mostly_matches(item, _URL) else []
     return roles if has_types else [*roles, "quantity", "clicked"]
 
 
@@ -159,10 +161,12 @@ def _time(
     time = finder.choose("time", _time_candidates(finder, taken), advice)
     if time is None or any(":" in value or value.isdigit() for value in finder.values(time)):
         return {"time": time}
-    clocks = [name for name in finder.usable() if finder.holds(name, _CLOCK)]
+    clocks = [name for name in finder.usable() if finder.mostly_matches(name, _CLOCK)]
     clocks = [name for group in finder.candidates("time") for name in group if name in clocks]
     # Diginetica gives each event's day, and the milliseconds since its session began.
-    clocks = clocks or [n for n in finder.names if n == "timeframe" and finder.holds(n, r"\d+")]
+    clocks = clocks or [
+        n for n in finder.names if n == "timeframe" and finder.mostly_matches(n, r"\d+")
+    ]
     return {"time": time, "clock": clocks[0] if len(set(clocks)) == 1 else None}
 
 
@@ -176,14 +180,14 @@ def _time_candidates(finder: ColumnFinder, taken: list[str | None]) -> list[str]
     others = [name for name in others if name not in taken]
     groups = [finder.not_empty(n for n in one if n in others) for one in finder.candidates("time")]
     for group in groups:
-        if found := [name for name in group if finder.holds(name, looks_like_time)]:
+        if found := [name for name in group if finder.mostly_matches(name, looks_like_time)]:
             return found
     by_name = [
         [name for name in one if not _DURATION.fullmatch(snake_case(name))] for one in groups
     ]
-    by_name = [[name for name in one if not finder.holds(name, _CLOCK)] for one in by_name]
-    dates = [name for name in others if finder.holds(name, looks_like_date)]
-    numbers = [name for name in others if finder.holds(name, looks_like_time)]
+    by_name = [[name for name in one if not finder.mostly_matches(name, _CLOCK)] for one in by_name]
+    dates = [name for name in others if finder.mostly_matches(name, looks_like_date)]
+    numbers = [name for name in others if finder.mostly_matches(name, looks_like_time)]
     numbers = [name for name in numbers if not _ID_NAME.fullmatch(snake_case(name))]
     position = [] if finder.table.has_header else _by_position(finder, "time")
     # A column called `timestamp` is the time even if it counts from 0.
@@ -196,13 +200,19 @@ def _time_candidates(finder: ColumnFinder, taken: list[str | None]) -> list[str]
 def _by_position(finder: ColumnFinder, role: str) -> list[str]:
     """A role's column in a file without a header, if that has user, item, [rating,] [time]."""
     names, layout = finder.names, ["user", "item"]
-    if finder.holds("1", _ASIN) and finder.holds("2", _AMAZON_USER):
+    if finder.mostly_matches("1", _ASIN) and finder.mostly_matches("2", _AMAZON_USER):
         layout.reverse()
-    if len(names) == 4 and finder.holds("3", _RATING):
+    if len(names) == 4 and finder.mostly_matches("3", _RATING):
         layout.append("rating")
-    is_timed = finder.holds(names[-1], looks_like_date) or finder.holds(names[-1], r"\d{9,}[.\d]*")
+    is_timed = finder.mostly_matches(names[-1], looks_like_date) or finder.mostly_matches(
+        names[-1], r"\d{9,}[.\d]*"
+    )
     if len(names) == len(layout) + 1 and is_timed:
         layout.append("time")
-    if len(names) != len(layout) or role not in layout or finder.holds("2", looks_like_date):
+    if (
+        len(names) != len(layout)
+        or role not in layout
+        or finder.mostly_matches("2", looks_like_date)
+    ):
         return []
     return [names[layout.index(role)]]

@@ -4,6 +4,8 @@ from collections.abc import Collection
 
 import polars as pl
 
+from streamrec.wording import tallied
+
 # What pages are made of, and what they offer for download.
 PAGE_PARTS = (
     "css|m?js|map|webmanifest|wasm|png|jpe?g|gif|ico|svg|webp|avif|bmp|xbm|woff2?|ttf|otf|eot"
@@ -47,6 +49,5 @@ def skip_reason(url: pl.Expr, columns: Collection[str]) -> pl.Expr:
 
 def describe_skipped(reasons: pl.Series) -> list[str]:
     """A note that counts each reason, if there are any."""
-    counts = reasons.drop_nulls().value_counts().sort(reasons.name).rows()
-    left_out = ", ".join(f"{reason} {count:,}" for reason, count in counts)
-    return [f"left out: {left_out}"] if counts else []
+    counts = dict(reasons.drop_nulls().value_counts().rows())
+    return [f"left out: {tallied(counts)}"] if counts else []

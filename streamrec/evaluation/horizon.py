@@ -112,8 +112,6 @@ def _score_lists(
 
 @jitable
 def _occurs_within_horizon(index: HorizonIndex, item: int, position: int) -> bool:
-    low, high = index.bounds[item], index.bounds[item + 1]
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if index.visits[middle] <= position else (low, middle)
-    return bool(low < index.bounds[item + 1] and index.visits[low] < index.end[position])
+    visits = index.visits[index.bounds[item] : index.bounds[item + 1]]
+    at = np.searchsorted(visits, position + 1)
+    return bool(at < len(visits) and visits[at] < index.end[position])

@@ -16,7 +16,7 @@ from streamrec.evaluation.leave_one_out import last_of_user
 from streamrec.evaluation.protocols import HORIZON
 from streamrec.evaluation.recorder import Recorder, Sample
 from streamrec.evaluation.result import Result, Timeline
-from streamrec.evaluation.segments import Past, find_segments
+from streamrec.evaluation.segments import PriorStats, find_segments
 from streamrec.state.arrays import U32
 from streamrec.training.batches import as_batch
 from streamrec.training.catalog_replay import Catalog, CatalogReplay
@@ -48,12 +48,12 @@ def evaluate(
     interactions = stream.flags == LEARN
     stream.flags[end:] = 0
     learned = stream.flags == LEARN
-    past = Past.of(users, items, stream.times, interactions, learned)
+    prior = PriorStats.of(users, items, stream.times, interactions, learned)
     scored = sampled & interactions
     scored[: first if held_out is None else end] = False
-    repeats = past.is_repeat[scored & (past.history > 0)]
+    repeats = prior.is_repeat[scored & (prior.history > 0)]
     # The engine knows a repeat only among the events that it learns.
-    scored[end:] &= engine.config.repeats | ~past.is_repeat[end:]
+    scored[end:] &= engine.config.repeats | ~prior.is_repeat[end:]
     stream.flags[scored] |= EVALUATE
     if served:
         # As in the service, only an interaction or a dislike brings a new list.
@@ -87,7 +87,7 @@ def evaluate(
     item_users = ItemUsers.of(users[learned], items[learned], items.max() + 1)
     answers = np.count_nonzero(stream.flags[opening.events :] & RECOMMEND)
     lists = max(int(np.count_nonzero(ranks[0] >= 0) + answers), 1)
-    segment_masks = find_segments(events, interactions, past)
+    segment_masks = find_segments(events, interactions, prior)
     return [
         Result(
             spec=spec,

@@ -1,4 +1,4 @@
-"""Segments: the kinds of events on which a hit rate is also given apart."""
+"""Segments: subsets of the scored events, such as cold-start ones, with their own hit rates."""
 
 from typing import NamedTuple, Self
 
@@ -6,15 +6,15 @@ import numpy as np
 import polars as pl
 
 from streamrec.evaluation.ties import find_tied
-from streamrec.state.arrays import I64, U32, Mask
+from streamrec.state.arrays import I64, U32, Array, Mask
 
 BREAK_MINUTES = 30
 # A history is short, and an item is rare, with fewer earlier interactions than this.
 FEW = 5
 
 
-class Past(NamedTuple):
-    """By event: what had come before it. All is zero for an event that is not an interaction."""
+class PriorStats(NamedTuple):
+    """Statistics of the interactions before each event. They are 0 for a non-interaction."""
 
     history: I64  # its user's interactions
     item_count: I64  # its item's learned interactions
@@ -30,19 +30,21 @@ class Past(NamedTuple):
             gap=pl.col("time").diff().over("user").fill_null(0),
             is_repeat=~pl.struct("user", "item").is_first_distinct(),
         )
-        past = cls(*np.zeros((3, len(users)), np.int64), np.zeros(len(users), np.bool_))  # type: ignore[call-arg]
-        for column, values in zip(past, found.collect(), strict=True):
-            column[interactions] = values.to_numpy()
-        return past
+        columns: dict[str, Array] = {}
+        for series in found.collect():
+            dtype = np.bool_ if series.dtype == pl.Boolean else np.int64
+            columns[series.name] = np.zeros(len(users), dtype)
+            columns[series.name][interactions] = series.to_numpy()
+        return cls(**columns)
 
 
-def find_segments(events: pl.DataFrame, interactions: Mask, past: Past) -> dict[str, Mask]:
+def find_segments(events: pl.DataFrame, interactions: Mask, prior: PriorStats) -> dict[str, Mask]:
     """By segment: which events are in it. They overlap, but for `tied` and `untied`."""
     tied = find_tied(events, interactions)
     return {
         "tied": tied,
         "untied": ~tied,
-        "after_break": past.gap >= BREAK_MINUTES * 60_000,
-        "short_history": past.history < FEW,
-        "rare_item": past.item_count < FEW,
+        "after_break": prior.gap >= BREAK_MINUTES * 60_000,
+        "short_history": prior.history < FEW,
+        "rare_item": prior.item_count < FEW,
     }

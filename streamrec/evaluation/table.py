@@ -9,6 +9,7 @@ from streamrec.datasets.event_types import shown_types
 from streamrec.evaluation.findings import Summary, caption, has_ties, notes
 from streamrec.evaluation.result import CRITICAL_VALUE
 from streamrec.evaluation.segments import BREAK_MINUTES, FEW
+from streamrec.wording import aligned
 
 _NOTE_WIDTH = 100
 
@@ -22,8 +23,9 @@ class Column(NamedTuple):
 
 
 def _rate(measures: Summary | None, name: str) -> str:
-    has_value = measures and measures["evaluated"] and measures[name] is not None
-    return f"{measures[name]:.4f}" if measures and has_value else "-"
+    if not measures or not measures["evaluated"] or measures[name] is None:
+        return "-"
+    return f"{measures[name]:.4f}"
 
 
 def _horizon_rate(result: Summary, name: str) -> str:
@@ -172,10 +174,10 @@ def type_rows(summary: Summary) -> list[list[str]]:
 
 
 def as_text(summary: Summary) -> str:
-    """One table under another, since side by side they would not fit a terminal."""
+    """The summary for a terminal: one table under another, and then the notes."""
     tables = []
     for columns in groups(summary):
-        results = summary["results"][columns is SIGNIFICANCE :]
+        results = summary["results"][1:] if columns is SIGNIFICANCE else summary["results"]
         rows = [[one["model"], *(column.cell(one) for column in columns)] for one in results]
         if columns is SEGMENTS:
             rows.append(["(share of events)", *segment_shares(summary)])
@@ -188,11 +190,3 @@ def as_text(summary: Summary) -> str:
         for one in sentences
     )
     return "\n\n".join([*tables, "\n".join(wrapped)])
-
-
-def aligned(rows: list[list[str]]) -> str:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = (
-        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows
-    )
-    return "\n".join(lines)

@@ -1,7 +1,7 @@
 """Tunes a model's options on an early slice of a stream, and tests the winner on the rest."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     import optuna
 
 Measure = Literal["hit_rate", "weighted_hit_rate", "dcg", "mrr"]
-# No stream tells finer values apart, and the winning text stays short.
+# Significant digits in a suggested value. More would change no result, and lengthen the label.
 _DIGITS = 3
 
 
@@ -48,7 +48,6 @@ class Tuner:
     split: float
     measure: Measure = "hit_rate"
     workers: int = 1
-    on_trial: Callable[[Trial], object] = lambda _: None
     catalog: Catalog | None = None
     trials: list[Trial] = field(default_factory=list)
 
@@ -61,14 +60,15 @@ class Tuner:
         """The best trial. A tie goes to the earliest, and the first is the model as given."""
         return max(self.trials, key=lambda trial: trial.score)
 
-    def sweep(self, grid: Space) -> None:
+    def grid_search(self, grid: Space, advance: Advance = lambda _: None) -> None:
         """Try the model as given, and then every combination."""
         if ranges := [name for name, values in grid.items() if isinstance(values, Range)]:
             raise InputError(f"--grid takes lists, as in {ranges[0]}=1,2,4. Ranges go to --search.")
         for spec in [self.given, *self._combinations(grid)]:
             self._run_trial(spec)
+            advance(1)
 
-    def search(self, space: Space, trials: int) -> None:
+    def search(self, space: Space, trials: int, advance: Advance = lambda _: None) -> None:
         """Try the model as given, and then what Optuna's Parzen estimator suggests."""
         import optuna
 
@@ -76,6 +76,7 @@ class Tuner:
         for name, values in space.items():
             list(self._combinations({name: values}))
         self._run_trial(self.given)
+        advance(1)
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         sampler = optuna.samplers.TPESampler(
             seed=self.config.seed % 2**32, n_startup_trials=min(trials // 3 + 1, 10)
@@ -85,8 +86,9 @@ class Tuner:
             trial = study.ask()
             suggested = {name: _suggest(trial, name, one) for name, one in space.items()}
             study.tell(trial, self._run_trial(varied(self.given, suggested)))
+            advance(1)
 
-    def confirm(self, advance: Advance = lambda _: None) -> Comparison:
+    def evaluate_holdout(self, advance: Advance = lambda _: None) -> Comparison:
         """The model as given and the winner, scored on the events that no trial saw."""
         labels = dict.fromkeys([self.given.label, self.best.model])
         config = replace(self.config, models=tuple(map(ModelSpec.parse, labels)))
@@ -98,12 +100,10 @@ class Tuner:
             yield varied(self.given, dict(zip(space, values, strict=True)))
 
     def _run_trial(self, spec: ModelSpec) -> float:
-        scores = dict(self.trials)
-        score = scores[spec.label] if spec.label in scores else self._score(spec)
-        if spec.label not in scores:
-            self.trials.append(Trial(spec.label, score))
-        self.on_trial(Trial(spec.label, score))
-        return score
+        """A model's score. Options that were tried before are not run again."""
+        if spec.label not in dict(self.trials):
+            self.trials.append(Trial(spec.label, self._score(spec)))
+        return dict(self.trials)[spec.label]
 
     @cached_property
     def _events(self) -> pl.DataFrame:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from streamrec.experiments.statistics import ALPHA, Sample, difference, is_split_off
+from streamrec.experiments.statistics import ALPHA, Sample, difference, has_sample_ratio_mismatch
 from streamrec.shards import Shard, is_complete
 
 Json = dict[str, Any]
@@ -34,7 +34,8 @@ def result_of(report: Json) -> Json:
         _means(arm) | {f"{one}_lift": _lift(arm, control, one, alpha) for one in _MEASURES}
         for arm in others
     ]
-    split_is_off = is_split_off([arm["users"] for arm in sums], [arm["share"] for arm in sums])
+    users, shares = ([arm[name] for arm in sums] for name in ("users", "share"))
+    split_is_off = has_sample_ratio_mismatch(users, shares)
     winner = None if split_is_off else _winner(arms, report["decide_by"])
     result = {name: report[name] for name in ("name", "goal", "decide_by")}
     result |= {"arms": arms, "winner": winner, "split_is_off": split_is_off}

@@ -57,8 +57,8 @@ def difference(arm: Sample, control: Sample, alpha: float) -> tuple[float, float
     return arm.mean - control.mean - radius, arm.mean - control.mean + radius
 
 
-def is_split_off(users: list[int], shares: list[float]) -> bool:
-    """Whether some arm's count of users does not fit its share: a sample ratio mismatch."""
+def has_sample_ratio_mismatch(users: list[int], shares: list[float]) -> bool:
+    """Whether some arm has significantly more or fewer users than its share should give it."""
     for count, share in zip(users, shares, strict=True):
         part = share / sum(shares)
         variance = sum(users) * part * (1 - part)

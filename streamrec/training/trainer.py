@@ -11,7 +11,7 @@ from streamrec.state.arrays import Bytes
 from streamrec.training.batches import as_batch
 from streamrec.training.catalog_replay import Catalog, CatalogReplay
 
-Advance = Callable[[int], object]  # reports progress, as a number of events
+Advance = Callable[[int], object]  # a progress callback, given how many more units are done
 
 
 def train(

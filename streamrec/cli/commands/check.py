@@ -51,42 +51,54 @@ def check(settings: Settings, sample: int, as_json: bool) -> None:
     warnings: list[str] = []
     if not any(one.error for one in checks):
         checks += _check_scenarios(admin, config, warnings.append)
-    problems = {one.what: one.error for one in checks if one.error is not None}
-    warnings += [] if problems else list(filter(None, [preflight.state_topic_warning(admin)]))
+    failures = {one.what: one.error for one in checks if one.error is not None}
+    if not failures and (warning := preflight.state_topic_warning(admin)):
+        warnings.append(warning)
     if not settings.topics_that_may_erase:
         warnings.append("no input may erase users. Name a trusted topic in erase_from.")
-    events: list[dict[str, Any]] = []
-    surveyed: list[dict[str, Any]] = []
-    with redirect_stdout(sys.stderr):  # A decoder may print.
-        for topic, decoder in decoders.items():
-            if not problems.keys() & {str(on_topic(settings, topic)), "Schema Registry"}:
-                count = max(sample, preflight.SURVEYED_RECORDS)
-                records = list(preflight.sample(admin, decoder, topic, count))
-                events += chain.from_iterable(records[-sample:])
-                surveyed += chain.from_iterable(records)
-    types, users = count_types(surveyed, settings), preflight.dominant_users(surveyed)
+
+    readable = {
+        topic: decoder
+        for topic, decoder in decoders.items()
+        if failures.keys().isdisjoint([str(on_topic(settings, topic)), "Schema Registry"])
+    }
+    shown, surveyed = _latest_events(admin, readable, sample)
+    types = count_types(surveyed, settings)
     if types:
         warnings += settings.unseen_type_warnings(one["type"] for one in types)
     if bad_values := sum(event.get("value", 0) is None for event in surveyed):
         warnings.append(f"{BAD_VALUES}: {bad_values:,} of the latest {len(surveyed):,} events")
-    if as_json:
-        access = [{"what": one.what, "error": one.error and str(one.error)} for one in checks]
-        survey = {"types": types, "dominant_users": users}
-        print_json({"access": access, "warnings": warnings, "events": events} | survey)
-    else:
-        for one in checks:
-            click.echo(f"FAILED  {one.what}: {one.error}" if one.error else f"ok      {one.what}")
-        for warning in warnings:
-            click.echo(f"WARNING {warning}")
-        lines = ["", *map(_format_event, events), _format_outcomes(events)]
-        click.echo("\n".join([*lines, *_format_statistics(types, users)]))
-    for error in problems.values():
-        kind = ServiceError if isinstance(error, ServiceError) else InputError
-        raise kind(f"{len(problems)} of {len(checks)} checks failed: {error}")
+
+    report = {
+        "access": [{"what": one.what, "error": one.error and str(one.error)} for one in checks],
+        "warnings": warnings,
+        "events": shown,
+        "types": types,
+        "dominant_users": preflight.dominant_users(surveyed),
+    }
+    (print_json if as_json else _print_text)(report)
+    if first := next(iter(failures.values()), None):
+        kind = ServiceError if isinstance(first, ServiceError) else InputError
+        raise kind(f"{len(failures)} of {len(checks)} checks failed: {first}")
+
+
+def _latest_events(
+    admin: Admin, decoders: dict[str, Decoder], sample: int
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """The events of each topic's last `sample` records, and a larger sample for statistics."""
+    shown: list[dict[str, Any]] = []
+    surveyed: list[dict[str, Any]] = []
+    count = max(sample, preflight.SURVEYED_RECORDS)
+    with redirect_stdout(sys.stderr):  # A decoder may print.
+        for topic, decoder in decoders.items():
+            records = list(preflight.sample(admin, decoder, topic, count))
+            shown += chain.from_iterable(records[-sample:])
+            surveyed += chain.from_iterable(records)
+    return shown, surveyed
 
 
 def count_types(sampled: list[dict[str, Any]], settings: Settings) -> list[dict[str, Any]]:
-    """The sampled events' types. A record that a decoder or filter skipped is no untyped event."""
+    """Count the events by type, without the records that a decoder or `[only]` skipped."""
     own_reason = settings.event_types().resolve(None).skip_reason
     events = [
         one for one in sampled if one.get("type") != NO_TYPE or one.get("reason", "") == own_reason
@@ -115,6 +127,16 @@ def _check_scenarios(
         for name, scenario in config.scenarios.items()
         if not name.startswith("@")
     ]
+
+
+def _print_text(report: dict[str, Any]) -> None:
+    for one in report["access"]:
+        what, error = one["what"], one["error"]
+        click.echo(f"FAILED  {what}: {error}" if error else f"ok      {what}")
+    for warning in report["warnings"]:
+        click.echo(f"WARNING {warning}")
+    lines = ["", *map(_format_event, report["events"]), _format_outcomes(report["events"])]
+    click.echo("\n".join([*lines, *_format_statistics(report["types"], report["dominant_users"])]))
 
 
 def _format_event(event: dict[str, Any]) -> str:

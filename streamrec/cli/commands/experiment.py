@@ -13,6 +13,7 @@ from streamrec.errors import InputError
 from streamrec.experiments.results import combined, describe_lift, result_of
 from streamrec.kafka.admin import Admin
 from streamrec.kafka.tail import follow
+from streamrec.wording import aligned
 
 # Every active instance reports within this many offsets of the topic's end.
 _RECENT_OFFSETS = 2000
@@ -30,7 +31,7 @@ def experiment(settings: Settings, as_json: bool) -> None:
     if as_json:
         print_json(result)
     else:
-        click.echo("\n".join(_lines(result)))
+        click.echo(_as_text(result))
 
 
 def _latest_report(settings: Settings) -> dict[str, Any]:
@@ -55,23 +56,26 @@ def _latest_report(settings: Settings) -> dict[str, Any]:
     )
 
 
-def _lines(result: dict[str, Any]) -> list[str]:
-    arms = [["arm", "users", "conversion", "lift", "value per user", "lift"]]
-    for arm in result["arms"]:
+def _as_text(result: dict[str, Any]) -> str:
+    heading = f"Experiment {result['name']}, with the goal {result['goal']}"
+    tables = [_arms_table(result["arms"])]
+    if result["lists"]:
+        tables.append(_lists_table(result["lists"]))
+    return "\n\n".join([heading, *tables, result["verdict"]])
+
+
+def _arms_table(arms: list[dict[str, Any]]) -> str:
+    rows = [["arm", "users", "conversion", "lift", "value per user", "lift"]]
+    for arm in arms:
         row = [arm["arm"], f"{arm['users']:,}"]
         for measure, form in (("conversion", ".2%"), ("value", ",.2f")):
-            lift = describe_lift(arm[name]) if (name := f"{measure}_lift") in arm else ""
-            row += [format(arm[measure], form), lift]
-        arms.append(row)
-    lists = [["scenario", "arm", "impressions", "clicks", "value"]] + [
-        "{scenario} {arm} {impressions:,} {clicks:,} {value:,.2f}".format(**one).split()
-        for one in result["lists"]
-    ]
-    heading = f"Experiment {result['name']}, with the goal {result['goal']}"
-    by_list = ["", *_aligned(lists)] if result["lists"] else []
-    return [heading, "", *_aligned(arms), *by_list, "", result["verdict"]]
+            lift = f"{measure}_lift"  # The control has none.
+            row += [format(arm[measure], form), describe_lift(arm[lift]) if lift in arm else ""]
+        rows.append(row)
+    return aligned(rows)
 
 
-def _aligned(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+def _lists_table(lists: list[dict[str, Any]]) -> str:
+    forms = {"scenario": "", "arm": "", "impressions": ",", "clicks": ",", "value": ",.2f"}
+    rows = [[format(one[name], form) for name, form in forms.items()] for one in lists]
+    return aligned([list(forms), *rows])

@@ -18,6 +18,7 @@ from streamrec.evaluation.comparison import Comparison
 from streamrec.evaluation.protocols import Method
 from streamrec.evaluation.spaces import default_space, parse_space
 from streamrec.evaluation.tuning import Measure, Tuner
+from streamrec.wording import aligned
 
 _SHOWN_TRIALS = 10
 
@@ -91,18 +92,16 @@ def tune(
     dataset = read_dataset()
     space = space or default_space(method.applied(config, dataset.events).models[0])
 
-    tuner = Tuner(
-        dataset, config, method, split or method.splits.tuning[1], measure, settings.workers
-    )
-    tuner.catalog = read_catalog()
-    with progress("Tuning", 1 + (math.prod(map(len, space.values())) if grid else trials)) as done:
-        tuner.on_trial = lambda _: done(1)
+    split = split or method.splits.tuning[1]
+    tuner = Tuner(dataset, config, method, split, measure, settings.workers, read_catalog())
+    count = math.prod(map(len, space.values())) if grid else trials
+    with progress("Tuning", 1 + count) as advance:
         if grid:
-            tuner.sweep(space)
+            tuner.grid_search(space, advance)
         else:
-            tuner.search(space, trials)
+            tuner.search(space, trials, advance)
     with progress("Testing", len(dataset.events)) as advance:
-        holdout = tuner.confirm(advance)
+        holdout = tuner.evaluate_holdout(advance)
     (_print_json if as_json else _print_text)(tuner, holdout)
 
 
@@ -124,7 +123,7 @@ def _print_text(tuner: Tuner, holdout: Comparison) -> None:
     is_held_out = tuner.method.leaves_one_out
     early = "each user's last event but one" if is_held_out else f"the first {tuner.split * 100:g}%"
     click.echo(f"The best of {len(tuner.trials)} trials on {early}:\n")
-    click.echo(table.aligned([["model", tuner.measure.replace("_", " ")], *rows]))
+    click.echo(aligned([["model", tuner.measure.replace("_", " ")], *rows]))
     click.echo("\nOn the later events, which no trial saw:\n")
     click.echo(table.as_text(holdout.summary))
     click.echo(f"\n--model {tuner.best.model}")
