@@ -2,5 +2,5 @@
 
 MEASURES = ("served", "fresh")
 COUNTS = ("events", "requests", "impressions", "erasures", "skipped", "dead_letters")
-# Events choose their types' names, so only so many are counted apart.
+# Producers can invent any number of event types, so those beyond the limit share one count.
 MAX_TYPES, OTHER_TYPES = 50, "(other)"

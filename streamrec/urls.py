@@ -52,7 +52,7 @@ class UrlOptions(Options):
     """Items are URLs: clean them, refuse private ones, and keep sites apart."""
 
     site: str | None = None
-    """Whose paths are, as https://example.org. All spellings of that site become this one."""
+    """The site of bare paths, as https://example.org. All its spellings become this one."""
 
     query: Literal["keep", "drop"] = "keep"
     """With `drop`, the whole query goes, and not only its tracking parameters."""
@@ -126,7 +126,7 @@ class Urls:
         return pages
 
     def referrer(self, url: str, page: str) -> str:
-        """The item that a jump to the clean `page` came from. Empty unless it is of that site."""
+        """A referrer URL as an item id. Empty unless it is another page of `page`'s site."""
         if not self.options.enabled:
             return url
         if url.startswith("/") and (origin := _SITE.match(page)):
@@ -222,6 +222,6 @@ def _parameter(pair: str) -> str:
 
 
 def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
-    """Only `*` is special in a pattern."""
+    """One expression that matches any of the glob patterns, in which only `*` is special."""
     escaped = (re.sub(r"[?\[]", r"[\g<0>]", pattern) for pattern in patterns)
     return re.compile("|".join(map(fnmatch.translate, escaped)) or "(?!)", re.IGNORECASE)

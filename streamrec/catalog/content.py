@@ -9,7 +9,7 @@ from streamrec.errors import Rejected
 from streamrec.urls import site_of
 
 CONTENT_FIELDS = ("entities", "text", "html")
-# Within these, no product of two overflows or vanishes.
+# The bounds on an entity's weight, so that a product of two neither overflows nor underflows.
 _MIN_TOPICALITY, _MAX_TOPICALITY = 1e-9, 1e9
 _ORIGIN = re.compile(r"https?://[^/?#]*", re.IGNORECASE)
 

@@ -17,7 +17,7 @@ MAX_BOOST = 1e9
 # These are not kept for display.
 _BULKY_FIELDS = frozenset([*CONTENT_FIELDS, "embedding"])
 
-# Stands in for an entry that cannot be read, since that may have said "sold out".
+# Replaces an unreadable entry. It hides the item, since the entry may have said "sold out".
 WITHHELD = ItemAttributes(available=False)
 
 
@@ -83,5 +83,5 @@ def without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def to_json(fields: dict[str, Any]) -> bytes:
-    """JSON to hold on to. It is a copy, since orjson's own result takes 4 KB however short."""
+    """Encode fields as JSON. The result is copied, since orjson's own buffer is at least 4 KB."""
     return bytes(memoryview(orjson.dumps(fields)))

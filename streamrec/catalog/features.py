@@ -55,7 +55,7 @@ def read_features(fields: dict[str, Any], page: Page | None) -> Features:
 
 @lru_cache(maxsize=64)
 def _spellings(names: tuple[str, ...]) -> list[str]:
-    """How an entry with these fields spells each of `_NAMES`. Exports write `Description`."""
+    """The entry's own spelling of each of `_NAMES`, since exports write `Description` too."""
     spelled = {name.lower(): name for name in names}
     return [name if name in names else spelled.get(name, name) for name in _NAMES]
 
@@ -66,7 +66,7 @@ def _labels(value: Any) -> list[str]:
 
 
 def _quantised(embedding: Any) -> bytes:
-    """An embedding's direction, as a signed byte for each number. Empty if it has none."""
+    """Quantise an embedding to int8, keeping only its direction. All zeros give empty bytes."""
     if type(embedding) is not list or not {*map(type, embedding)} <= {int, float}:
         raise Rejected(_NOT_NUMBERS)
     if len(embedding) == 1 or len(embedding) > MAX_EMBEDDING_LENGTH:

@@ -35,7 +35,7 @@ class CheckedRow(NamedTuple):
 def read_attributes(
     path: Path, urls: UrlOptions, columns: Columns | None = None
 ) -> dict[str, ItemAttributes]:
-    """What the engine needs of each item."""
+    """Read a catalog file as the engine's attributes, by item."""
     return attributes_of(read_catalog(path, columns or Columns(), report=log_summary), urls)
 
 

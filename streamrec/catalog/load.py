@@ -60,7 +60,7 @@ class LoadPlan:
         return [(key, None) for stored in self.missing for key in stored.keys]
 
     def refuse_mass_removal(self, has_rows: bool) -> None:
-        """A file that lacks most of the live catalog is probably truncated, so refuse to sync."""
+        """Refuse a sync that would remove most live entries: the file is probably truncated."""
         now, kept = clock.now_ms(), len(self.messages) - self.new + self.unchanged
         readable = filter(None, (stored.fields() for stored in self.missing))
         live = sum(read_entry(fields).expires > now for fields in readable)
@@ -102,7 +102,7 @@ def plan_load(rows: Iterable[CheckedRow], stored: dict[str, list[StoredEntry]]) 
             if entry.value == to_json(without_nulls(fields)):  # As most rows of a daily load do.
                 plan.unchanged += 1
                 continue
-            # Under the same key and spelling, or the old record would outlive compaction.
+            # Reuse the stored key and spelling, or compaction would keep the old record too.
             key, old = entry.keys[-1], entry.fields()
             fields = _merged(old or {}, fields) | {"item": entry.item}
             unreadable += old is None

@@ -22,12 +22,12 @@ def has_content(entries: Iterable[ItemAttributes]) -> bool:
 
 
 def catalog_arrays(engine: Engine, had_content: bool) -> Arrays:
-    """The engine's catalog, in place, to go among a checkpoint's service arrays."""
+    """Views of the engine's catalog, named for a checkpoint's service arrays."""
     return prefixed(_GROUP, engine.view_catalog() | {"had_content": np.array([had_content])})
 
 
 def lacks_content(service_arrays: Arrays) -> bool:
-    """Whether the copy is known to be of a catalog that had content or embeddings."""
+    """Whether the catalog had content or embeddings, which the checkpoint's copy leaves out."""
     return any(under(_GROUP, service_arrays).get("had_content", ()))
 
 
@@ -37,7 +37,7 @@ def stored_entries(service_arrays: Arrays) -> Iterator[tuple[str, ItemAttributes
 
 
 def entries_of(saved: Arrays) -> Iterator[tuple[str, ItemAttributes]]:
-    """The same, from the copy's own arrays."""
+    """Each item with its entry, from the arrays of `Engine.view_catalog`."""
     for number, text in entries_in(saved) if saved else ():
         fields = orjson.loads(text)
         # A later version may refuse what an earlier one took.

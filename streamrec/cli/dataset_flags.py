@@ -99,12 +99,12 @@ field_option = click.option(
 
 
 def format_options(command: Command) -> Command:
-    """Give a command the flags that say how a file is written, under their names in `Columns`."""
+    """Add the flags for a file's format, such as --encoding. They are named as in `Columns`."""
     return _with_flags(command, _FORMAT_FLAGS)
 
 
 def catalog_option(command: Command) -> Command:
-    """Give a command --catalog and --field. `dataset_options` makes `read_catalog` of them."""
+    """Add --catalog and --field, which `dataset_options` turns into the keyword `read_catalog`."""
     return click.option(
         "--catalog",
         type=click.Path(readable=False, path_type=Path),
@@ -116,8 +116,8 @@ def catalog_option(command: Command) -> Command:
 def dataset_options(command: Command) -> Command:
     """Give a command FILE..., --limit and the column flags, as one keyword: `read_dataset`.
 
-    The command calls it when it is ready, so that cheaper checks can fail first. It goes under
-    `with_settings`, whose rules for events it follows.
+    The command calls it when it is ready, so that cheaper checks can fail first. Put this decorator
+    below `with_settings`, since it needs the settings.
     """
     flags = _COLUMN_FLAGS | _FORMAT_FLAGS
     names = [flag.split("/")[0].removeprefix("--").replace("-", "_") for flag in flags]

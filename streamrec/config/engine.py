@@ -26,7 +26,7 @@ class EngineSettings(Options):
     """Processes that share the work, counting this one. For `run` it follows the CPUs allowed."""
 
     batch: Annotated[int, Field(ge=1, le=MAX_BATCH)] = 256
-    """The most events in a step. Models learn between steps, and take short ones while young."""
+    """The most events in a step. Models learn between steps, which are shorter at first."""
 
     repeats: bool = False
     """Let lists hold items from the user's own history, as for groceries or music."""

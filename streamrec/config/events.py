@@ -47,7 +47,7 @@ class FieldNames(Options):
     """Where it has an object of context values, or a table with the path of each."""
 
     value: Paths = ("value",)
-    """Where it has its worth, which an experiment adds up for its goal."""
+    """Where it has its value, such as a price, which an experiment adds up for its goal."""
 
     list_id: Paths = ("list_id",)
     """Where it has the id of the list on which its item was seen or picked."""
@@ -71,7 +71,7 @@ class FieldNames(Options):
 
     @property
     def all_paths(self) -> list[str]:
-        """All but those that only an experiment needs."""
+        """The paths of all fields but `value` and `list_id`, which only an experiment needs."""
         named = [paths for name, paths in self if name not in ("context", *_OUTCOMES)]
         return [*chain(*named, self.context_object, *self.context_values.values())]
 
@@ -143,7 +143,7 @@ class EventSettings(Options):
         return spans
 
     def excluded_spans(self) -> list[tuple[int, int]]:
-        """In epoch milliseconds. A span's end is not part of it."""
+        """`exclude_times` as half-open ranges of epoch milliseconds."""
         return [_read_span(span) for span in self.exclude_times]
 
     def event_types(self) -> EventTypes:

@@ -64,7 +64,10 @@ class InputSettings(KafkaSettings):
 
     @property
     def topics_that_may_erase(self) -> list[str]:
-        """The topics on which `erase` is obeyed. By default not a site's own: browsers write it."""
+        """The topics on which `erase` is obeyed.
+
+        A topic named in `[topics]` is not trusted by default, since browsers may write to it.
+        """
         trusted = (f"{self.prefix}.interactions",) if self.erase_from is None else self.erase_from
         return [topic for topic in self.inputs if topic in trusted]
 

@@ -123,6 +123,6 @@ def _with_underscores(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_urls_table(values: Mapping[str, Any]) -> dict[str, Any]:
-    """`--urls` and `urls = true` set one key of `[urls]`, and must not replace the others."""
+    """Turn `urls = true` into the table `{enabled = true}`, so that it merges with other keys."""
     urls = values.get("urls")
     return {**values, "urls": {"enabled": urls}} if isinstance(urls, bool) else dict(values)

@@ -30,7 +30,8 @@ class Settings(
     """
 
     @model_validator(mode="after")
-    def _with_the_types_of_scenarios(self) -> Self:
+    def _add_named_types(self) -> Self:
+        """Add to `types` those that scenarios and the experiment's goal name, at weight 1."""
         self.types.update(missing_types(self._all_scenarios(), self.types))
         if self.experiment:
             goal = self.experiment.goal
@@ -41,7 +42,7 @@ class Settings(
         return self
 
     def unseen_type_warnings(self, seen: Iterable[str | None]) -> list[str]:
-        """One for each event type that a scenario or the experiment names, and no event has."""
+        """A warning for each type that a scenario or the experiment names, but that is not seen."""
         named = {
             kind: f"the scenario {name}"
             for name, scenario in self.scenarios.items()
@@ -78,7 +79,7 @@ class Settings(
             scenarios=self._all_scenarios(),
             experiment=self.experiment,
         )
-        # The lists that are published are the default scenario's, so its model and size lead.
+        # The default scenario's lists are published, so its model goes first and its size must fit.
         default = config.scenario()
         models = tuple(sorted(models, key=lambda one: default.model not in (one.label, one.name)))
         return replace(config, models=models, top=max(self.top, default.n or 1))

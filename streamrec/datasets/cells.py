@@ -70,7 +70,7 @@ def check_ids(rows: Rows, role: str) -> None:
 
 
 def _blank_itemless(rows: Rows) -> pl.Expr:
-    """Empty the item where a type needs none, and say which rows those are.
+    """Blank the item of rows whose type needs none. Returns a mask of those rows.
 
     Besides the reserved types, an export of a whole site has others that never have an item, such
     as `session_start`. Those rows are no events, and stay only if they are logins.
@@ -105,7 +105,7 @@ def convert_optional_text(rows: Rows, role: str) -> None:
 
 
 def number_repeated_ids(rows: Rows) -> None:
-    """Keep one row's events from being each other's duplicates, as two lines of an order may."""
+    """Make event ids unique where one row lists an item twice, so that neither is a duplicate."""
     if rows.frame[ROW_NUMBER].n_unique() < len(rows.frame):
         earlier = pl.int_range(pl.len()).over(ROW_NUMBER, "item")
         numbered = pl.format("{}#{}", "event_id", earlier)
@@ -175,7 +175,10 @@ def keep_rated(rows: Rows, lowest: float, columns: Columns) -> None:
 
 
 def require_single_values(rows: Rows, roles: dict[str, str], columns: Columns) -> None:
-    """Refuse a column whose type cannot have its role. An optional one's guess is given up."""
+    """Refuse a column of an unusable type, such as a struct.
+
+    An optional column that no flag names is dropped instead.
+    """
     for role, column in list(roles.items()):
         dtype, is_main = rows.frame.schema[role], role in ("user", "item", "time", "type")
         is_unfit = dtype.is_nested() or dtype in (pl.Binary, pl.Duration, pl.Object)

@@ -15,7 +15,7 @@ NONE = "none"
 CONTEXT = "context."
 """What the name of each context column of a dataset begins with."""
 ORDER_KEY, CONTEXT_KEY = "order_key", "context_key."
-"""The same for orders and context that the service's decoder has read, and so hashed already."""
+"""The column names for orders and context that the service's decoder has hashed already."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class Dataset:
     float), and `guest`: the id that the user had before logging in.
     """
     description: str
-    """One line that says what was taken."""
+    """One line that says what was read."""
     excluded_types: Sequence[TypeCount] = ()
     """The types whose events the settings left out."""
     warnings: Sequence[str] = ()

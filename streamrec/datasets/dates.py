@@ -21,7 +21,7 @@ _SAMPLE = 200
 
 
 def parse_dates(text: pl.Series, order: DateOrder | None) -> pl.Series:
-    """Null where no known pattern fits. One column may mix several."""
+    """Parse dates to epoch milliseconds, or null if no pattern fits. A column may mix patterns."""
     patterns = time_patterns([*DATE_PATTERNS, *(_patterns_for(order) if order else [])])
 
     # Nearly every file keeps to one pattern and needs no normalising, so that is tried first.

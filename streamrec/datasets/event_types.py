@@ -23,7 +23,7 @@ def count_types(dataset: Dataset, types: EventTypes) -> list[TypeCount]:
 
 
 def shown_types(counts: Sequence[TypeCount]) -> list[TypeCount]:
-    """As many as a person would read, and one row for the rest. No name can disturb a terminal."""
+    """The first counts, with control characters escaped, and one row that sums up the rest."""
     shown, rest = counts[:_MAX_SHOWN_TYPES], counts[_MAX_SHOWN_TYPES:]
     rows = [one if one.type.isprintable() else one._replace(type=repr(one.type)) for one in shown]
     if rest:
@@ -36,7 +36,7 @@ def describe_types(counts: Sequence[TypeCount]) -> str:
 
 
 def count_skipped(column: pl.Series, types: EventTypes) -> list[TypeCount]:
-    """The counts of events that are left out. Where the type is not the reason, it says so."""
+    """Count left-out events by type. The meaning is "skipped" where the type is not the reason."""
     return [
         one if types.resolve(one.type).skip_reason else one._replace(meaning="skipped")
         for one in _counts(column, types)

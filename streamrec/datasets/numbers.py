@@ -15,10 +15,10 @@ _MONEY = (
 def parse_numbers(
     values: pl.Series, mark: DecimalMark | None = None, is_price: bool = False
 ) -> pl.Series:
-    """Floats, and null for what is no finite number or could be two.
+    """Parse a column as floats, with null for a value that is no finite number or is ambiguous.
 
-    `1,234` goes by `mark`, or else by the mark that the other values show. Failing those, `1.234`
-    has decimals, unless it is a price: few have three.
+    `1,234` is read by the decimal `mark`, or else by the one that the other values show. Failing
+    those, `1.234` is a decimal, unless it is a price, where it stays ambiguous.
     """
     if not values.dtype.is_numeric():
         values = values.cast(pl.String)

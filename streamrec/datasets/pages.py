@@ -39,7 +39,7 @@ def clean_items(rows: Rows, urls: Urls) -> None:
 
 
 def clean_referrers(events: pl.DataFrame, urls: Urls) -> pl.DataFrame:
-    """Null for a referrer that is no page of the item's site. The column goes if all are.
+    """Set to null each referrer that is not a page of the item's site. An empty column is dropped.
 
     Where items are not URLs, a referrer must be one of the items, and not `google` or `email`.
     """

@@ -38,7 +38,10 @@ _EXPECTED = {
 
 
 def header_score(columns: Columns, also: Iterable[str] = ()) -> HeaderScore:
-    """Counts the cells that a flag or `also` names, and the main roles that the others have."""
+    """A function that scores a line as a header, by how many known column names it has.
+
+    Those are the names in a flag or in `also`, and the usual ones for user, item and time.
+    """
     given = set(map(snake_case, [*columns.given, *also]))
 
     def score(cells: list[str]) -> int:
@@ -106,7 +109,7 @@ def _required(finder: ColumnFinder, role: str, given: str | None, advice: str = 
 
 
 def _optional(finder: ColumnFinder, role: str) -> str | None:
-    """An optional role's column. Of several none is taken, but for a type or referrer we ask."""
+    """An optional role's column. A tie gives None, and for type or referrer an error."""
     found = finder.best(role)
     if role == "type" and found and set(finder.values(found[0])) <= _SEGMENT_CALLS:
         found = finder.candidates(role)[-1]
@@ -129,14 +132,14 @@ def _is_position(finder: ColumnFinder, name: str) -> bool:
 
 
 def _own_context(finder: ColumnFinder) -> list[str]:
-    """The fields of a small, flat object `context`, as in a message. A tracker's is neither."""
+    """The columns under `context`, if it is small and flat as in our messages, unlike Segment's."""
     names = [name for name in finder.names if name.startswith(CONTEXT)]
     is_flat = all(name.count(".") == 1 and EACH not in name for name in names)
     return names if is_flat and len(names) <= MAX_CONTEXT else []
 
 
 def _filters(finder: ColumnFinder, item: str, has_types: bool) -> list[str]:
-    """The roles by which rows that are no events are known."""
+    """The roles of columns that mark non-events, such as an HTTP status or a quantity."""
     roles = ["status", "method", "agent"] if finder.mostly_matches(item, _URL) else []
     return roles if has_types else [*roles, "quantity", "clicked"]
 

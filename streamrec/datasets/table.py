@@ -1,4 +1,4 @@
-"""`Table`, what the reader of every format gives: rows and columns that have no meaning yet."""
+"""`Table`: the interface of every format's reader, with columns that have no roles yet."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -80,7 +80,7 @@ class Table(ABC):
         }
 
     def read(self, names: Sequence[str], ids: Collection[str] = ()) -> pl.DataFrame:
-        """These columns alone, with ROW_NUMBER and ROW_ERROR. `ids` may hold nothing but ids."""
+        """Read these columns, with ROW_NUMBER and ROW_ERROR. Those in `ids` are checked as ids."""
         return self.joined(self._frames(self.records(), names, ids))
 
     def _sample_records(self) -> Iterable[Record]:
@@ -156,7 +156,7 @@ def _leaves(value: Any, route: Route = ()) -> Iterator[tuple[Route, Any]]:
 
 
 def _keeps_shape(route: Route, shapes: dict[Route, str]) -> bool:
-    """A field is an object, a list or a value as it first appears. `shapes` notes which."""
+    """Whether each field on a route is still the object, list or value that `shapes` first saw."""
     kinds = [*("list" if step == EACH else "object" for step in route[1:]), "value"]
     return all(shapes.setdefault(route[:end], kind) == kind for end, kind in enumerate(kinds, 1))
 
@@ -172,7 +172,7 @@ def quote(value: object) -> str:
 
 
 def listed(names: Iterable[str], most: int = 30) -> str:
-    """Names for a message: as many as a person would read, and none that disturbs a terminal."""
+    """Join the first `most` names for a message, with control characters escaped."""
     names = list(names)
     shown = ", ".join(name if name.isprintable() else quote(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

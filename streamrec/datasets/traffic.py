@@ -1,4 +1,4 @@
-"""Tells people's page views from a web server's other traffic, in logs and in tables of them."""
+"""Separates people's page views from bots, assets and errors in a web server's requests."""
 
 from collections.abc import Collection
 

@@ -14,8 +14,8 @@ _USER, _GUEST = pl.col("user"), pl.col(GUEST)
 # What programs write for everybody who is not logged in. A real user may have such an id too.
 _DEFAULT_IDS = {"0", "-1", "guest", "anonymous", "anon", "unknown", "default", "(none)", "false"}
 _MIN_USERS = 10
-# One person can fill a small batch, and datasets number their users from 0. More than this is no
-# person's burst.
+# Up to this many events, a dominant id may be real: one person can fill a small file, and datasets
+# number their users from 0.
 _MAX_BURST = 5000
 
 
@@ -55,7 +55,7 @@ def _share_of(user: str, share: float) -> str:
 
 
 def _shared_ids(users: pl.Series, has_guests: bool) -> dict[str, float]:
-    """The implausible ids that are a usual default, or that have most of many events."""
+    """The ids that stand for many people, such as `guest`, each with its share of the events."""
     shares = _implausible(users)
     if not shares or users.n_unique() < _MIN_USERS:
         return {}

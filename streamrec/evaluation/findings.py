@@ -4,10 +4,10 @@ from typing import Any
 
 Summary = dict[str, Any]
 
-# Tied events are shown apart from this share of the scored ones on. Fewer cannot move a hit rate
-# by more than as much.
+# Tied events get columns of their own once they are this share of the scored ones. Fewer cannot
+# move a hit rate by more than this.
 _MIN_TIED_SHARE = 0.005
-# From this share of repeats on, lists that may not hold them miss a good part of what users do.
+# --repeats is suggested once this share of the interactions are repeats.
 _MIN_REPEAT_SHARE = 0.15
 
 

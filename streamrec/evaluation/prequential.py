@@ -52,7 +52,7 @@ def evaluate(
     scored = sampled & interactions
     scored[: first if held_out is None else end] = False
     repeats = prior.is_repeat[scored & (prior.history > 0)]
-    # The engine knows a repeat only among the events that it learns.
+    # The engine detects repeats only in events that it learns, so held-out ones are dropped here.
     scored[end:] &= engine.config.repeats | ~prior.is_repeat[end:]
     stream.flags[scored] |= EVALUATE
     if served:

@@ -126,7 +126,7 @@ class Method(Options):
 
 
 def _lifted_limits(events: pl.DataFrame, given: Limits) -> Limits:
-    """The largest limits there are, but only for the dataset's users and items, and a catalog."""
+    """Limits that evict nothing: the maxima, but just enough users and items for the data."""
     largest = {
         name: schema["maximum"] for name, schema in Limits.model_json_schema()["properties"].items()
     }

@@ -29,7 +29,7 @@ class Sample(NamedTuple):
 class Recorder:
     """Collects the models' lists and timeline samples during an evaluation.
 
-    Items go by the dataset's `codes` here, since the engine may reuse a number. The timeline
+    Items are identified by the dataset's `codes`, as the engine reuses numbers. The timeline
     covers the last `timed` events.
     """
 

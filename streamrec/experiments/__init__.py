@@ -1,1 +1,1 @@
-"""Judging an experiment from its sums: intervals, the check of the split, and a verdict."""
+"""A/B test statistics: confidence intervals, a check for sample ratio mismatch, and a verdict."""

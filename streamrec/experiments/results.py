@@ -10,9 +10,9 @@ _MEASURES = {"conversion": "conversion", "value": "value per user"}
 
 
 def combined(reports: list[Json]) -> Json:
-    """The sums of all shards, from their reports of one experiment, the oldest first.
+    """Add up each shard's latest report of one experiment. `reports` has the oldest first.
 
-    A report gives way to a later one about the same users, as after the shards were doubled.
+    A report is replaced by any later one that covers the same users, as after a shard is split.
     """
     latest: dict[Shard, Json] = {}
     for report in reports:
@@ -58,7 +58,7 @@ def describe_lift(lift: Json | None) -> str:
 
 
 def _added(rows: list[Json], *keys: str) -> list[Json]:
-    """Rows with the same `keys` as one, with their other values added up."""
+    """Group rows by `keys`, and sum their other values."""
     sums: dict[tuple[Any, ...], Json] = {}
     for row in rows:
         total = sums.setdefault(tuple(map(row.get, keys)), dict.fromkeys(row, 0))

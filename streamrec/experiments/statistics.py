@@ -1,7 +1,7 @@
 """Intervals and tests that stay valid however often one looks.
 
 They are asymptotic confidence sequences: a normal interval, widened by the boundary of Robbins's
-normal mixture. Its clock is the number of conversions and not of users. Where the arms are equal,
+normal mixture. Sample size is counted in conversions, not users. Where the arms are equal,
 each new conversion falls in an arm by its share, whether the user is new or comes back.
 """
 
@@ -17,7 +17,7 @@ _MIN_INFORMATION = 5
 
 
 class Sample(NamedTuple):
-    """One measure of an arm's users."""
+    """The sufficient statistics of one measure over an arm's users."""
 
     users: int
     conversions: int
@@ -34,7 +34,7 @@ class Sample(NamedTuple):
 
 
 def boundary(information: float, alpha: float) -> float:
-    """How many standard errors a sum with this much variance may stray, at any time.
+    """The always-valid critical value, in standard errors, for a sum with this variance.
 
     >>> [round(boundary(conversions / 4, ALPHA), 1) for conversions in (40, 1000, 100_000)]
     [3.7, 3.1, 3.7]
@@ -44,7 +44,7 @@ def boundary(information: float, alpha: float) -> float:
 
 
 def difference(arm: Sample, control: Sample, alpha: float) -> tuple[float, float] | None:
-    """An interval for the arm's mean less the control's. None if there is too little to tell."""
+    """A confidence interval for the arm's mean minus the control's. None with too little data."""
     both = Sample._make(map(sum, zip(arm, control, strict=True)))
     information = both.conversions * arm.users * control.users / max(both.users, 1) ** 2
     if information < _MIN_INFORMATION:

@@ -4,6 +4,9 @@ from typing import Any
 
 from pydantic import BeforeValidator
 
+# What kernels are given for `all`: a count that nothing reaches.
+ALL = 1 << 62
+
 
 def none_as(word: str) -> BeforeValidator:
     """Lets a word stand for None."""

@@ -10,7 +10,7 @@ EACH = "[]"
 
 
 class Each(list[Any]):
-    """What a path with `[]` in it finds: a value for each element of that list."""
+    """The values at a path with `[]` in it: one for each element of that list."""
 
 
 def route_of(path: str) -> list[str]:
@@ -51,7 +51,7 @@ def getter(paths: Sequence[str], placeholders: Container[str] = ()) -> Getter:
 
 
 def dig(found: Any, route: Sequence[str]) -> Any:
-    """What lies at the end of a route, or None."""
+    """The nested value at the end of a route of keys, or None."""
     for index, name in enumerate(route):
         if name == EACH:
             elements = found if type(found) is list else []

@@ -19,7 +19,8 @@ _MIN_EVENTS = 30
 # Among a handful of users each has a large share, so it must also dwarf the typical one's.
 _MIN_RATIO_TO_MEDIAN = 10
 _WINDOW_EVENTS = 10_000
-# Counting every event would take 2% of the service's time. A prime suits few rhythms of a robot.
+# Only every nth event is counted, since all would take 2% of the service's time. It is a prime, so
+# that it seldom coincides with a robot's period.
 _STRIDE = 7
 _LOG_INTERVAL_SECONDS = 3600
 
@@ -46,7 +47,7 @@ class ShareMonitor:
         self._logged_at = -math.inf
 
     def observe(self, users: Iterable[bytes]) -> None:
-        """Takes the user of each event."""
+        """Count a batch of events, given by their users."""
         if time.monotonic() < self._logged_at + _LOG_INTERVAL_SECONDS:
             return
         self._window += users

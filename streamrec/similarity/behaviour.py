@@ -1,8 +1,8 @@
-"""How alike two items are in what users do around them, read from blend's graph.
+"""Behavioural similarity: how far two items share their neighbours in blend's graph.
 
-Alternatives are seen in the same company, whether or not anybody went from one to the other. So
-the measure is the overlap of two items' rows, taken as distributions (the Bhattacharyya
-coefficient). A hub's row is spread thinly over everything, and overlaps little with any other.
+Substitutes are visited next to the same items, even if nobody goes from one to the other. So the
+measure is the overlap of two items' rows, taken as distributions (the Bhattacharyya coefficient).
+A very popular item's row is spread thinly over everything, and overlaps little with any other.
 """
 
 import numpy as np
@@ -11,32 +11,32 @@ from streamrec.jit import jitable
 from streamrec.jit.intrinsics import prefetch
 from streamrec.models.blend.graph import AFTER, BEFORE, SMOOTHING, Graph, prefetch_head
 from streamrec.models.selection import Board, add
-from streamrec.similarity.sparse_vector import MAX_ENTRIES, SparseVector, lay_out, weight_at
+from streamrec.similarity.sparse_vector import MAX_ENTRIES, SparseVector, build_table, weight_at
 from streamrec.state.arrays import F32, U32, Array
 from streamrec.state.rows import SIZE, START, read
 
-# Candidates are the item's neighbours, and so many neighbours of so many of those.
+# Candidates are the item's neighbours, and the first `_HOP_DEPTH` neighbours of `_HOPS` of them.
 _HOPS, _HOP_DEPTH = 8, 24
-# What it counts for that two items lead to each other, beside the overlap of their rows.
+# The weight of a direct edge between the two items, relative to a shared neighbour.
 _DIRECT_WEIGHT = 2.0
 
 
 @jitable
 def load_row(graph: Graph, item: int, vector: SparseVector) -> int:
-    """Make the square roots of an item's strongest probabilities the vector. Returns how many."""
+    """Fill `vector` with the square roots of an item's top edge probabilities. Returns how many."""
     targets, edges = read(graph.rows, item)
     size, mass = 0, _mass(graph, item)
     for at in range(min(len(targets), MAX_ENTRIES)):
         prefetch_head(graph, targets[at])
         vector.keys[size], vector.weights[size] = targets[at], np.sqrt(_weight(edges, at) / mass)
         size += vector.weights[size] > 0
-    lay_out(vector, size)
+    build_table(vector, size)
     return size
 
 
 @jitable
 def match_rows(graph: Graph, vector: SparseVector, size: int, board: Board) -> int:
-    """Add the items within two edges, discounted by their traffic. Returns how many."""
+    """Score the items within two edges on the board, discounted by popularity. Returns how many."""
     count = 0
     for source in vector.keys[: min(size, _HOPS)]:
         _prefetch_row(graph, source, _HOP_DEPTH)
@@ -57,7 +57,10 @@ def match_rows(graph: Graph, vector: SparseVector, size: int, board: Board) -> i
 def row_overlaps(
     graph: Graph, item: int, vector: SparseVector, others: U32, overlaps: F32, unknown: F32
 ) -> None:
-    """The overlap of each of the others with the loaded item, and the share of it not yet known."""
+    """Write each of the others' overlap with the item that `load_row` put in `vector`.
+
+    `unknown` gets the smoothing's share of each row: 1 for a new item, and near 0 for a busy one.
+    """
     for other in others:
         prefetch_head(graph, other)
     for at, other in enumerate(others):

@@ -1,4 +1,4 @@
-"""An allocator of small blocks in shared memory, for kernels. `state.heap` is that for Python.
+"""An allocator of small blocks in shared memory. Unlike `state.heap`, kernels can call it.
 
 A block's size is a power of two. A freed block goes to the next request of its size, and until
 then its first word links it to the others. One process allocates, under the exclusive lock.

@@ -1,4 +1,4 @@
-"""A query's candidates: the best that each source names, of those that the filter allows."""
+"""Collects a query's candidates: each source's best items that pass the filter."""
 
 from typing import NamedTuple, Self
 
@@ -15,7 +15,7 @@ _MIN_PER_SOURCE, SPARE = 24, 4
 # The most times that `admit_best` or the like is called for one query.
 _ADMISSIONS = 8
 _MAX_MEMBERS = 128
-# Estimates are sorted by the leading bits of their floats: into so many bins, 32 to a halving.
+# The counting sort's bins. A score's bin is its float's leading bits, so 32 bins span a doubling.
 _BINS, _DROPPED_BITS = 128, 18
 
 
@@ -38,11 +38,11 @@ class Candidates(NamedTuple):
     items: U32
     content: F32  # by candidate, as are the next two
     behaviour: F32
-    unknown: F32  # the share of its behaviour that is not known yet
+    unknown: F32  # from 0 to 1: how far its behaviour score lacks data
 
     @classmethod
     def of(cls, board: Board, places: U32, width: int) -> Self:
-        """For lists of this width. Several may share the two large arguments."""
+        """Allocate for lists of `width` items. Instances may share `board` and `places`."""
         per_source = max(width + SPARE, _MIN_PER_SOURCE)
         size = _ADMISSIONS * per_source + _MAX_MEMBERS
         bins, items = np.zeros(_BINS, np.uint32), np.zeros(size, np.uint32)

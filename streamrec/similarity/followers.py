@@ -1,4 +1,8 @@
-"""Behaviour for models other than blend: what they list after an item, less what they always do."""
+"""Behavioural similarity for models without blend's graph.
+
+An item's *followers* are the model's list for a history of just that item. Their scores are
+corrected for popularity by a baseline: the list that the model gives whatever the history.
+"""
 
 import numpy as np
 
@@ -22,7 +26,7 @@ def discount_hubs(
     unit: int,
     followers: RankedLists,
 ) -> None:
-    """Lower each score by the item's in the baseline, and divide it by the item's popularity.
+    """Subtract each follower's baseline score from its own, and divide by its popularity.
 
     `log_popularity` is by item, and rises by `unit` for a factor of e.
     """

@@ -47,11 +47,11 @@ from streamrec.state.arrays import U32, U64, Bytes
 # About this many postings are read, or so many times that if the filter leaves too few.
 _POSTINGS, _RETRY_FACTOR = 512, 6
 _PAGE_EDGES = 16
-# Against 1 for terms and behaviour. A site that makes embeddings has chosen what similar means.
+# Terms and behaviour weigh 1. Embeddings weigh most, as the site's own measure of similarity.
 _EMBEDDING_WEIGHT, _PAGE_WEIGHT = 3.0, 1.5
-# What behaviour gains in weight where it has nothing in common with content.
+# Added to behaviour's weight when its scores and content's do not correlate at all.
 _DISAGREEMENT_WEIGHT = 6.0
-# A content score that says little, even if it is the best.
+# Smoothing, so that a content score this low counts for little even if it is the best.
 _WEAK_CONTENT = 0.05
 
 
@@ -127,9 +127,9 @@ def rank_similar(
 
 @kernel
 def find_by_content(sources: Sources, work: Workspace, search: Search, terms: int) -> int:
-    """Start the candidates with those of the item's content, of which `terms` are loaded.
+    """Collect the first candidates, by terms, embeddings and pages. Returns how many.
 
-    Returns how many there are.
+    `terms` is the result of `load_terms` for the item.
     """
     found, item, size = work.candidates, search.item, 0
     for attempt in range(2 if terms else 0):
@@ -156,7 +156,10 @@ def find_by_content(sources: Sources, work: Workspace, search: Search, terms: in
 
 @kernel
 def score_content(sources: Sources, work: Workspace, item: int, size: int) -> None:
-    """Complete the content scores, with the item's terms loaded. No candidate may follow."""
+    """Add term and embedding similarity to the candidates' content scores.
+
+    The item's terms must be loaded. It clears `places`, so no candidate may be added afterwards.
+    """
     found = work.candidates
     add_term_cosines(sources.terms, work.terms, found.items[:size], found.content)
     if sources.vectors.scales[item]:
@@ -181,7 +184,7 @@ def _agreement(found: Candidates, size: int) -> float:
 
 @jitable
 def _impute_behaviour(found: Candidates, size: int) -> None:
-    """Add to content a guess at the unknown behaviour, or a new item would lose to old ones."""
+    """Impute new items' behaviour scores from their content, or they would lose to old ones."""
     best_content = best_behaviour = 0.0
     for at in range(size):
         best_content = max(best_content, found.content[at])

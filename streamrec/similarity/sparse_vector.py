@@ -17,7 +17,7 @@ _FIRST_MULTIPLIER, _NEXT_MULTIPLIER = 0x9E3779B1, 0x85EBCA6A
 
 
 class SparseVector(NamedTuple):
-    """The caller writes distinct `keys` and positive `weights`, and then calls `lay_out`."""
+    """The caller writes distinct `keys` and positive `weights`, and then calls `build_table`."""
 
     keys: U32
     weights: F32
@@ -38,8 +38,8 @@ class SparseVector(NamedTuple):
 
 
 @jitable
-def lay_out(vector: SparseVector, size: int) -> None:
-    """Make the first `size` entries the vector."""
+def build_table(vector: SparseVector, size: int) -> None:
+    """Hash the first `size` entries into the slots, with no collision."""
     vector.multiplier[0] = _FIRST_MULTIPLIER
     while not _try_to_place(vector, size):
         vector.multiplier[0] += _NEXT_MULTIPLIER

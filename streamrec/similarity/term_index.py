@@ -17,7 +17,7 @@ from streamrec.jit.intrinsics import prefetch, prefetch_to_write
 from streamrec.jit.randomness import mix
 from streamrec.models.selection import Board, add
 from streamrec.similarity.blocks import Blocks, allocate, release
-from streamrec.similarity.sparse_vector import SparseVector, lay_out, weight_at
+from streamrec.similarity.sparse_vector import SparseVector, build_table, weight_at
 from streamrec.similarity.terms import COUNT_BITS, MAX_COUNT, MAX_TERMS, Terms
 from streamrec.state.arena import Arena
 from streamrec.state.arrays import F32, I64, U32
@@ -93,7 +93,7 @@ def replace_terms(index: TermIndex, items: U32, found: Terms) -> int:
 
 @kernel
 def measure_lengths(index: TermIndex, items: U32) -> None:
-    """Measure the items' vectors by today's document frequencies."""
+    """Recompute the norms of the items' vectors, by the current document frequencies."""
     for at, item in enumerate(items):
         square = 0.0
         for term in index.blocks.words[_block(index.heads[items[min(at + 1, len(items) - 1)]])]:
@@ -105,7 +105,7 @@ def measure_lengths(index: TermIndex, items: U32) -> None:
 
 @jitable
 def load_terms(index: TermIndex, item: int, query: TermQuery) -> int:
-    """Make an item's terms the query. Returns how many of them other items have too."""
+    """Load an item's terms into `query`. Returns how many of them other items have too."""
     vector, size, square = query.vector, 0, 0.0
     terms = index.blocks.words[_block(index.heads[item])]
     for term in terms:
@@ -125,7 +125,7 @@ def load_terms(index: TermIndex, item: int, query: TermQuery) -> int:
             query.order[position] = query.order[position - 1]
             position -= 1
         query.order[position] = at
-    lay_out(vector, size)
+    build_table(vector, size)
     return size
 
 

@@ -21,13 +21,13 @@ from streamrec.state.rows import find
 MAX_TERMS = 64
 COUNT_BITS = 4
 MAX_COUNT = (1 << COUNT_BITS) - 1
-# How many mentions in the body one in each of these counts for.
+# Field weights: what a mention counts for, where one in the body counts 1.
 _CATEGORY, _TITLE, _TAG, _PAIR, _FRAGMENT = MAX_COUNT, 4, 4, 4, 1
 # How many terms there may be after each part, so that a long one leaves space for the next.
 _AFTER_CATEGORIES, _AFTER_TITLE, _AFTER_TAGS, _AFTER_FRAGMENTS = 8, 32, 48, 56
 _FRAGMENT_LENGTH = 5
 
-# Classes of characters. Without spaces, a term is as many characters as the class's number.
+# Classes of characters. In a script without spaces, terms are n-grams, and n is the class's number.
 _UNKNOWN, _LETTER, _SYLLABIC, _SPACELESS, _SEPARATOR = range(5)
 _SCRIPT = 7
 _DIGIT = 8 | _LETTER
@@ -119,7 +119,7 @@ def _tokenise(text: _Text, found: Terms, counts: U32) -> None:
 
 @jitable
 def _add_words(bag: _Bag, text: U32, classes: Bytes, count: int, limit: int) -> None:
-    """Add the words, or overlapping runs of a few characters where nothing shows their ends."""
+    """Add the text's words, or its character n-grams in a script without spaces."""
     stop = 0
     while stop < len(text):
         start, script = stop, classes[text[stop]] & _SCRIPT
@@ -132,7 +132,7 @@ def _add_words(bag: _Bag, text: U32, classes: Bytes, count: int, limit: int) -> 
 
 @jitable
 def _add_fragments(bag: _Bag, title: U32, classes: Bytes) -> None:
-    """Add a title's pairs of words, and the parts of words that other forms of them share."""
+    """Add a title's word bigrams, and its words' prefixes and suffixes in place of stemming."""
     stop, previous = 0, np.uint64(0)
     while stop < len(title):
         start, script = stop, classes[title[stop]] & _SCRIPT

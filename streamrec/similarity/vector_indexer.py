@@ -48,8 +48,9 @@ class VectorIndexer:
         self._count, self._sum = 0, np.zeros(0)  # of the table's embeddings, as unit vectors
         # By length and item: embeddings that wait in case their length becomes the most common.
         self._by_length: dict[int, dict[int, bytes]] = defaultdict(dict)
-        # Ordered sets, of which the latest go first, so that a new entry passes a backlog.
-        self._unlisted: dict[int, None] = {}
+        # Work queues: items that lack neighbours, and items that the graph lacks. They are ordered
+        # sets, taken from the end, so that a new entry does not wait for a backlog.
+        self._unsearched: dict[int, None] = {}
         self._unindexed: dict[int, None] = {}
         self._graph: Index | None = None
         self._searches = 0
@@ -60,12 +61,12 @@ class VectorIndexer:
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._unlisted or self._unindexed)
+        return bool(self._unsearched or self._unindexed)
 
     def put(self, embeddings: Mapping[int, bytes], now: int) -> dict[int, int]:
-        """Replace items' embeddings, with the lock held. An empty one is none.
+        """Replace items' embeddings, with the lock held. An empty one removes the item's.
 
-        Returns the lengths of those that are not used, since most others have another.
+        Returns, by item, the length of each that is unused for not having the most common length.
         """
         self._now = now
         if not (self._count or self._by_length or any(embeddings.values())):
@@ -107,23 +108,23 @@ class VectorIndexer:
         return max(counts, key=counts.__getitem__)
 
     def round(self) -> Iterator[None]:
-        """Make the lists that are missing, yielding often. Entries may change at any yield."""
+        """Find the missing neighbour lists, yielding often. Entries may change at any yield."""
         # Imported here, since most catalogs have no embeddings.
         from usearch.index import Index
 
         while self.is_busy:
-            searches = self._searches + len(self._unlisted)
+            searches = self._searches + len(self._unsearched)
             if self._graph is None and searches > _MAX_EXHAUSTIVE_SEARCHES:
                 self._graph = Index(ndim=self.length, metric="cos", dtype="i8", expansion_add=64)
-                self._unindexed = dict.fromkeys(self._members().tolist())
+                self._unindexed = dict.fromkeys(self._embedded_items().tolist())
             if self._graph is None:
-                yield from self._search_exhaustively(_take(self._unlisted))
+                yield from self._search_exhaustively(_take(self._unsearched))
             elif self._unindexed:
                 items = self._unexpired(_take(self._unindexed))
                 if len(items) and len(items := items[~np.asarray(self._graph.contains(items))]):
                     self._graph.add(items, self._table.rows[items], threads=1)
             else:
-                self._search_graph(self._graph, _take(self._unlisted))
+                self._search_graph(self._graph, _take(self._unsearched))
             yield
 
     def _choose_length(self) -> None:
@@ -131,7 +132,7 @@ class VectorIndexer:
         for length in [length for length, waiting in self._by_length.items() if not waiting]:
             del self._by_length[length]
         if (length := self.most_common_length()) != self.length:
-            items, rows = self._members(), self._table.rows
+            items, rows = self._embedded_items(), self._table.rows
             self._by_length[self.length] |= {item: rows[item].tobytes() for item in items.tolist()}
             self._graph, self._searches = None, 0
             self._remove(items)
@@ -144,7 +145,7 @@ class VectorIndexer:
         table.scales[items] = np.einsum("ij,ij->i", rows, rows, dtype=np.int32) ** -0.5
         self._count, self._sum = self._count + len(items), self._sum + self._unit_sum(items)
         is_outdated = table.listed_for[items] != _checksums(rows)
-        self._unlisted |= dict.fromkeys(items[is_outdated].tolist())
+        self._unsearched |= dict.fromkeys(items[is_outdated].tolist())
         if self._graph is not None:
             self._unindexed |= dict.fromkeys(embeddings)
 
@@ -154,7 +155,7 @@ class VectorIndexer:
         self._count, self._sum = self._count - len(items), self._sum - self._unit_sum(items)
         self._table.scales[items] = 0
         for item in items.tolist():
-            self._unlisted.pop(item, None)
+            self._unsearched.pop(item, None)
             self._unindexed.pop(item, None)
         if self._graph is not None:
             self._graph.remove(items, threads=1)
@@ -164,7 +165,7 @@ class VectorIndexer:
             found, _ = _as_arrays(graph.search(self._table.rows[items], _FOUND, threads=1))
             expired = np.unique(found[(found != NULL_NUMBER) & (self._expires[found] <= self._now)])
             if not len(expired):
-                return self._list(items, found)
+                return self._store_neighbours(items, found)
             graph.remove(expired, threads=1)
 
     def _search_exhaustively(self, items: U32) -> Iterator[None]:
@@ -174,7 +175,7 @@ class VectorIndexer:
         queries, chunk = self._table.rows[items], _CHUNK_BYTES // self.length
         found, distances = np.zeros((len(items), 0), np.uint32), np.zeros((len(items), 0))
         for start in range(0, self._item_ids.count, chunk):
-            others = self._unexpired(self._members(start, start + chunk))
+            others = self._unexpired(self._embedded_items(start, start + chunk))
             if len(others):
                 rows, count = self._table.rows[others], min(_FOUND, len(others))
                 matches = search(rows, queries, count, exact=True, threads=1)
@@ -186,9 +187,9 @@ class VectorIndexer:
                     return
         nearest = np.take_along_axis(found, np.argsort(distances, kind="stable")[:, :_FOUND], 1)
         unchanged = (self._table.rows[items] == queries).all(1) & (self._table.scales[items] > 0)
-        self._list(items[unchanged], nearest[unchanged])
+        self._store_neighbours(items[unchanged], nearest[unchanged])
 
-    def _list(self, items: U32, found: U32) -> None:
+    def _store_neighbours(self, items: U32, found: U32) -> None:
         table = self._table
         set_neighbours(table, items[:0], found, self._expires, self._now)  # Compile it unlocked.
         with self._lock:
@@ -196,7 +197,7 @@ class VectorIndexer:
             table.listed_for[items] = _checksums(table.rows[items])
             self._by_item.compact(self._item_ids.count)
 
-    def _members(self, start: int = 0, stop: int | None = None) -> U32:
+    def _embedded_items(self, start: int = 0, stop: int | None = None) -> U32:
         scales = self._table.scales[: self._item_ids.count][start:stop]
         return (np.flatnonzero(scales) + start).astype(np.uint32)
 

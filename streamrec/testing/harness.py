@@ -26,7 +26,7 @@ from streamrec.state.checkpoint import Checkpoint
 from streamrec.state.vocabulary import StringColumn, Vocabulary
 from streamrec.testing.streams import START, Event, batch_of, pages
 
-# Most of the items of `clicks`, so that a model meets items with and without a page.
+# How many of the 80 items of `clicks` have a page, so that a model meets both kinds.
 _PAGES = 70
 
 

@@ -37,7 +37,7 @@ def read_dataset(
 
 
 def _read_file(path: Path, columns: Columns, settings: Settings, urls: Urls) -> FileEvents:
-    # A flag that only the reader of columns knows asks for that reader.
+    # Column flags mean nothing to the service's decoder, so any of them selects the column reader.
     own = [getattr(columns, role) for role in (*_ROLES.values(), "split_by", "value", "min_rating")]
     may_map = not any([*own, columns.time_format, columns.date_order])
     mapping, skip_bad = _with_context(settings, columns.context), columns.skip_bad_rows
@@ -57,9 +57,9 @@ def _read_file(path: Path, columns: Columns, settings: Settings, urls: Urls) -> 
 
 
 def _needs_mapping(table: Table, settings: Settings) -> bool:
-    """Whether the settings say more about a table than which column has which role.
+    """Whether a table needs the service's decoder, because the settings do more than name columns.
 
-    If not, the reader of columns gives the same events, and also reads a spreadsheet's dates.
+    If not, the column reader gives the same events, and also reads a spreadsheet's dates.
     """
     fields = settings.fields
     if not (settings.only or _own_paths(fields)):

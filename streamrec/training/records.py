@@ -53,7 +53,7 @@ def map_records(table: Table, settings: Settings, skip_bad: bool) -> FileEvents 
     untrusted = pl.col(ROW_ERROR).str.starts_with("untrusted erase")
     rows.reject(untrusted, ROW_ERROR, "{value}", "Put your own erasures in a file of their own")
     rows.reject(pl.col(ROW_ERROR).is_not_null(), ROW_ERROR, "{value}")
-    # A record has the time of its arrival unless it has its own. An erasure follows all before it.
+    # An undated record takes the previous one's time. An erasure sorts after all rows above it.
     arrival = _TIME.forward_fill().backward_fill()
     if undated := rows.frame.filter(_TIME.is_null() & (pl.col("item") != "")).height:
         rows.notes.append(f"{counted(undated, 'event')} without a time took the previous one's")

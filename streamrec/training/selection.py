@@ -39,7 +39,7 @@ def select_events(dataset: Dataset, settings: EventSettings) -> Dataset:
 
 
 def without_repeats(dataset: Dataset, settings: Settings) -> Dataset:
-    """Leave out what `collapse_repeats` skips. Only an engine knows, so a small one learns all."""
+    """Leave out what `collapse_repeats` skips, which is found by training a cheap engine."""
     if not settings.collapse_repeats:
         return dataset
     config = EngineConfig(

@@ -32,7 +32,7 @@ _RATE = 2000  # events a second: the mock broker keeps only a few megabytes
 _LIST_SECONDS = 0.4
 _SHOP_EVENTS = 1_200_000
 _DEFAULT_SECONDS = 60
-# The shop's fashions last about an hour of its own time, and its row shows each product once.
+# The demo's trends change about hourly in event time, so `trending` needs a short half-life.
 _SHOP_SCENARIOS = {"trending": {"days": 0.02, "one_per": "product"}}
 
 

@@ -188,7 +188,7 @@ def _has_experiment(checkpoint: Checkpoint) -> bool:
 
 
 def _as_stored(settings: Settings, header: Header) -> Settings:
-    """The settings, with the checkpoint's where none is given, and limits that evict nothing."""
+    """Fill in unset settings from the checkpoint, and raise the limits so that all of it fits."""
     stored = {"top": header.top, "urls": UrlOptions.parse(header.urls or {}, "the checkpoint")}
     if "model" not in settings.model_fields_set:
         running = [model.label for model in header.models if not model.set_aside]

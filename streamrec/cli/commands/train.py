@@ -72,7 +72,7 @@ def train(
 
 
 def _whole_catalog(engine: Engine, entries: Catalog) -> Arrays:
-    """A copy for the checkpoint, with the entries that are published after the last event too."""
+    """The catalog as arrays for the checkpoint, with entries published after the last event too."""
     dated = {item: entry for item, entry in entries.items() if entry.published}
     upsert_in_batches(engine, dated, clock.now_ms())
     arrays = catalog_arrays(engine, has_content(entries.values()))

@@ -65,7 +65,7 @@ def given_fields(columns: Columns) -> dict[str, str]:
 
 
 def find_given(entries: Entries, columns: Columns) -> dict[str, str]:
-    """The same, as the file spells them. One may be a path within a column."""
+    """The file's column, or a path within one, for each field that a flag names."""
     found, table = {}, entries.table
     for name, given in given_fields(columns).items():
         column = column_named(given, entries.columns)
@@ -131,7 +131,7 @@ def _own_name(column: str, given: dict[str, str]) -> str:
 
 
 def _item_columns(columns: Iterable[str]) -> list[str]:
-    """The columns that could be the item: several are an error, if one row has them all."""
+    """The columns that could be the item. A row that has two of them is an error."""
     others = [name for name in columns if snake_case(name) not in {*SPELLINGS, *_FALLBACK_NAMES}]
     coded = [
         n for n in best_matches("item", others) if not snake_case(n).endswith(("name", "title"))

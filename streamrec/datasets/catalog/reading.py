@@ -134,7 +134,7 @@ def _first_cell(fields: Fields) -> Any:
 
 
 def _refuse_rows_without_availability(entries: Entries) -> None:
-    """A short row keeps its entry's other fields, which must not hide that it is sold out."""
+    """Refuse a row that ends before its availability, or a sold-out item could stay listed."""
     for name in entries.table.sample:
         if naming.SPELLINGS.get(snake_case(name)) == "available":
             for number in (number for number, row in entries.rows.items() if name not in row):

@@ -26,7 +26,10 @@ _STOCK = "variant_inventory_qty inventory_quantity"
 
 
 class _Export:
-    """Looks cells up, and notes which field each was used for. `names` are joined by spaces."""
+    """Reads an export's cells, and records which columns each field came from.
+
+    `names` are a column's alternative names in snake case, joined by spaces.
+    """
 
     def __init__(self, entries: Entries) -> None:
         self._entries = entries
@@ -45,7 +48,7 @@ class _Export:
         return found
 
     def word(self, row: Fields, names: str, field: str = "available") -> str:
-        # A quote in front keeps spreadsheets from taking -1 for a formula.
+        """A cell as lower-case text, without the quote that exports put before -1."""
         found = self.cell(row, names, field)
         return "" if found is None else str(found).lower().removeprefix("'")
 

@@ -41,7 +41,7 @@ _AVAILABILITY |= dict.fromkeys(_UNAVAILABLE.split(), False)
 
 
 def with_decimal_mark(entries: Entries, columns: Columns) -> Columns:
-    """In a file with semicolons, a cell such as `1,5` shows the decimal mark of all columns."""
+    """Infer a decimal comma for all columns, if a file with semicolons has a cell like `1,5`."""
     table = entries.table
     if columns.decimal_mark is None and table.file_format.startswith("semicolon"):
         cells = chain.from_iterable(table.sample.values())
@@ -102,7 +102,7 @@ def convert_own_fields(entries: Entries, columns: Columns) -> None:
 
 
 def convert_plain_fields(entries: Entries, columns: Columns) -> None:
-    """Where a format has only text, a column of numbers or of true and false becomes that."""
+    """Infer numbers and booleans for the site's own fields, in a format that has only text."""
     # `12,15` may as well be two ids, unless commas are known to be decimal marks.
     columns = replace(columns, decimal_mark=columns.decimal_mark or ".")
     marks = ".," if columns.decimal_mark == "," else "."
@@ -196,7 +196,7 @@ def _categories(given: list[Any]) -> list[Any]:
 
 
 def _levels(categories: list[Any]) -> Iterator[Any]:
-    """`Kitchen > Mugs` is in Kitchen and in Mugs too."""
+    """Flatten categories. A path such as `Kitchen > Mugs` yields each level, and then itself."""
     for one in categories:
         one = one.get("name", one) if type(one) is dict else one
         if type(one) is list:
@@ -208,7 +208,7 @@ def _levels(categories: list[Any]) -> Iterator[Any]:
 
 
 def _take_flag_from_published(entries: Entries) -> None:
-    """A `published` that is true or false is no date: a draft is unavailable."""
+    """Merge a `published` column of booleans into `available`, so that drafts are hidden."""
     values = {str(fields.get("published")).lower() for fields in entries.rows.values()} - {"none"}
     if values and values <= {"true", "false", "yes", "no", "1", "0"} and values != {"0"}:
         for fields in entries.rows.values():

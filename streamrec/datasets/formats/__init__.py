@@ -1,4 +1,4 @@
-"""The one reader of files, for events and catalogs: tells a format by content, as a `Table`."""
+"""Opens a file of events or a catalog as a `Table`, detecting its format from its content."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

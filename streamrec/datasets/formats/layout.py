@@ -17,7 +17,7 @@ SEPARATORS = {"\t": "tab", "::": "'::'", ";": "semicolon", "|": "'|'", ",": "com
 MAX_COLUMNS = 5000
 
 HeaderScore = Callable[[list[str]], int]
-"""How surely some cells are column names: 2 is enough, and 3 ends the search."""
+"""Scores a line's cells as a header: 2 is enough to be one, and 3 ends the search."""
 
 _W3C_FIELDS = "#Fields:"  # how the logs of IIS and CloudFront name their columns
 
@@ -110,7 +110,7 @@ def _has_header(first: list[str], second: list[str]) -> bool | None:
 
 
 def _has_only_positions(columns: Columns) -> bool:
-    """Whether a first row could be taken for names without anything failing."""
+    """Whether no column is found by its name, so that a misread header would go unnoticed."""
     return columns.time == NONE and (columns.item or "").isdecimal()
 
 

@@ -21,7 +21,7 @@ from streamrec.state.array_group import ArrayGroup
 from streamrec.state.arrays import U32
 from streamrec.state.rows import leads
 
-# The least score. Zero would take an item off the board.
+# The least score, since a `Board` takes zero to mean that an item is no candidate.
 MIN_SCORE = 1e-30
 
 

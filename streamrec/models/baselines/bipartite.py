@@ -1,4 +1,4 @@
-"""The graph of users and items, with each side's rows in the order in which they last met."""
+"""The bipartite graph of users and items. Each row is ordered by recency, the latest last."""
 
 from typing import NamedTuple, Self
 

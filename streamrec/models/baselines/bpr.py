@@ -23,7 +23,7 @@ from streamrec.models.contract import Events, Queries, history_of
 from streamrec.state.arrays import NULL_NUMBER, U32
 from streamrec.state.rows import find
 
-# A user who has met nearly every item gets this many draws, and then is not learned from.
+# Tries to sample an unseen negative. They run out only for a user who has seen nearly everything.
 _DRAWS = 16
 
 
@@ -38,7 +38,7 @@ class BprOptions(FactorOptions):
     """How many unseen items each positive is ranked above, with one step for each."""
 
     user_regularisation: Annotated[float, Field(ge=0, le=1)] = 0.1
-    """The same for users' vectors. A strong pull favours their latest interactions (λu)."""
+    """How strongly users' vectors are pulled towards zero. More favours recent events (λu)."""
 
 
 class Bpr(Factorisation[BprOptions]):

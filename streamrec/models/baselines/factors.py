@@ -14,11 +14,11 @@ from streamrec.state.array_group import ArrayGroup
 from streamrec.state.arrays import F32, I64, U32, Mask
 
 # The standard deviation of a new vector's factors, as in the thesis.
-SPREAD = 0.1
+_INITIAL_STD = 0.1
 # Too high a learning rate makes factors explode. They stop here, so that scores stay finite.
 _MAX_FACTOR = 1000.0
-# A user who has no vector yet is placed among this many of their latest items.
-_GUEST_ITEMS = 10
+# A user who has no vector yet gets one from this many of their latest items.
+_FOLD_IN_ITEMS = 10
 
 
 class FactorOptions(BaselineOptions):
@@ -56,7 +56,7 @@ class Factors(NamedTuple):
 class Factorisation(SingleWriterModel[OptionsT]):
     """The base class of the matrix factorisation models."""
 
-    # Whether the best product is 1, as in the thesis's equation 2.25, rather than the largest.
+    # Whether items rank by their dot product's nearness to 1 (equation 2.25), and not by its size.
     aims_at_one: ClassVar[bool]
 
     def __init__(self, options: OptionsT, section: ArrayGroup, context: ModelContext) -> None:
@@ -99,11 +99,11 @@ def ensure_vectors(factors: Factors, user: int, item: int, key: np.uint64) -> No
 
 @inline
 def _randomise(vector: F32, key: np.uint64) -> None:
-    """Box and Muller's method."""
+    """Fill a vector with normal random numbers, by the Box-Muller transform."""
     for at in range(len(vector)):
         word = draw(key, at)
         radius = np.sqrt(-2 * np.log((np.uint32(word) + 1.0) / 2.0**32))
-        vector[at] = SPREAD * radius * np.cos(2 * np.pi * (word >> np.uint64(32)) / 2.0**32)
+        vector[at] = _INITIAL_STD * radius * np.cos(2 * np.pi * (word >> np.uint64(32)) / 2.0**32)
 
 
 @inline
@@ -125,7 +125,7 @@ def sgd_step(factors: Factors, vector: F32, error: float, direction: F32) -> Non
 
 @inline
 def update_transposed(factors: Factors, item: int) -> None:
-    """Let ranking see an item's changed vector."""
+    """Copy an item's vector into `by_factor`, which ranking reads."""
     for at in range(factors.items.shape[1]):
         factors.by_factor[at, item] = factors.items[item, at]
 
@@ -145,7 +145,7 @@ def _rank(
         user_vector, count = factors.users[queries.user[query]], 0
         if not factors.known_users[queries.user[query]]:
             user_vector = factors.scratch
-            _guest_vector(factors, history_of(queries, query)[0][-_GUEST_ITEMS:], user_vector)
+            _fold_in(factors, history_of(queries, query)[0][-_FOLD_IN_ITEMS:], user_vector)
         if dot(user_vector, user_vector) > 0:
             for at in range(len(user_vector)):
                 column, weight = factors.by_factor[at], user_vector[at]
@@ -163,8 +163,8 @@ def _rank(
 
 
 @inline
-def _guest_vector(factors: Factors, items: U32, user_vector: F32) -> None:
-    """The shortest vector whose products with `items` average 1; zeros if there is none."""
+def _fold_in(factors: Factors, items: U32, user_vector: F32) -> None:
+    """Write a vector for an unknown user: the shortest whose products with `items` average 1."""
     user_vector[:] = 0
     for item in items:
         for at in range(len(user_vector)):

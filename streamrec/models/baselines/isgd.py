@@ -32,7 +32,7 @@ class RaisgdOptions(FactorOptions):
     """Steps of gradient descent for each event."""
 
     negatives: Annotated[int, Field(ge=1, le=100)] = 10
-    """How many of the least recently seen items each event counts against (l)."""
+    """How many of the least recently seen items are negatives for each event (l)."""
 
 
 OptionsT = TypeVar("OptionsT", bound=FactorOptions)
@@ -61,7 +61,7 @@ class Isgd(_IncrementalSgd[FactorOptions]):
 
 
 class Raisgd(_IncrementalSgd[RaisgdOptions]):
-    """ISGD that also counts long unseen items against the user (Vinagre et al. 2015)."""
+    """ISGD with the least recently seen items as negatives (Vinagre et al. 2015)."""
 
     options_type = RaisgdOptions
 

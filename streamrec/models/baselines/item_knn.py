@@ -11,13 +11,7 @@ from pydantic import Field
 
 from streamrec.jit import inline, kernel
 from streamrec.models.baselines.base import BaselineOptions, SingleWriterModel, select_top
-from streamrec.models.baselines.ops import (
-    ALL,
-    DistinctScratch,
-    add_to_entry,
-    keep_best,
-    latest_distinct,
-)
+from streamrec.models.baselines.ops import DistinctScratch, add_to_entry, keep_best, latest_distinct
 from streamrec.models.contract import (
     Events,
     ItemFilter,
@@ -26,7 +20,7 @@ from streamrec.models.contract import (
     RankedLists,
     history_of,
 )
-from streamrec.models.option_values import none_as
+from streamrec.models.option_values import ALL, none_as
 from streamrec.models.selection import Board, add
 from streamrec.state.array_group import ArrayGroup
 from streamrec.state.arrays import F32, U32
@@ -119,7 +113,7 @@ def _sums(knn: Similarity, own: U32, board: Board) -> int:
 
 @inline
 def _shares(knn: Similarity, own: U32, items: int, board: Board) -> int:
-    """The thesis's Algorithm 3, which visits every item."""
+    """Score every item by the share of its neighbours that the user has had (Algorithm 3)."""
     touched, owned = 0, knn.distinct.seen
     for item in own:
         owned[item] = True

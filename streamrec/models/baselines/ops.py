@@ -1,4 +1,4 @@
-"""Small pieces that several baselines' kernels are made of."""
+"""Operations that several baselines' kernels share: distinct items, row updates and top-k."""
 
 from typing import NamedTuple, Self
 
@@ -8,9 +8,6 @@ from streamrec.jit import inline
 from streamrec.models.selection import Board
 from streamrec.state.arrays import U32, U64, Mask
 from streamrec.state.rows import RaggedArray, append, find, read
-
-# Stands for `all` in an option that counts something.
-ALL = 1 << 62
 
 
 class DistinctScratch(NamedTuple):

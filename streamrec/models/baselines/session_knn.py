@@ -32,8 +32,8 @@ from streamrec.state.array_group import ArrayGroup
 from streamrec.state.arrays import F32, U32
 from streamrec.state.rows import SIZE, entries, find, read
 
-# What fades is read for this many of its lengths, by when it is down to 2%.
-REACH = 4
+# An exponential decay is cut off after this many decay lengths, where it is down to 2%.
+_DECAY_LENGTHS = 4
 
 
 class SessionKnnOptions(BaselineOptions):
@@ -104,7 +104,7 @@ class SessionKnn(SingleWriterModel[SessionKnnOptions]):
 
 
 def _decay_weights(length: float) -> F32:
-    return np.exp(-np.arange(np.ceil(REACH * length) + 1) / length).astype(np.float32)
+    return np.exp(-np.arange(np.ceil(_DECAY_LENGTHS * length) + 1) / length).astype(np.float32)
 
 
 @kernel
@@ -119,7 +119,7 @@ def _rank(
 ) -> None:
     for query in which:
         count = latest_distinct(history_of(queries, query)[0], len(knn.by_age), knn.distinct)
-        similar, touched = _compare(graph, knn, knn.distinct.found[:count]), 0
+        similar, touched = _score_neighbours(graph, knn, knn.distinct.found[:count]), 0
         for user in knn.similarity.touched[: keep_best(knn.similarity, similar, knn.k)]:
             touched = _add_items_of(graph, knn, user, board, touched)
             knn.similarity.score[user] = 0
@@ -127,7 +127,7 @@ def _rank(
 
 
 @inline
-def _compare(graph: Bipartite, knn: Neighbourhood, own: U32) -> int:
+def _score_neighbours(graph: Bipartite, knn: Neighbourhood, own: U32) -> int:
     """Score the users who share an item with `own`. Returns how many there are."""
     similarity, count = knn.similarity, 0
     for age in range(len(own) - 1, -1, -1):

@@ -1,4 +1,4 @@
-"""Walks from the user to an item, to another user, to an item (the thesis's section 3.1.1).
+"""P³α and RP³β: three-step random walks on the user-item graph (the thesis's section 3.1.1).
 
 A path weighs the product of its three chances, each to the power alpha, over the last item's
 degree to the power beta. It is sampled with the plain product, so a walk adds the degrees'
@@ -19,7 +19,7 @@ from streamrec.models.baselines.base import (
     select_top,
 )
 from streamrec.models.baselines.bipartite import Bipartite, connect
-from streamrec.models.baselines.ops import ALL, DistinctScratch, latest_distinct
+from streamrec.models.baselines.ops import DistinctScratch, latest_distinct
 from streamrec.models.contract import (
     Events,
     ItemFilter,
@@ -28,7 +28,7 @@ from streamrec.models.contract import (
     RankedLists,
     history_of,
 )
-from streamrec.models.option_values import none_as
+from streamrec.models.option_values import ALL, none_as
 from streamrec.models.selection import Board, add
 from streamrec.state.array_group import ArrayGroup
 from streamrec.state.arrays import F32, NULL_NUMBER, U32
@@ -108,7 +108,7 @@ class P3Alpha(_ThreeSteps[P3AlphaOptions]):
 
 
 class Rp3Beta(_ThreeSteps[Rp3BetaOptions]):
-    """The same three steps, with popular items held back (Christoffel et al. 2015)."""
+    """Three random steps as in p3alpha, with a penalty on popularity (Christoffel et al. 2015)."""
 
     options_type = Rp3BetaOptions
 
@@ -148,7 +148,7 @@ def _rank(
 
 @inline
 def _step(rows: RaggedArray, walkers: Walkers, key: np.uint64) -> None:
-    """Move all walks before any goes on, so that their memory reads overlap."""
+    """Advance every walk by one step. Taken together, their cache misses overlap."""
     for walk in range(len(walkers.nodes)):
         node = walkers.nodes[walk]
         degree = rows.heads[node, SIZE]

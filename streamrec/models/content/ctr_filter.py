@@ -23,7 +23,7 @@ class CtrFilter(NamedTuple):
 
     counts: F32  # by item, by who counted, and impressions or clicks
     age: I64  # events since the counts were halved
-    reported_ttl: I64  # events for which the site's impressions still stand, if no more come
+    reported_ttl: I64  # events until we count our own lists again, if the site sends no more
     listed: U32  # by event of the step: the pages listed before it, then null
     min_ctr: float
     impressions: int

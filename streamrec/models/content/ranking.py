@@ -1,4 +1,4 @@
-"""The serving pipeline: the rows of the latest pages, added up and filtered."""
+"""Ranks the pages that are related to the user's latest ones, and filters them."""
 
 from typing import NamedTuple
 
@@ -24,12 +24,12 @@ from streamrec.models.trend import Trend
 from streamrec.state.arrays import F32, NULL_NUMBER, U32
 from streamrec.state.rows import read
 
-# The least score. Zero would take a page off the board.
+# The least score, since a `Board` takes zero to mean that a page is no candidate.
 _MIN_SCORE = 1e-30
 
 
 class Ranker(NamedTuple):
-    """All that the model's kernels take."""
+    """The model's state and options, as its kernels take them."""
 
     related: Related
     ctr: CtrFilter
@@ -60,7 +60,10 @@ def rank(
 def choose_shown(
     ranker: Ranker, events: Events, which: U32, item_filter: ItemFilter, chosen: U32
 ) -> int:
-    """Copy the events whose lists count as impressions: those that could have been clicks."""
+    """Write to `chosen` the events whose lists count as impressions. Returns how many.
+
+    An event counts if its item could have been listed, and the site reports no impressions.
+    """
     count, ctr = 0, ranker.ctr
     counts_own = ctr.min_ctr > 0 and not ctr.reported_ttl[0] and ranker.related.pages[0] > 0
     for event in which:

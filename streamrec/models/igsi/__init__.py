@@ -22,13 +22,12 @@ from streamrec.models.igsi.graph import AliasScratch, Graph, rebuild
 from streamrec.models.igsi.kernels import KernelOptions, Learner, PendingUpdates, Ranker
 from streamrec.models.igsi.options import IgsiOptions
 from streamrec.models.igsi.walks import Frontier, Walks
+from streamrec.models.option_values import ALL
 from streamrec.models.selection import Board
 from streamrec.models.trend import Trend
 from streamrec.state.array_group import ArrayGroup
 from streamrec.state.arrays import U32
 from streamrec.state.rows import entries, leads
-
-_UNLIMITED = 1 << 62
 
 
 class Igsi(Model[IgsiOptions]):
@@ -123,7 +122,7 @@ class Igsi(Model[IgsiOptions]):
 
 
 def _kernel_options(options: IgsiOptions, context: ModelContext) -> KernelOptions:
-    sources = options.sources or _UNLIMITED
+    sources = options.sources or ALL
     return KernelOptions(
         sources=sources,
         steps=options.steps,
@@ -132,6 +131,6 @@ def _kernel_options(options: IgsiOptions, context: ModelContext) -> KernelOption
         fill=options.fill,
         window=options.window * 3600 if options.window else math.inf,
         faded_sources=sources if options.fade == "sources" else 1,
-        forget_after=options.forget_after if options.forgetting == "lnd" else _UNLIMITED,
+        forget_after=options.forget_after if options.forgetting == "lnd" else ALL,
         row_limit=context.row,
     )

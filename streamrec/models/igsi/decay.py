@@ -28,7 +28,7 @@ class Decay(NamedTuple):
 
 @inline
 def record_hit_nodes(walks: Walks, item: int, first_origin: int, hit_nodes: U32) -> int:
-    """Write (origin, node) for every node of a walk that met `item`. Returns how many."""
+    """Write (origin, node) for every node of each walk that reached `item`. Returns how many."""
     steps, count = walks.visits.shape
     written = 0
     for index in range(np.searchsorted(walks.origin, first_origin), count):

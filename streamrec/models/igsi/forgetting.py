@@ -1,4 +1,4 @@
-"""The three ways of forgetting that the thesis sets against LND (section 6.3.1).
+"""The thesis's three alternatives to local neighbourhood decay (its section 6.3.1).
 
 Each runs once a step's transitions are in the graph, and declares arrays that only it needs.
 """
@@ -168,7 +168,7 @@ def _decay_oldest(
 
 @inline
 def _fade_edge(graph: Graph, source: int, target: int, alpha: float, threshold: float) -> bool:
-    """Says whether the edge is still there."""
+    """Decay one edge, and remove it below the threshold. Returns whether it remains."""
     targets, weights = read(graph.rows, source)
     at = find(targets, target)
     if at < 0:

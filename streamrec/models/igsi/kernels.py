@@ -29,7 +29,7 @@ class KernelOptions(NamedTuple):
 
 
 class Ranker(NamedTuple):
-    """All that the read phase's kernels take."""
+    """The state and scratch space of the read phase's kernels."""
 
     options: KernelOptions
     graph: Graph
@@ -49,7 +49,7 @@ class PendingUpdates(NamedTuple):
 
 
 class Learner(NamedTuple):
-    """All that the write phase's kernels take."""
+    """The state and scratch space of the write phase's kernels."""
 
     options: KernelOptions
     graph: Graph
@@ -136,7 +136,7 @@ def learn(
 def transition_weight(
     options: KernelOptions, events: Events, queries: Queries, event: int
 ) -> float:
-    """Equation 5.1."""
+    """The event's weight, reduced if it came later than `window` after the last (equation 5.1)."""
     idle = queries.idle[event]
     amount = events.weight[event] * (1.0 if idle < options.window else options.window / idle)
     return float(max(amount, MIN_WEIGHT))

@@ -60,7 +60,7 @@ def walk(graph: Graph, sources: U32, gamma: float, key: np.uint64, walks: Walks)
 
 @inline
 def _advance(graph: Graph, node: int, uniform: np.uint32, gamma: float) -> int:
-    """One number decides both whether to go on and, stretched by 1 / gamma, where."""
+    """The walk's next node, or null if it ends. One random number decides both."""
     fraction = np.uint64(uniform) * np.uint64(2.0**24 / gamma) >> np.uint64(24)
     target = step_from(graph, node, fraction & np.uint64(0xFFFFFFFF))
     return NULL_NUMBER if fraction >> np.uint64(32) else target
@@ -68,7 +68,7 @@ def _advance(graph: Graph, node: int, uniform: np.uint32, gamma: float) -> int:
 
 @inline
 def count_visits(walks: Walks, gamma: float, board: Board) -> int:
-    """Equation 5.2. Returns how many items are on the board."""
+    """Score items by how often the walks visited them (equation 5.2). Returns how many."""
     steps, count = walks.visits.shape
     amount, touched = np.float32((1 - gamma) / count), 0
     for step in range(steps):

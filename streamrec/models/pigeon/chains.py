@@ -1,4 +1,7 @@
-"""What one user's model offers after a prefix: lines 3 to 11 of Algorithm 1 (section V-B)."""
+"""Predicts pages from one user's Markov model: lines 3 to 11 of Algorithm 1 (section V-B).
+
+The *prefix* is the querying user's last one or two pages.
+"""
 
 from typing import NamedTuple, Self
 

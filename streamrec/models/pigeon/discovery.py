@@ -12,9 +12,9 @@ from sklearn.cluster import affinity_propagation
 from streamrec.models.pigeon.options import PigeonOptions
 from streamrec.state.arrays import F64, I64
 
-# Equal weights must stay equal, whatever the rounding errors on their way.
+# Weights are rounded to this many decimals, so that rounding errors break no ties.
 _DECIMALS = 9
-# URLs give many equal similarities, on which the usual 0.5 swings to and fro.
+# URLs give many equal similarities, on which affinity propagation oscillates at the usual 0.5.
 _DAMPING = 0.7
 
 
@@ -27,24 +27,24 @@ class Topics(NamedTuple):
 
 
 def discover(pages: Sequence[Sequence[int]], jumps: F64, options: PigeonOptions) -> Topics:
-    """`pages` has each page's keywords, and `jumps` how often each page led to each."""
+    """Cluster a user's pages into topics, given their keywords and the transition counts."""
     words, columns = np.unique(list(chain.from_iterable(pages)), return_inverse=True)
     frequencies = np.zeros((len(pages), len(words)))
     np.add.at(frequencies, (np.repeat(range(len(pages)), list(map(len, pages))), columns), 1)
 
     spread = propagate(frequencies, jumps, options.alpha)
-    features = informative = _unit(_heaviest(spread, options.keywords))
+    features = informative = _unit(_keep_top(spread, options.keywords))
     if not options.common:
         # On a single site, the host's words would make all pages alike.
         informative = _unit(features * ~frequencies.all(axis=0))
     topics = cluster((informative @ informative.T).round(_DECIMALS), options.preference)
     members = topics == np.arange(topics.max() + 1)[:, None]
     means = members @ features / members.sum(axis=1, keepdims=True)
-    return Topics(topics, words, _heaviest(means, options.keywords))
+    return Topics(topics, words, _keep_top(means, options.keywords))
 
 
 def propagate(frequencies: F64, jumps: F64, alpha: float) -> F64:
-    """The limit of F = α W F + (1 - α) F0, found by solving and not by iterating."""
+    """Spread keywords along transitions: the fixed point of F = α W F + (1 - α) F0."""
     own = frequencies / frequencies.sum(axis=1, keepdims=True)
     present = np.sign(frequencies)
     shared, sizes = present @ present.T, present.sum(axis=1)
@@ -77,7 +77,7 @@ def _unit(vectors: F64) -> F64:
     return vectors / np.where(lengths > 0, lengths, 1)
 
 
-def _heaviest(weights: F64, limit: int) -> F64:
+def _keep_top(weights: F64, limit: int) -> F64:
     """Zero all but the `limit` greatest of each row. Earlier columns win ties."""
     weights = weights.round(_DECIMALS)
     lighter = np.argsort(-weights, axis=1, kind="stable")[:, limit:]

@@ -7,7 +7,7 @@ from urllib.parse import unquote, unquote_plus
 
 _MAX_KEYWORDS = 32
 _SCHEME = re.compile(r"^https?://", re.IGNORECASE)
-# Only spaces and ASCII punctuation part words, so that no script's own marks do.
+# Only spaces and ASCII punctuation separate words, so that combining marks stay within them.
 _WORD = re.compile(r"[^\s!-/:-@\[-`{-~]{2,}")
 _WEB_WORDS = "www index default html htm shtml php asp aspx jsp cgi"
 _ENGLISH_WORDS = "an and are as at be by for from in is it of on or the to with"

@@ -64,7 +64,7 @@ def suggest(profiles: RaggedArray, users: U32, words: U32, bounds: I64, topics: 
 def weigh_edges(
     profiles: RaggedArray, ones: U32, others: U32, starts: I64, widths: I64, edges: F64
 ) -> None:
-    """Add up each pair of users' matrix of topic against topic, which begins at its start."""
+    """For each pair of users, write the dot products of their topics as a matrix in `edges`."""
     for pair in range(len(ones)):
         ours, theirs, first = read(profiles, ones[pair])[1], read(profiles, others[pair])[1], 0
         for keyword in ours:

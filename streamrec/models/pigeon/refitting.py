@@ -70,7 +70,7 @@ class Refitter:
             self._size[which[first]] + np.bincount(user_of_event), self._visits.limit
         )
 
-        # Who comes first in the step is served first. The rest stay due until their next event.
+        # Users are fitted in order until the budget is spent. The rest wait for their next event.
         due = np.flatnonzero(waits == 0)
         due = due[np.argsort(first[due])]
         due = due[np.cumsum(sizes[due]) - sizes[due] < VISITS_PER_EVENT * len(which)]

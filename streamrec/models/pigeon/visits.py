@@ -16,7 +16,7 @@ from streamrec.state.array_group import ArrayGroup
 from streamrec.state.arrays import F32, I64, NULL_NUMBER, U32, Array, Mask
 from streamrec.state.rows import RaggedArray, append, find, keep_last, read
 
-# A weight is a whole number of these, so that the record is of one type.
+# Weights are stored as multiples of this, so that every field of a visit is a uint32.
 _UNIT = 0.001
 UNDECIDED = -1
 

@@ -25,8 +25,8 @@ from streamrec.state.rows import leads
 
 # The mixer learns from all of the first events, and then from fewer and fewer, down to this share.
 _SAMPLE_ALL_UNTIL, _MIN_SAMPLE_SHARE = 20_000, 1 / 16
-# After the first events, the effort falls with the network's weight once that is below the full
-# one. Some is always spent, so that the weight can rise again.
+# After `_FULL_EFFORT_UNTIL` events, training slows in proportion as the network's weight falls
+# below `_FULL_EFFORT_WEIGHT`. It never stops, so that the weight can rise again.
 _FULL_EFFORT_UNTIL, _FULL_EFFORT_WEIGHT, _MIN_EFFORT_SHARE = 30_000, 0.3, 1 / 16
 
 
@@ -67,7 +67,7 @@ class Sequence(Model[SequenceOptions]):
         self.blend.start()
         self._trainer.start()
         self.mixer.start()
-        self._is_main = True  # No other process is started.
+        self._is_main = True  # Only the main process calls `start`.
 
     def rank(
         self, queries: Queries, which: U32, item_filter: ItemFilter, lists: RankedLists

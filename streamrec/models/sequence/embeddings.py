@@ -18,7 +18,7 @@ from streamrec.state.array_group import ArrayGroup
 from streamrec.state.arrays import F32, I64, NULL_NUMBER, U32, Mask
 
 _INITIAL_RANGE = 0.05
-# A row's first step has about this size. They shrink as its squares add up, until those fade.
+# RMSProp's learning rate, and the decay of its sum of squared gradients.
 _LEARNING_RATE, _SQUARES_FADE = 0.08, 0.998
 _WEIGHT_DECAY = 4e-4  # for each step that the row takes
 # Frequencies fade by a factor of e in this many events.

@@ -1,4 +1,4 @@
-"""The network's forward pass for one history, as a kernel. A test holds it equal to `encode`.
+"""The network's forward pass for one history, as a kernel. A test compares it with `encode`.
 
 So a process that only makes lists does not load JAX, and a list cannot depend on which others
 were computed beside it.

@@ -52,7 +52,7 @@ class Minibatch(NamedTuple):
     idle: Array  # by target: the bucket of the gap before it
     length: Array  # by target: the bucket of its history's length
     draws: F32  # by negative: how often it was drawn
-    seen: Mask  # by target and negative: the history has it, so no list could
+    seen: Mask  # by target and negative: the user has had it, so the loss ignores it
 
     @classmethod
     def empty(cls) -> Self:
@@ -126,9 +126,9 @@ def _draw_negatives(log: ReplayLog, batch: Minibatch, slot_of: U32, key: np.uint
 def _add_window(
     batch: Minibatch, row: int, keys: int, targets: int, items: U32, words: I64, count: int
 ) -> int:
-    """Add a history's last `count` events to a row that has so many keys and targets already.
+    """Add a history's last `count` events to a row, after its first `keys` and `targets`.
 
-    Returns how many keys it then has. They fit: only a window that fills the row can be cut from
+    Returns the new count of keys. They fit: only a window that fills the row can be cut from
     a longer history.
     """
     first_target = len(items) - count

@@ -29,13 +29,13 @@ _MAX_EVENT_WEIGHT = 20
 
 
 class Mixer(NamedTuple):
-    """The weights by context, and by event of the step what they are to learn from it."""
+    """The weights by context, and each event's gradient and Hessian for the next update."""
 
     weights: F64
-    curvature: F64  # the fading sum of the samples' `spreads`
+    curvature: F64  # the fading sum of the samples' `covariances`
     contexts: I64  # NO_SAMPLE for an event that teaches nothing
-    surprises: F64  # the features of the event's item, less their expected values
-    spreads: F64  # the features' covariance among the candidates
+    gradients: F64  # the features of the event's item, less their expected values
+    covariances: F64  # the features' covariance among the candidates
 
     @classmethod
     def declare(cls, section: ArrayGroup, batch: int) -> Self:
@@ -43,8 +43,8 @@ class Mixer(NamedTuple):
             weights=section.fixed("mixer_weights", np.float64, CONTEXTS, FEATURES),
             curvature=section.fixed("mixer_curvature", np.float64, CONTEXTS, FEATURES, FEATURES),
             contexts=section.unsaved(np.int64, batch),
-            surprises=section.unsaved(np.float64, batch, FEATURES),
-            spreads=section.unsaved(np.float64, batch, FEATURES, FEATURES),
+            gradients=section.unsaved(np.float64, batch, FEATURES),
+            covariances=section.unsaved(np.float64, batch, FEATURES, FEATURES),
         )
 
     def start(self) -> None:
@@ -63,7 +63,7 @@ class Mixer(NamedTuple):
             counts = np.minimum(event_weights[samples], _MAX_EVENT_WEIGHT)
             curvature = self.curvature[context]
             curvature *= np.exp(-len(samples) / _MEMORY)
-            curvature += np.einsum("s,sij->ij", counts, self.spreads[samples])
-            gradient = np.einsum("s,si->i", counts, self.surprises[samples])
+            curvature += np.einsum("s,sij->ij", counts, self.covariances[samples])
+            gradient = np.einsum("s,si->i", counts, self.gradients[samples])
             step = np.linalg.solve(curvature + _DAMPING, gradient)
             self.weights[context] += step / max(np.abs(step).max() / _MAX_STEP, 1)

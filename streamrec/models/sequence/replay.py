@@ -1,6 +1,8 @@
-"""The replay log: each user's events, in a form from which past ones can be drawn at random.
+"""The replay buffer: each user's past events, from which training samples are drawn at random.
 
-Layout: a user's row has their items, each with a word that packs the event's place in the log,
+An event's *place* is its sequence number in the whole log.
+
+Layout: a user's row has their items, each with a 64-bit *word* that packs the event's place,
 whether it is a training target, and the bucket of the gap before it. An event takes 12 bytes. The
 engine removes erased users and evicted items from the rows.
 
@@ -51,7 +53,7 @@ class ReplayLog(NamedTuple):
 
 @kernel
 def log_events(log: ReplayLog, events: Events, queries: Queries, which: U32, repeats: bool) -> None:
-    """Add a step's events. One that no list could have held is context, but not a target."""
+    """Add a step's events. Without `repeats`, a repeat is an input but not a target."""
     for event in which:
         user, place = events.user[event], log.logged[0]
         is_target = repeats or not events.repeat[event]
@@ -103,13 +105,8 @@ def row_at(log: ReplayLog, place: int) -> tuple[U32, I64]:
 @jitable
 def position_of(words: I64, place: int) -> int:
     """Where a row has the event of this place, or -1."""
-    low, high = 0, len(words)
-    while low < high:
-        middle = (low + high) // 2
-        if place_of(words[middle]) == place:
-            return middle
-        low, high = (middle + 1, high) if place_of(words[middle]) < place else (low, middle)
-    return -1
+    at = int(np.searchsorted(words, place * _PLACE))
+    return at if at < len(words) and place_of(words[at]) == place else -1
 
 
 @jitable

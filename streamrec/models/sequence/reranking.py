@@ -1,4 +1,4 @@
-"""Reorders blend's list by the mixer's weighted sum of blend's opinion and the network's."""
+"""Reranks blend's list by the mixer's weighted sum of blend's score and the network's."""
 
 import math
 from typing import NamedTuple
@@ -34,7 +34,7 @@ _MAX_FALL = 12.0
 
 
 class Reranker(NamedTuple):
-    """All that the kernels take. The last three are this process's own scratch space."""
+    """The state that the kernels read. The last three fields are this process's scratch space."""
 
     weights: Weights
     embeddings: Embeddings
@@ -54,9 +54,9 @@ def rerank(
     lists: RankedLists,
     has_untrained_repeats: bool,
 ) -> None:
-    """Write each query's list from its `wide` one, which blend made and which is no shorter.
+    """Write each query's list by reranking blend's longer list in `wide`.
 
-    The flag says that those may hold the user's own items, though training leaves them out.
+    With `has_untrained_repeats`, that may hold the user's own items, which training leaves out.
     """
     for query in which:
         items, scores = lists.items[query], lists.scores[query]
@@ -68,7 +68,7 @@ def rerank(
             _write_features(reranker, queries, query, wide, count)
             if has_untrained_repeats:
                 history = history_of(queries, query)[0]
-                _level_repeats(reranker.features, wide.items[query, :count], history)
+                _cap_repeats(reranker.features, wide.items[query, :count], history)
             _mix(reranker, count, context)
         for rank in range(count):
             _insert(items, scores, rank, wide.items[query, rank], reranker.probabilities[rank])
@@ -82,7 +82,7 @@ def rerank(
 def measure_samples(
     reranker: Reranker, events: Events, queries: Queries, which: U32, wide: RankedLists
 ) -> None:
-    """Write what the mixer learns from each event whose item is among its candidates."""
+    """Write the mixer's gradient and Hessian for each event whose item is among its candidates."""
     mixer, features = reranker.mixer, reranker.features
     for event in which:
         context, count = _context_of(queries, event), _count_candidates(queries, event, wide)
@@ -92,19 +92,19 @@ def measure_samples(
             continue
         _write_features(reranker, queries, event, wide, count)
         _mix(reranker, count, context)
-        mean, spread = mixer.surprises[event], mixer.spreads[event]
-        mean[:], spread[:] = 0, 0
+        mean, covariance = mixer.gradients[event], mixer.covariances[event]
+        mean[:], covariance[:] = 0, 0
         for rank in range(count):
             for row in range(FEATURES):
                 term = reranker.probabilities[rank] * (features[picked, row] - features[rank, row])
                 mean[row] += term
                 for column in range(FEATURES):
-                    spread[row, column] += term * (
+                    covariance[row, column] += term * (
                         features[picked, column] - features[rank, column]
                     )
         for row in range(FEATURES):
             for column in range(FEATURES):
-                spread[row, column] -= mean[row] * mean[column]
+                covariance[row, column] -= mean[row] * mean[column]
 
 
 @jitable
@@ -141,10 +141,10 @@ def _write_features(
 
 
 @jitable
-def _level_repeats(features: F32, items: U32, history: U32) -> None:
-    """Give the user's own items at most the candidates' mean score by the network.
+def _cap_repeats(features: F32, items: U32, history: U32) -> None:
+    """Cap the network's score for the user's own items at the candidates' mean.
 
-    It has never been wrong about one, so it would put them all first for being like themselves.
+    Training never has them as negatives, so the network would rank them all first.
     """
     mean = np.float32(0)
     for rank in range(len(items)):

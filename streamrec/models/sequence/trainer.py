@@ -1,4 +1,4 @@
-"""Trains the network on replayed events, and averages its weights for those who make lists.
+"""Trains the network on replayed events, and keeps a moving average of its weights for ranking.
 
 Training is the slow part of a step, so it runs in the read phase, where it holds up no HTTP request
 and no other worker. It changes only weights that no list is made from. The write phase then moves
