@@ -1,7 +1,7 @@
 """Behavioural similarity for models without blend's graph.
 
 An item's *followers* are the model's list for a history of just that item. Their scores are
-corrected for popularity by a baseline: the list that the model gives whatever the history.
+corrected for popularity by a baseline: the model's list after the null item, which has no edges.
 """
 
 import numpy as np
