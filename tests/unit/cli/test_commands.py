@@ -111,6 +111,24 @@ def test_check_counts_no_type_for_a_record_that_the_decoder_skipped():
     ]
 
 
+def test_an_experiment_is_printed_as_tables_and_a_verdict(monkeypatch):
+    sums = {"share": 0.5, "users": 1000, "conversions": 3, "value": 30.0, "value_squares": 300.0}
+    shown = {"scenario": "next", "arm": "a", "impressions": 2500, "clicks": 7, "value": 12.5}
+    report = {"name": "spring", "goal": "purchase", "decide_by": "conversion", "lists": [shown]}
+    report["arms"] = [{"arm": arm} | sums for arm in "ab"]
+    monkeypatch.setattr("streamrec.cli.commands.experiment._latest_report", lambda _: report)
+    assert invoke("experiment").stdout.splitlines()[2:] == [
+        "arm  users  conversion                 lift  value per user                 lift",
+        "a    1,000       0.30%                                 0.03",
+        "b    1,000       0.30%  too few conversions            0.03  too few conversions",
+        "",
+        "scenario  arm  impressions  clicks  value",
+        "next        a        2,500       7  12.50",
+        "",
+        "It is too early: 6 of 2,000 users have reached purchase.",
+    ]
+
+
 def test_an_id_cannot_drive_the_terminal():
     message = {"user": "\x1b[2J", "items": ["a\nb", "é"], "timestamp": 0}
     assert (
