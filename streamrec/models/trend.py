@@ -14,7 +14,7 @@ from streamrec.state.array_group import ArrayGroup
 from streamrec.state.arrays import F32, F64, I64, NULL_NUMBER, U32
 from streamrec.state.rows import find
 
-# An interaction loses a share of 1/e in this many events. Events, so that no clock can freeze it.
+# An interaction's weight falls to 1/e (37%) in this many events. By time, a clock could freeze it.
 _MEMORY = 1000
 TOP_ITEMS = 256
 _RESCALE_AT = 1e20
