@@ -19,7 +19,7 @@ from streamrec.engine.aggregates.similarity_index import SimilarityIndex
 from streamrec.engine.aggregates.stream_clock import StreamClock
 from streamrec.engine.aggregates.user_logs import UserLogs
 from streamrec.engine.aggregates.window_counts import WindowCounts
-from streamrec.engine.batch import PROVENANCE_PARTITION, Batch
+from streamrec.engine.batch import Batch
 from streamrec.engine.scenario import DEFAULT_SCENARIO, Scenario
 from streamrec.models.contract import Events
 from streamrec.state.array_group import prefixed, under
@@ -82,8 +82,6 @@ class Aggregates:
         )
 
     def ingest(self, batch: Batch, events: Events, provenance: I64 | None) -> None:
-        partitions = 0 if provenance is None else provenance[:, PROVENANCE_PARTITION]
-        self.clock.partitions[: len(batch.times)] = partitions
         for aggregate in self.active:
             aggregate.ingest(batch, events)
 

@@ -3,6 +3,11 @@
 An item's value is the logarithm of a sum in which later picks count for more and more, in fixed
 point. So no value ever has to be lowered or rescaled, and values compare as the counts do.
 An item costs 8 bytes. Each worker writes the blocks of its share.
+
+By time, a pick adds the growth of that weight over a *span*: from the user's previous pick of the
+item, if any, to its own time. Only the part up to a *limit* just ahead of the stream's clock is
+added at once, so a wrong time gains little. The rest waits for the clock. So the counts do not
+depend on the order in which events and the clock's moves arrive, which differs between shards.
 """
 
 import math
@@ -18,24 +23,31 @@ from streamrec.engine.aggregates.picks import (
     UserCounts,
     is_counted,
     past_picks,
+    tie_break,
     time_since_pick,
 )
 from streamrec.engine.aggregates.stream_clock import ELAPSED, OFFSET, StreamClock
 from streamrec.jit import jitable, kernel
 from streamrec.jit.intrinsics import prefetch_to_write
 from streamrec.models.contract import Events, Queries
-from streamrec.state.arrays import F64, I64, U32, Array
+from streamrec.state.arrays import F64, I64, NULL_NUMBER, U32, Array, Arrays, Mask
 from streamrec.state.block_max import BLOCK, BlockMax, owns_block, raise_value
-from streamrec.state.rows import ALL_ROWS
+from streamrec.state.id_table import IdTable
+from streamrec.state.rows import ALL_ROWS, STRIPES
 
 # A value rises by this much when its count grows by a factor of e.
 UNIT = 2**32
-# A pick loses a share of 1/e of its overall popularity in this many events.
+# The lifetime of overall popularity, in events. In a lifetime, a pick's weight falls to 1/e (37%).
 _MEMORY = 200_000
 # A pick that is this many lifetimes old no longer matters.
 _LIFETIMES = 8
-# How many lifetimes a pick may be ahead of the stream's clock, which follows a few users behind.
-_LEAD = 0.5
+# The limit moves in so many periods a lifetime. It is one or two ahead of the stream's clock.
+_PERIODS = 4
+# How many spans can wait in each stripe of blocks, and the fields of each.
+_WAITING = 64
+_ITEM, _START, _STOP = range(3)
+# The greatest tie-break, which is a few ten-millionths of a pick.
+_TIE_BREAKS = 1024
 
 
 class _DecayedCounts(UserCounts):
@@ -90,6 +102,9 @@ class TrendingCounts(_DecayedCounts):
     ) -> None:
         super().__init__(name, context, counted)
         self._clock, self._lifetime = clock, half_life * DAY / math.log(2)
+        self._waiting = self.by_item.fixed("waiting", np.int64, STRIPES, _WAITING, 3)
+        # By stripe: the limit up to which its spans have been added.
+        self._released = self.by_item.unsaved(np.int64, STRIPES)
 
     @property
     def value_of_one(self) -> int:
@@ -98,14 +113,24 @@ class TrendingCounts(_DecayedCounts):
 
     def count(self, step: Step, counted: CountedTypes, share: int) -> None:
         events, before, to_learn, _ = step
+        counts = self.column, self._waiting, self._released, self.context.item_ids.table
         reading, lifetime = self._clock.of_step, self._lifetime
-        _count_by_time(self.column, counted, reading, lifetime, events, before, to_learn, share)
+        _count_by_time(*counts, counted, reading, lifetime, events, before, to_learn, share)
+
+    def drop_items(self, gone: Mask) -> None:
+        super().drop_items(gone)
+        self._waiting[gone[self._waiting[..., _ITEM]]] = 0
+
+    def load(self, saved: Arrays) -> None:
+        super().load(saved)
+        items = self._waiting[..., _ITEM]
+        if items.min() < 0 or items.max() >= self.context.item_ids.count:
+            raise ValueError("a pick of an unknown item waits for the clock")
 
     def _positions(self, picks: Picks) -> F64:
         elapsed, offset = self._clock.latest[[ELAPSED, OFFSET]]
-        positions: F64 = np.clip(
-            (picks.times + offset) / self._lifetime, 0, elapsed / self._lifetime + _LEAD
-        )
+        limit = _limit(elapsed, self._lifetime)
+        positions: F64 = np.clip(picks.times + offset, 0, limit) / self._lifetime
         return positions
 
 
@@ -122,6 +147,9 @@ def _count_by_events(column: BlockMax, events: Events, which: U32, share: int) -
 @kernel
 def _count_by_time(
     column: BlockMax,
+    waiting: I64,
+    released: I64,
+    ids: IdTable,
     counted: CountedTypes,
     reading: I64,
     lifetime: float,
@@ -130,21 +158,67 @@ def _count_by_time(
     which: U32,
     share: int,
 ) -> None:
+    limit, horizon = _limit(reading[ELAPSED], lifetime), int(_LIFETIMES * lifetime)
+    for stripe in range(STRIPES):
+        if owns_block(share, stripe) and released[stripe] != limit:
+            _release(column, waiting[stripe], limit, lifetime)
+            released[stripe] = limit
     for event in which:
         prefetch_to_write(column.values, 2 * events.item[event])
     for event in which:
-        item = events.item[event]
+        item, stop = events.item[event], events.time[event] + reading[OFFSET]
         if owns_block(share, item // BLOCK) and is_counted(counted, events.kind[event]):
-            # A time from the future gains little, and counts once for a user.
-            time = events.time[event] + reading[OFFSET]
-            now = min(max(time, 0), reading[ELAPSED] + int(_LEAD * lifetime))
-            since = time_since_pick(counted, events, before, event, int(_LIFETIMES * lifetime))
-            if since == NEVER:
-                gain = 0.0 if events.repeat[event] and time > now + DAY else 1.0
-            else:  # What is left of the user's earlier pick is in the sum already.
-                gain = 1 - math.exp(-min(now - (time - since), since) / lifetime)
-            if gain > 0:
-                _add(column, item, now / lifetime + (math.log(gain) if gain < 1 else 0.0))
+            since = time_since_pick(counted, events, before, event, horizon)
+            is_new = column.values[item] == 0
+            if stop > limit:
+                # Repeats from far in the future must not each count as a first pick now.
+                since = min(since, horizon) if events.repeat[event] else since
+                _enqueue(waiting[item // BLOCK % STRIPES], item, max(stop - since, limit), stop)
+            _add_span(column, item, stop - since, min(stop, limit), lifetime)
+            if is_new and column.values[item]:
+                raise_value(column, item, column.values[item] + tie_break(ids, item, _TIE_BREAKS))
+
+
+@jitable
+def _limit(elapsed: int, lifetime: float) -> int:
+    period = int(lifetime / _PERIODS) + 1
+    return (elapsed // period + 2) * period
+
+
+@jitable
+def _enqueue(spans: I64, item: int, start: int, stop: int) -> None:
+    """Let a span wait. Without room, the one that ends last goes: its time is likeliest wrong."""
+    slot = 0
+    for other in range(_WAITING):
+        if spans[other, _ITEM] == NULL_NUMBER:
+            slot = other
+            break
+        if spans[other, _STOP] > spans[slot, _STOP]:
+            slot = other
+    if spans[slot, _ITEM] == NULL_NUMBER or stop < spans[slot, _STOP]:
+        spans[slot, _ITEM], spans[slot, _START], spans[slot, _STOP] = item, start, stop
+
+
+@jitable
+def _release(column: BlockMax, spans: I64, limit: int, lifetime: float) -> None:
+    """Add the waiting spans up to `limit`."""
+    for slot in range(_WAITING):
+        item, start, stop = spans[slot, _ITEM], spans[slot, _START], spans[slot, _STOP]
+        # One that is far ahead is left to fade, or a wrong time would trend until it came.
+        if item != NULL_NUMBER and stop <= limit + _LIFETIMES * lifetime:
+            _add_span(column, item, start, min(stop, limit), lifetime)
+            spans[slot, _START] = max(start, limit)
+            if stop <= limit:
+                spans[slot, _ITEM] = spans[slot, _START] = spans[slot, _STOP] = 0
+
+
+@jitable
+def _add_span(column: BlockMax, item: int, start: int, stop: int, lifetime: float) -> None:
+    """Add the weight of a pick at `stop`, less that of one at `start`."""
+    if start < -NEVER // 2:
+        _add(column, item, stop / lifetime)
+    elif start < stop:
+        _add(column, item, stop / lifetime + math.log(1 - math.exp((start - stop) / lifetime)))
 
 
 @jitable

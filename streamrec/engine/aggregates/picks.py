@@ -17,8 +17,10 @@ from streamrec.engine.aggregates.user_logs import (
     type_codes,
 )
 from streamrec.jit import jitable, kernel
+from streamrec.jit.hashing import hash_bytes
 from streamrec.models.contract import EVENT_FIELD, Events, Queries, UpdateTypes, history_of
 from streamrec.state.arrays import I64, U32, Array, Mask
+from streamrec.state.id_table import IdTable
 from streamrec.state.rows import ALL_ROWS, SIZE, START, RaggedArray
 
 NEVER = 2**62
@@ -122,6 +124,14 @@ def time_since_pick(
         seconds += gaps[at]
         at -= 1
     return NEVER
+
+
+@jitable
+def tie_break(ids: IdTable, item: int, bound: int) -> int:
+    """A hash of an item's id. It orders equal counts alike in all instances, unlike its number."""
+    span = np.int64(ids.spans[item])
+    text = ids.text[span >> 16 : (span >> 16) + (span & 0xFFFF)]
+    return int(np.int64(hash_bytes(np.uint64(0), text) % np.uint64(bound)))
 
 
 class Picks(NamedTuple):

@@ -1,7 +1,11 @@
 """The time that the stream has reached: the median of the latest five different users' times.
 
 No single user's clock can move it, and a replayed stream keeps its own time. `elapsed` never goes
-back, even when the clock is set back after a long run of much earlier events.
+back, even when the clock is set back.
+
+Setting it back undoes a leap that a few stray times have caused. But the days in between then pass
+again, and what was counted before leaves every window. So it takes a run of late events that far
+outnumbers the events at stake, and a backfill into a live stream does not do it.
 
 A shard goes by the latest of all shards' clocks, so that their windows cover the same time. Each
 reports only what its own users have reached, and is set back only by its own events. Setting a
@@ -20,12 +24,14 @@ from streamrec.models.contract import EVENT_FIELD, Events, UpdateTypes
 from streamrec.state.arrays import I64, NULL_NUMBER, U32, Array, Bytes, Mask
 
 _USERS = 5
-# The clock is set back after this many events in a row that are over a day behind it. It
-# waits far longer unless the partition that was last up to date has gone back too: a fast replay
-# arrives days of one partition at a time.
-_PATIENCE, _PATIENCE_ACROSS_PARTITIONS = 1000, 1_000_000
+# An event is late if it is over a day behind the clock. The clock is set back after this many in a
+# row, or after so many for each recent event that is at stake, if that is more.
+_PATIENCE, _PATIENCE_PER_EVENT = 1000, 100
+# How many events are recent, of those that were not late. If all are at stake, the clock stays.
+_RECENT = 1000
 # Indexes into a reading. An event's time plus OFFSET is its place on the scale of ELAPSED.
-ELAPSED, OFFSET, ELAPSED_BEFORE, _BEHIND, _NEXT_SLOT = range(5)
+_READING = 7
+ELAPSED, OFFSET, ELAPSED_BEFORE, _LATE, _AT_STAKE, _NEXT_RECENT, _NEXT_SLOT = range(_READING)
 # Indexes into `_shared`: how far another shard's clock is ahead of our own, and the epoch.
 _LEAD, _EPOCH = range(2)
 # A shard's own time, as of the step that begins with this event.
@@ -42,13 +48,11 @@ class StreamClock(Aggregate):
         self._users = self.by_user.fixed("users", np.uint32, _USERS)
         self._times = self.by_user.fixed("times", np.int64, _USERS)
         # It goes back with the counts that are measured by it.
-        self.latest = self.by_item.fixed("reading", np.int64, 5)
-        self.of_step = self.by_user.unsaved(np.int64, 5)  # as of the step that is being learned
+        self.latest = self.by_item.fixed("reading", np.int64, _READING)
+        self.of_step = self.by_user.unsaved(np.int64, _READING)  # as of the step being learned
         self._shared = self.by_item.fixed("shared", np.int64, 2, default=0)
-        # The partition of the last event that was up to date, or 0 once it has gone back.
-        self._leader = self.by_user.fixed("leader", np.int64, 1, default=0)
-        # By event of the next ingest: its partition's key, or 0.
-        self.partitions = np.zeros(max(context.config.batch, _USERS), np.int64)
+        # The recent events' places, in a ring. Other shards' events are among them.
+        self._recent = self.by_item.fixed("recent", np.int64, _RECENT)
         self._report = 0, 0  # our own time and the epoch, as of that step
         # Called when another shard has moved the clock, with `of_step` saying how far.
         self.listeners: list[Callable[[], None]] = []
@@ -70,7 +74,9 @@ class StreamClock(Aggregate):
         return (np.array([(event, *self._report) for event in step.to_learn[:1]], _REPORT),)
 
     def apply_updates(self, step: Step, updates: Sequence[Array]) -> None:
-        _follow(self.latest, self._shared, updates[0])
+        _follow(
+            self.latest, self._shared, self._recent, step.events.time, step.to_learn, updates[0]
+        )
         self.begin_step()
         for listener in self.listeners:
             listener()
@@ -82,36 +88,36 @@ class StreamClock(Aggregate):
 
     def load(self, saved: dict[str, I64]) -> None:
         super().load(saved)
-        if self._users.max() >= self.context.user_ids.count or not 0 <= self.latest[-1] < _USERS:
-            raise ValueError("the stream's clock has an unknown user")
+        fits = 0 <= self.latest[_NEXT_SLOT] < _USERS and 0 <= self.latest[_NEXT_RECENT] < _RECENT
+        if self._users.max() >= self.context.user_ids.count or not fits:
+            raise ValueError("the stream's clock has an unknown user or event")
 
     def roll_back(self, numbers: U32) -> None:
         self._users[:], self._times[:] = NULL_NUMBER, 0
 
     def rebuild(self) -> None:
         store, count = self.context.store, self.context.user_ids.count
-        users = np.argsort(store.user_seen[:count], kind="stable")[-_USERS:].astype(np.uint32)
+        users = np.argsort(store.user_seen[:count], kind="stable")[-_RECENT:].astype(np.uint32)
         users = users[store.user_time[users] > 0]
         flags = np.full(len(users), LEARN, np.uint8)
         self._observe(users, store.user_time[users], flags)
         self.latest[ELAPSED_BEFORE] = self.latest[ELAPSED]
 
     def _observe(self, users: U32, times: I64, flags: Bytes) -> None:
-        state = self.latest, self._shared, self._leader, self._users, self._times
-        _advance(*state, users, times, flags, self.partitions)
+        state = self.latest, self._shared, self._recent, self._users, self._times
+        _advance(*state, users, times, flags)
 
 
 @kernel
 def _advance(
     reading: I64,
     shared: I64,
-    leader: I64,
+    recent: I64,
     latest: U32,
     latest_times: I64,
     users: U32,
     times: I64,
     flags: Bytes,
-    partitions: I64,
 ) -> None:
     """Move the clock by our own events."""
     now = reading[ELAPSED] - reading[OFFSET]
@@ -126,22 +132,40 @@ def _advance(
             if is_new:
                 reading[_NEXT_SLOT] = slot + 1 if slot + 1 < _USERS else 0
             latest[slot], latest_times[slot] = users[event], times[event]
+            _note_recent(reading, recent, times[event])
             if times[event] >= own - DAY:
-                reading[_BEHIND], leader[0] = 0, partitions[event]
+                reading[_LATE] = reading[_AT_STAKE] = 0
             else:
-                reading[_BEHIND] += 1
-                if partitions[event] == leader[0] or partitions[event] == 0:
-                    leader[0] = 0
+                reading[_LATE] += 1
 
     median, present = _median(latest, latest_times, own)
     # One or two users may be wrong, so another shard's clock is trusted over theirs.
     if median > own and (present > 2 or shared[_LEAD] == 0):
         reading[ELAPSED] += max(median - now, 0)
         shared[_LEAD] = max(now - median, 0)
-    elif reading[_BEHIND] >= (_PATIENCE_ACROSS_PARTITIONS if leader[0] else _PATIENCE):
+    elif reading[_LATE] and _is_outnumbered(reading, recent, median):
         reading[OFFSET] += now - median
-        reading[_BEHIND] = shared[_LEAD] = 0
+        reading[_LATE] = reading[_AT_STAKE] = shared[_LEAD] = 0
         shared[_EPOCH] += 1
+
+
+@jitable
+def _note_recent(reading: I64, recent: I64, time: int) -> None:
+    place, slot = time + reading[OFFSET], reading[_NEXT_RECENT]
+    if place >= reading[ELAPSED] - DAY:
+        recent[slot], reading[_NEXT_RECENT] = place, slot + 1 if slot + 1 < _RECENT else 0
+
+
+@jitable
+def _is_outnumbered(reading: I64, recent: I64, time: int) -> bool:
+    """Whether the run of late events, which has reached `time`, is enough to set the clock back."""
+    at_stake, bound = 0, time + reading[OFFSET] + DAY
+    for place in recent:
+        at_stake += place > bound
+    # The most in the whole run, or one that is about to catch up would need the fewest.
+    reading[_AT_STAKE] = at_stake = max(at_stake, reading[_AT_STAKE])
+    needed = max(_PATIENCE, _PATIENCE_PER_EVENT * at_stake)
+    return bool(at_stake < _RECENT and reading[_LATE] >= needed)
 
 
 @jitable
@@ -161,8 +185,10 @@ def _median(users: U32, times: I64, default: int) -> tuple[int, int]:
 
 
 @kernel
-def _follow(reading: I64, shared: I64, reports: Array) -> None:
-    """Move the clock by another shard's reports."""
+def _follow(reading: I64, shared: I64, recent: I64, times: I64, which: U32, reports: Array) -> None:
+    """Note another shard's events, and move the clock by its reports."""
+    for event in which:
+        _note_recent(reading, recent, times[event])
     for report in reports:
         now = reading[ELAPSED] - reading[OFFSET]
         own = now - shared[_LEAD]

@@ -5,8 +5,7 @@ ring, and one for picks that are ahead of the clock, until it reaches their peri
 for their derived sum. A user is counted in the bucket of their latest pick. Each worker writes the
 blocks of its share.
 
-The low bits of a sum are a hash of the item's id. It breaks ties alike in all instances, whose
-numbers for an item differ.
+The low bits of a sum are the item's `tie_break`.
 """
 
 import numpy as np
@@ -19,11 +18,11 @@ from streamrec.engine.aggregates.picks import (
     UserCounts,
     is_counted,
     past_picks,
+    tie_break,
     time_since_pick,
 )
 from streamrec.engine.aggregates.stream_clock import ELAPSED, ELAPSED_BEFORE, OFFSET, StreamClock
 from streamrec.jit import jitable, kernel
-from streamrec.jit.hashing import hash_bytes
 from streamrec.jit.intrinsics import prefetch_to_write
 from streamrec.models.contract import Events, Queries
 from streamrec.state.arrays import I64, U32
@@ -93,7 +92,7 @@ def _sum(values: I64, buckets: U32, ids: IdTable, items: int) -> None:
         users = 0
         for bucket in buckets[item]:
             users += bucket
-        values[item] = users * ONE_USER + _tie_break(ids, item) if users else 0
+        values[item] = users * ONE_USER + tie_break(ids, item, ONE_USER) if users else 0
 
 
 @kernel
@@ -166,18 +165,11 @@ def _count(
         earlier = _EXPIRED if since == NEVER else _bucket_of(time - since, period, current)
         if earlier == _EXPIRED:
             buckets[item, bucket] += 1
-            value = column.values[item] if column.values[item] else _tie_break(ids, item)
+            value = column.values[item] if column.values[item] else tie_break(ids, item, ONE_USER)
             raise_value(column, item, value + ONE_USER)
         elif buckets[item, earlier]:
             buckets[item, earlier] -= 1
             buckets[item, bucket] += 1
-
-
-@jitable
-def _tie_break(ids: IdTable, item: int) -> int:
-    span = np.int64(ids.spans[item])
-    text = ids.text[span >> 16 : (span >> 16) + (span & 0xFFFF)]
-    return int(np.int64(hash_bytes(np.uint64(0), text) % np.uint64(ONE_USER)))
 
 
 @jitable

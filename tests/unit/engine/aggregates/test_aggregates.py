@@ -2,7 +2,6 @@
 
 import random
 
-import numpy as np
 import pytest
 
 from streamrec.engine import KINDS, LEARN
@@ -10,7 +9,7 @@ from streamrec.state import checkpoint
 from streamrec.state.checkpoint import Checkpoint
 from tests.conftest import FORMAT_1
 from tests.support.scenarios import DAY, NOW, site_with
-from tests.support.streams import NO_INDEX, batch_of, state_of
+from tests.support.streams import batch_of, state_of
 
 SCENARIOS = {
     "next": {"hide": ["purchase"], "fatigue": 2},
@@ -98,19 +97,41 @@ def test_a_pick_ahead_of_the_clock_leaves_the_window_by_its_own_time(days, is_co
         assert ("pot" in site.scores("popular")) == is_counted
 
 
-@pytest.mark.parametrize(("partition", "days"), [(1, 0), (2, 5)])
-def test_only_a_partition_that_goes_back_itself_sets_the_clock_back(partition, days):
-    def step(key, time):
-        batch = batch_of([(f"u{n}", "tea", time) for n in range(200)], LEARN)
-        site.engine.step(batch, np.array([(time, key, 0, NO_INDEX)] * 200))
+@pytest.mark.parametrize(
+    ("recent", "late", "goes_back"),
+    [(5, 999, False), (5, 1000, True), (30, 2999, False), (30, 3000, True), (1000, 110_000, False)],
+)
+def test_late_events_set_the_clock_back_only_if_they_far_outnumber_the_recent_ones(
+    recent, late, goes_back
+):
+    def step(site, count, time):
+        for start in range(0, count, 1000):
+            events = [(f"u{n}", "tea", time) for n in range(min(count - start, 1000))]
+            site.engine.step(batch_of(events, LEARN))
 
-    with site_with() as site:
-        for key, time in [(1, NOW + 5 * DAY)] + [(partition, NOW)] * 6:
-            step(key, time)
+    with site_with(batch=1000) as site:
+        step(site, recent, NOW + 5 * DAY)
+        step(site, 500, NOW)
         saved = site.engine.snapshot()
-    with site_with(checkpoint=saved) as site:
-        step(partition, NOW)
-        assert site.engine.stream_time == NOW + days * DAY
+    with site_with(batch=1000, checkpoint=saved) as site:
+        step(site, late - 500, NOW)
+        assert site.engine.stream_time == (NOW if goes_back else NOW + 5 * DAY)
+
+
+def test_partitions_that_arrive_days_at_a_time_set_no_clock_back():
+    with site_with() as site:
+        site.learn((f"first{n}", "tea", NOW + n * DAY // 10) for n in range(100))
+        site.learn((f"u{n}", "tea", NOW + n * DAY // 200) for n in range(1750))
+        assert site.engine.stream_time > NOW + 9 * DAY
+
+
+def test_an_item_does_not_inherit_the_early_picks_of_the_evicted_one_whose_number_it_takes():
+    with site_with(limits={"items": 20}, batch=4) as site:
+        site.rate(tea=5)
+        site.learn([("early", "pot", NOW + DAY)])
+        site.learn((f"u{n}", f"i{n}") for n in range(60))
+        site.learn((f"u{n}", "i59", NOW + DAY) for n in range(5))
+        assert [item for item, score in site.scores("trending").items() if score > 0.1] == ["i59"]
 
 
 def test_picks_leave_the_window_though_more_keep_coming_from_clocks_that_run_ahead():

@@ -20,7 +20,7 @@ from streamrec.state.array_group import under
 from streamrec.state.vocabulary import StringColumn
 from streamrec.training.batches import as_batch
 from streamrec.training.trainer import step_ranges
-from tests.support.scenarios import DAY, MINUTE, NOW, Event, Site
+from tests.support.scenarios import DAY, HOUR, MINUTE, NOW, Event, Site
 from tests.support.streams import batch_of, clicks, edges_of, histories_of
 
 COUNTS = "igsi:forgetting=none,walks=50"
@@ -186,14 +186,13 @@ def test_scenarios_count_all_shards_users_once_each():
             assert site.items("new", n=3) == whole.sites[0].items("new", n=3)
 
 
-def test_popular_breaks_ties_alike_though_shards_number_items_differently():
-    events = [(f"u{n}", f"i{n}") for n in range(200)]
+@pytest.mark.parametrize(("kind", "items"), [("popular", 200), ("trending", 20)])
+def test_ties_are_broken_alike_though_shards_number_items_differently(kind, items):
+    events = [(f"u{n}", f"i{n}") for n in range(items)]
     with shards(1) as whole, shards(2) as two:
         whole.learn(events)
         two.learn(events)
-        assert [site.items("popular") for site in two.sites] == [
-            whole.sites[0].items("popular")
-        ] * 2
+        assert [site.items(kind) for site in two.sites] == [whole.sites[0].items(kind)] * 2
 
 
 def visits(users, item, time):
@@ -209,6 +208,44 @@ def test_a_shard_without_events_of_its_own_keeps_time_with_the_others():
         for site in two.sites:
             assert site.scores("popular") == {"fresh": 5}
             assert site.scores("trending") == pytest.approx(whole.sites[0].scores("trending"))
+
+
+@pytest.mark.parametrize("spell", [10 * HOUR, 30 * DAY])
+def test_the_first_picks_after_a_quiet_spell_trend_alike_and_by_their_own_times(spell):
+    first, second = users_in(0, 2, 5), users_in(1, 2, 5)
+    morning = [(first[0], "a"), (second[0], "a"), (first[0], "a"), (first[1], "b")]
+    with shards(2) as two:
+        two.learn(visits(first + second, "old", NOW))
+        for user, item in morning:
+            two.learn([(user, item, NOW + spell)])
+        two.learn(visits(second[1:], "c", NOW + spell + 3 * HOUR))
+        for site in two.sites:
+            scores = site.scores("trending")
+            assert [scores[item] for item in "abc"] == pytest.approx([1, 0.5, 4], rel=1e-3)
+
+
+def test_shards_agree_on_trending_at_all_times_of_a_sparse_stream():
+    rng, time = np.random.default_rng(0), NOW
+    with shards(3) as three:
+        three.learn((f"u{n}", "first") for n in range(30))
+        for _ in range(40):
+            times = time + np.cumsum(rng.integers(HOUR, size=5))
+            three.learn((f"u{rng.integers(30)}", f"i{rng.integers(9)}", at) for at in times)
+            one, *others = (site.scores("trending") for site in three.sites)
+            assert others == [pytest.approx(one, rel=1e-3)] * 2
+            time = times[-1]
+
+
+def test_a_backfill_into_a_quiet_shard_empties_no_window():
+    busy, quiet = users_in(0, 2, 10), users_in(1, 2, 5)
+    with shards(2) as two:
+        two.learn(visits(busy, "best", NOW) * 10 + visits(quiet, "good", NOW))
+        for days in (300, 200, 100):
+            two.learn(visits(quiet, "old", NOW - days * DAY) * 300)
+        two.learn(visits(quiet, "fresh", NOW))
+        for site in two.sites:
+            assert site.scores("popular") == {"best": 10, "good": 5, "fresh": 5}
+            assert site.scores("trending") == pytest.approx(site.scores("popular"))
 
 
 def test_a_shard_that_is_far_behind_another_sets_no_clock_back():
