@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +84,13 @@ def catalog_of(
     """Each item's entry. `parameter` is the caller's name for `columns`."""
     with python_advice(parameter):
         return attributes_of(_catalog_rows(entries, _checked(columns, parameter)), urls)
+
+
+def require_html_reader(entries: Mapping[str, ItemAttributes]) -> None:
+    """Raise `InputError` if a page has only HTML, and the extra that reads it is missing."""
+    pages = (entry.page for entry in entries.values() if entry.page)
+    if any(page.html and not (page.text or page.entities) for page in pages):
+        import_module("streamrec.content.markup")
 
 
 def _catalog_rows(entries: Entries, columns: Columns) -> Iterable[Row]:

@@ -14,7 +14,15 @@ import polars as pl
 from streamrec import clock
 from streamrec.api.advice import in_python_terms
 from streamrec.api.export import ListTable
-from streamrec.api.inputs import Data, Entries, UrlSettings, catalog_of, config_of, dataset_of
+from streamrec.api.inputs import (
+    Data,
+    Entries,
+    UrlSettings,
+    catalog_of,
+    config_of,
+    dataset_of,
+    require_html_reader,
+)
 from streamrec.api.rows import RowReader, train_on_few
 from streamrec.catalog.stored import catalog_arrays, has_content, lacks_content, stored_entries
 from streamrec.datasets import Columns
@@ -117,6 +125,9 @@ class Recommender:
         return self
 
     def _add_entries(self, entries: Catalog) -> None:
+        # A model that has nothing but the pages cannot do without their HTML.
+        if any(spec.name == "content" for spec in self._engine.config.models):
+            require_html_reader(entries)
         upsert_in_batches(self._engine, entries, clock.now_ms())
         self._has_catalog |= bool(entries)
         if has_content(entries.values()):
