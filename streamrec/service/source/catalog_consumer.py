@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +23,10 @@ from streamrec.kafka.admin import Admin, MissingTopic, Unavailable
 from streamrec.kafka.consumer import AssignedConsumer, Record
 from streamrec.kafka.periodic import PeriodicRequest
 from streamrec.preprocessing.parsing import parse
-from streamrec.service.events.dead_letters import DeadLetter, RejectedRecord
+from streamrec.service.events.dead_letters import DeadLetter
 from streamrec.service.source.catalog_copy import CatalogCopy, Changes
 from streamrec.service.source.catalog_overflow import Overflow
+from streamrec.service.source.reject_log import RejectLog
 from streamrec.urls import Refused
 
 log = structlog.get_logger()
@@ -39,8 +39,6 @@ SLICE = 0.02
 _STARTUP_WAIT_SECONDS = 30.0
 # Past this much unread text, entries wait in Kafka instead.
 _MAX_UNREAD_CHARACTERS = 250_000_000
-# Every instance keeps the latest bad records, in case it becomes the one to report them.
-_MAX_REJECTS = 1000
 
 
 class CatalogConsumer:
@@ -58,7 +56,7 @@ class CatalogConsumer:
         self._items_by_key: dict[bytes, str] = {}
         self._aliases = UrlAliases(engine.config.urls)
         self._overflow = Overflow()
-        self.rejects: list[RejectedRecord] = []
+        self.rejects = RejectLog()
         self.has_been_read = False  # to the end that it had at the start
         engine.indexers.prepare(state_dir / CACHE_FILE)
         self._indexed_at = time.monotonic()
@@ -173,16 +171,12 @@ class CatalogConsumer:
             limit = self._engine.config.limits.entries
             reason = f"catalog full: it has {limit:,} live entries. Raise limits.items."
             log.error("refused catalog entries", entries=len(records), cause=reason)
-            self._reject(records[-_MAX_REJECTS:], reason)
+            self._reject(records, reason)
 
     def _reject(self, records: list[Record], reason: str) -> None:
-        letter = partial(DeadLetter, reason=reason, topic=self.topic.name)
-        rejects = self.rejects + [
-            (one.partition() or 0, one.offset() or 0, letter(one.key(), one.value()))
-            for one in records
-        ]
-        # In the order of offsets, by which it is known what has been reported.
-        self.rejects = sorted(rejects[-_MAX_REJECTS:], key=lambda reject: reject[1])
+        for one in records:
+            letter = DeadLetter(one.key(), one.value(), reason, self.topic.name)
+            self.rejects.add((one.partition() or 0, one.offset() or 0, letter))
 
     def _assign_partitions(self, partitions: int) -> None:
         for partition in range(self._partitions, partitions):
