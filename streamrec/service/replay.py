@@ -39,6 +39,22 @@ def sendable(events: pl.DataFrame, names: FieldNames) -> pl.DataFrame:
     return events.sort("timestamp", maintain_order=True)
 
 
+def topic_for(settings: Settings, events: pl.DataFrame) -> str:
+    """The interactions topic, or for erasures alone the first topic that obeys them."""
+    if not are_erasures(events):
+        return settings.topic("interactions")
+    if not settings.topics_that_may_erase:
+        raise InputError(
+            "these are erasures, and no input topic obeys any. Name one that only your servers "
+            "can write to in erase_from."
+        )
+    return settings.topics_that_may_erase[0]
+
+
+def are_erasures(events: pl.DataFrame) -> bool:
+    return "type" in events.columns and events["type"].eq_missing("erase").all()
+
+
 def schedule(events: pl.DataFrame, rate: float | None, speed: float | None) -> F64:
     """When each event is due, in seconds from the start."""
     if rate is not None:
@@ -64,7 +80,7 @@ def send_events(
     Kafka's own record time stays at now, or retention would delete old clicks as they arrive.
     """
     producer = producer_for(settings)
-    topic, began = settings.topic("interactions"), time.monotonic()
+    topic, began = topic_for(settings, events), time.monotonic()
     for start in range(0, len(events), _CHUNK):
         messages = _messages(events.slice(start, _CHUNK), settings.fields)
         times, sent = due[start : start + _CHUNK], 0
