@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, ValidationError, field_validator
 
+from streamrec.config.times import refuse_packed_date
 from streamrec.engine import MAX_CONTEXT
 from streamrec.options import Options, Strings
 from streamrec.plugins import ImportPath
@@ -151,7 +152,10 @@ class EventSettings(Options):
 
 
 def _read_span(span: str) -> tuple[int, int]:
-    start, end = map(from_text, span.partition("/")[::2])
+    texts = span.partition("/")[::2]
+    for text in texts:
+        refuse_packed_date(text)
+    start, end = map(from_text, texts)
     if start is None or end is None or start >= end:
         raise ValueError("give a start and a later end, as in 2025-06-01T09:00Z/2025-06-01T11:00Z")
     return start, end

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from streamrec.config.times import refuse_packed_date
 from streamrec.errors import Rejected
 from streamrec.kafka.settings import KafkaName, KafkaSettings
 from streamrec.options import Several
@@ -39,6 +40,7 @@ class InputSettings(KafkaSettings):
                 read_time(value, "")
         except Rejected:
             raise ValueError("give earliest, now, ISO 8601 or an epoch time") from None
+        refuse_packed_date(str(value))
         return value
 
     @model_validator(mode="after")

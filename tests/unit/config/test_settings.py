@@ -34,6 +34,12 @@ def test_a_file_saved_on_windows_with_flags_spelling_is_read(load):
     assert settings.topic("metrics") == "streamrec.metrics"
 
 
+@pytest.mark.parametrize("text", ["answer_from = 20250601", 'exclude_times = "20250601/20250602"'])
+def test_a_date_without_hyphens_is_not_taken_for_epoch_seconds(load, text):
+    with pytest.raises(InputError, match="Write 2025-06-01"):
+        load(text)
+
+
 def test_client_properties_come_dotted_quoted_or_from_variables(load):
     text = '[kafka]\nsasl.username = "me"\nsasl.password = "old"\n'
     text += '"linger.ms" = 5\nsocket.keepalive.enable = true'
