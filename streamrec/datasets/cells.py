@@ -7,7 +7,7 @@ from streamrec.datasets.formats.json_records import JsonLines
 from streamrec.datasets.numbers import parse_numbers
 from streamrec.datasets.rows import GUEST, Rows
 from streamrec.datasets.table import ROW_NUMBER, listed
-from streamrec.datasets.times import ROUNDED_NUMBER, convert_times
+from streamrec.datasets.times import MIDNIGHT, ROUNDED_NUMBER, convert_times
 from streamrec.errors import InputError
 from streamrec.ids import MAX_ID_BYTES
 from streamrec.preprocessing.placeholders import PLACEHOLDER_ITEMS, PLACEHOLDER_USERS
@@ -130,13 +130,7 @@ def convert_values(rows: Rows, columns: Columns, are_needed: bool) -> None:
 
 def convert_event_times(rows: Rows, columns: Columns) -> str:
     """Add the column `timestamp` from `time` and perhaps `clock`, and say how they were read."""
-    offsets = None
-    if "clock" in rows:
-        if rows.frame["clock"].cast(pl.String).str.contains("^[0-9]*$").all():
-            rows.set(clock=pl.col("clock").cast(pl.Int64, strict=False).fill_null(0))
-            offsets = pl.col("clock")
-        else:
-            rows.set(time=pl.concat_str("time", "clock", separator=" "))
+    offsets = _join_clock(rows, columns.time_format or "") if "clock" in rows else None
     time = pl.col("time")
     if rows.frame.schema["time"] == pl.String and (rows.frame["time"] == "").any():
         rows.set(time=pl.when(time != "").then(time))
@@ -150,6 +144,19 @@ def convert_event_times(rows: Rows, columns: Columns) -> str:
     if offsets is not None:
         rows.set(timestamp=pl.col("timestamp") + offsets)
     return how if offsets is None else f"{how} and milliseconds"
+
+
+def _join_clock(rows: Rows, time_format: str) -> pl.Expr | None:
+    """Append the time of day to the date. If `clock` counts milliseconds, return those instead."""
+    clock = pl.col("clock").cast(pl.String)
+    if rows.frame.select(clock.str.contains("^[0-9]*$").all()).item():
+        if "%H" not in time_format:
+            return clock.cast(pl.Int64, strict=False).fill_null(0)
+        # As a number, 091500 has lost its leading zero.
+        clock = clock.replace("", None).str.zfill(6 if "%S" in time_format else 4)
+    date = pl.col("time").cast(pl.String).str.replace(MIDNIGHT, "")
+    rows.set(time=pl.concat_str(date, clock, separator=" "))
+    return None
 
 
 def reject_totals(rows: Rows) -> None:
@@ -184,7 +191,7 @@ def require_single_values(rows: Rows, roles: dict[str, str], columns: Columns) -
         is_unfit = dtype.is_nested() or dtype in (pl.Binary, pl.Duration, pl.Object)
         if not (is_unfit or (is_main and dtype == pl.Boolean)):
             continue
-        if is_main or column in columns.given:
+        if is_main or role == "rating" or column in columns.given:
             flag = "user" if role.startswith(GUEST) else role.partition(".")[0]
             raise InputError(
                 f"{rows.table.name}: column {column!r} holds {dtype}, which cannot be the {flag}. "

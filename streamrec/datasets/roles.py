@@ -10,7 +10,7 @@ from streamrec.datasets.formats import HeaderScore
 from streamrec.datasets.names import best_matches, guest_columns, snake_case
 from streamrec.datasets.rows import GUEST
 from streamrec.datasets.table import Table
-from streamrec.datasets.times import is_number_or_time, looks_like_date, looks_like_time
+from streamrec.datasets.times import MIDNIGHT, is_number_or_time, looks_like_date, looks_like_time
 from streamrec.engine import MAX_CONTEXT
 from streamrec.errors import InputError
 from streamrec.preprocessing.paths import EACH
@@ -162,7 +162,7 @@ def _time(
         return {"time": finder.named("time", given)}
     advice = ", or take the rows in the order they come with --time none"
     time = finder.choose("time", _time_candidates(finder, taken), advice)
-    if time is None or any(":" in value or value.isdigit() for value in finder.values(time)):
+    if time is None or any(map(_has_time_of_day, finder.values(time))):
         return {"time": time}
     clocks = [name for name in finder.usable() if finder.mostly_matches(name, _CLOCK)]
     clocks = [name for group in finder.candidates("time") for name in group if name in clocks]
@@ -171,6 +171,10 @@ def _time(
         n for n in finder.names if n == "timeframe" and finder.mostly_matches(n, r"\d+")
     ]
     return {"time": time, "clock": clocks[0] if len(set(clocks)) == 1 else None}
+
+
+def _has_time_of_day(value: str) -> bool:
+    return ":" in re.sub(MIDNIGHT, "", value) or value.isdigit()
 
 
 def _time_candidates(finder: ColumnFinder, taken: list[str | None]) -> list[str]:

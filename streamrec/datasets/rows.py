@@ -1,5 +1,6 @@
 """`Rows`: a table's chosen columns while they are validated, and the reporting of bad ones."""
 
+import re
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -63,7 +64,10 @@ class Rows:
 
     def _describe_first(self, mask: pl.Series, column: str, problem: str) -> str:
         number, value = self.frame.select(ROW_NUMBER, column).row(mask.arg_true()[0])
-        return f"{self.table.where(number)}: {problem.format(value=value, quoted=quote(value))}"
+        # Not `str.format`, since a column's name in `problem` may have braces of its own.
+        texts = {"{value}": str(value), "{quoted}": quote(value)}
+        problem = re.sub("{value}|{quoted}", lambda found: texts[found[0]], problem)
+        return f"{self.table.where(number)}: {problem}"
 
 
 def _in_all(count: int) -> str:

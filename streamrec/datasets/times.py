@@ -35,6 +35,8 @@ _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _EPOCH_LIKE = re.compile(r"(6[3-9]\d{7}|[7-9]\d{8}|[12]\d{9})(\d{3}){0,3}(\.\d+)?")
 # What a spreadsheet makes of a long number. Its last digits are lost.
 ROUNDED_NUMBER = r"^[0-9](?:[.,][0-9]{1,5})?E\+[0-9]{2}$"
+# How workbooks and pandas end a date that has no time of day.
+MIDNIGHT = r"[ T]00:00:00(\.0+)?$"
 
 
 def looks_like_date(value: str) -> bool:
@@ -68,7 +70,7 @@ def convert_times(rows: Rows, columns: Columns) -> str:
     rows.reject(
         pl.col("timestamp").is_null(),
         "time",
-        f"the time {{quoted}} cannot be read as {how.replace('{', '{{').replace('}', '}}')}",
+        f"the time {{quoted}} cannot be read as {how}",
         "Mend the row, name another column with --time, give a pattern such as "
         "--time-format '%d.%m.%Y %H:%M'",
     )

@@ -19,6 +19,8 @@ MAX_CELLS = 20_000_000
 MAX_UNPACKED_BYTES = 10**9
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+# A cell with only a time of day comes dated with the spreadsheets' day zero.
+_TIME_OF_DAY = r"^1899-12-3[01] ([0-9:.]+)$"
 _LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')
 
 
@@ -62,7 +64,7 @@ def read_workbook(source: Source, columns: Columns, score: HeaderScore) -> Table
 
 def _cells(book: Any, sheet: str) -> pl.DataFrame:
     cells = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string")
-    return pl.DataFrame(cells)
+    return pl.DataFrame(cells).select(pl.all().str.replace(_TIME_OF_DAY, "$1"))
 
 
 def _check_limits(source: Source) -> None:

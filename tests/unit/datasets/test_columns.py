@@ -59,6 +59,25 @@ def test_a_date_and_a_clock_are_joined(read):
     assert read("user,item,a,b" + row, time="a+b").events["timestamp"][0] == 1704067260000
 
 
+def test_a_date_at_midnight_takes_its_time_from_the_clock(read):
+    text = "user,item,date,time\nann,tea,2024-01-01 00:00:00,00:01\n"
+    assert read(text).events["timestamp"][0] == 1704067260000
+
+
+@pytest.mark.parametrize(
+    ("clock", "pattern"), [("011500", "%H%M%S"), ("11500", "%H%M%S"), ("115", "%H%M")]
+)
+def test_a_clock_of_digits_is_read_by_the_given_pattern(read, clock, pattern):
+    text = f"user,item,a,b\nann,tea,20240101,{clock}\n"
+    dataset = read(text, time="a+b", time_format=f"%Y%m%d {pattern}")
+    assert dataset.events["timestamp"][0] == 1704071700000
+
+
+def test_braces_in_a_name_do_not_break_the_message(refusal):
+    line = '{"user": "a", "item": ["x", "y"], "timestamp": 1700000000, "c": ["1"]}'
+    assert "item and context.{a} differ in length" in refusal(line, context=["{a}=c[]"])
+
+
 def test_rows_without_times_keep_their_order_on_request(read, refusal):
     text = "user,item\nbob,mug\nann,tea\n"
     assert "--time none" in refusal(text)

@@ -4,7 +4,7 @@ import bz2
 import io
 import lzma
 import zipfile
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import orjson
 import pandas as pd
@@ -300,6 +300,19 @@ def test_a_workbook_is_read_from_the_sheets_that_are_alike(read, refusal):
     assert "workbook, sheet A, B;" in dataset.description
     assert read(file.getvalue(), sheet="B").events.rows() == EVENTS[1:]
     assert "--sheet: Notes, A, B" in refusal(file.getvalue(), sheet="C")
+
+
+def test_a_workbook_may_have_the_date_and_the_time_of_day_apart(read):
+    moment = datetime(2023, 11, 14, 22, 13, 20)
+    row = {"user": "7", "item": "11", "date": moment.date(), "time": moment.time()}
+    pl.DataFrame([row]).write_excel(file := io.BytesIO())
+    assert read(file.getvalue()).events.rows() == EVENTS[:1]
+
+
+def test_a_rating_of_an_unusable_type_is_named(refusal):
+    row = {"user": "7", "item": "11", "timestamp": T, "rating": timedelta(1)}
+    pl.DataFrame([row]).write_parquet(file := io.BytesIO())
+    assert "which cannot be the rating" in refusal(file.getvalue(), min_rating=3)
 
 
 @pytest.mark.parametrize("dtype", [object, "string", "category"])
