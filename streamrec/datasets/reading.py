@@ -156,7 +156,7 @@ def _rows_of(table: Table, columns: Columns) -> tuple[Rows, dict[str, str]]:
         name for role, name in roles.items() if role in ("user", "item") or name in columns.users
     ]
     frame = table.read(list(dict.fromkeys(roles.values())), ids)
-    chosen = {role: named(name) for role, name in roles.items()}
+    chosen = {"item": pl.lit("")} | {role: named(name) for role, name in roles.items()}
     return Rows(table, frame.select(ROW_NUMBER, ROW_ERROR, **chosen), columns.skip_bad_rows), roles
 
 

@@ -14,6 +14,7 @@ from streamrec.datasets.times import MIDNIGHT, is_number_or_time, looks_like_dat
 from streamrec.engine import MAX_CONTEXT
 from streamrec.errors import InputError
 from streamrec.preprocessing.paths import EACH
+from streamrec.preprocessing.types import is_erase
 
 _CLOCK = r"(?i)\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?"
 _RATING = r"-?\d{1,3}([.,]\d+)?"
@@ -65,6 +66,8 @@ def assign_roles(table: Table, columns: Columns) -> dict[str, str]:
     if len(columns.context) > MAX_CONTEXT:
         raise InputError(f"An event can have {MAX_CONTEXT} context values. Give fewer --context.")
     finder = ColumnFinder(table)
+    if columns.type in (None, "type") and holds_only_erasures(table):
+        return _erasure_roles(finder, columns)
     item = _required(finder, "item", columns.item)
     finder.use_list_of(item)
     user, *guests = _users(finder, columns)
@@ -90,7 +93,30 @@ def assign_roles(table: Table, columns: Columns) -> dict[str, str]:
         )
     for role in [] if columns.as_is else _filters(finder, item, bool(roles.get("type"))):
         roles[role] = _optional(finder, role)
-    guests = [name for name in guests if name not in (user, item)]
+    return _with_guests(roles, guests)
+
+
+def holds_only_erasures(table: Table) -> bool:
+    """Whether a file is like a topic in `erase_from`, and not like the site's own."""
+    types = table.sample.get("type", [])
+    if not (types and all(map(is_erase, types))):
+        return False
+    return all(is_erase(record.fields.get("type")) for record in table.records())
+
+
+def _erasure_roles(finder: ColumnFinder, columns: Columns) -> dict[str, str]:
+    """The roles in a file of erasures alone, which has no items and needs no times."""
+    user, *guests = _users(finder, columns)
+    roles = {"user": user, "type": "type"}
+    if columns.time != NONE and (columns.time or _time_candidates(finder, [user])):
+        roles |= _time(finder, columns.time, taken=[user])
+    finder.raise_problems()
+    return _with_guests(roles, guests)
+
+
+def _with_guests(roles: dict[str, str | None], guests: list[str | None]) -> dict[str, str]:
+    """The roles that have a column, and then those of the guests."""
+    guests = [name for name in guests if name not in (roles["user"], roles.get("item"))]
     roles |= {f"{GUEST} {position}": name for position, name in enumerate(guests, 1)}
     return {role: column for role, column in roles.items() if column is not None}
 

@@ -15,12 +15,12 @@ from streamrec.pipeline.columns import lengths_of, only_where
 from streamrec.pipeline.context import context_of, is_context, keys_of, level_of
 from streamrec.pipeline.events import EventBatch
 from streamrec.pipeline.fingerprint import fingerprints
-from streamrec.pipeline.mapping import Mapper, as_text, is_erase, read_value
+from streamrec.pipeline.mapping import Mapper, as_text, read_value
 from streamrec.pipeline.projection import Columns
 from streamrec.preprocessing.keys import hash_column
 from streamrec.preprocessing.paths import Each
 from streamrec.preprocessing.placeholders import PLACEHOLDER_ITEMS, PLACEHOLDER_USERS
-from streamrec.preprocessing.types import Action
+from streamrec.preprocessing.types import Action, is_erase
 from streamrec.preprocessing.values import UNDATED
 from streamrec.state.arrays import U64, Mask
 from streamrec.urls import Refused, Urls

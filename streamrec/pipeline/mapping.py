@@ -16,7 +16,7 @@ from streamrec.pipeline.events import SKIP, Event
 from streamrec.pipeline.requests import RequestReader
 from streamrec.preprocessing.paths import Each, Fields, getter
 from streamrec.preprocessing.placeholders import PLACEHOLDER_ITEMS, PLACEHOLDER_USERS
-from streamrec.preprocessing.types import RESERVED, Action, type_name
+from streamrec.preprocessing.types import RESERVED, Action, is_erase
 from streamrec.preprocessing.values import read_id, read_time
 from streamrec.urls import Private, Refused, Urls
 
@@ -159,10 +159,6 @@ class Mapper:
                 read_id(account, "", PLACEHOLDER_USERS)
                 return read_id(self._guest(fields), "", PLACEHOLDER_USERS)
         return b""
-
-
-def is_erase(kind: Any) -> bool:
-    return type(kind) is str and type_name(kind) == "erase"
 
 
 def as_text(value: Any) -> str | None:

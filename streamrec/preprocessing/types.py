@@ -78,6 +78,10 @@ def type_name(given: str | None) -> str:
     return name.encode(errors="replace").decode() or NO_TYPE  # Avro's text may be broken.
 
 
+def is_erase(kind: object) -> bool:
+    return type(kind) is str and type_name(kind) == "erase"
+
+
 class EventTypes:
     """Resolves a type's name to its treatment, under the settings `[types]` and `only_types`.
 

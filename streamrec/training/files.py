@@ -13,9 +13,9 @@ from streamrec.datasets.formats import is_text, table_of
 from streamrec.datasets.formats.source import open_source
 from streamrec.datasets.names import best_matches
 from streamrec.datasets.reading import FileEvents, events_of, merged
-from streamrec.datasets.roles import header_score
+from streamrec.datasets.roles import header_score, holds_only_erasures
 from streamrec.datasets.table import Table
-from streamrec.training.records import Lines, holds_only_erasures, map_records
+from streamrec.training.records import Lines, map_records
 from streamrec.training.selection import select_events
 from streamrec.urls import Urls
 

@@ -13,12 +13,12 @@ from streamrec.datasets.dataset import CONTEXT_KEY, ORDER_KEY
 from streamrec.datasets.formats.json_records import JsonLines
 from streamrec.datasets.formats.source import Source
 from streamrec.datasets.reading import FileEvents
+from streamrec.datasets.roles import holds_only_erasures
 from streamrec.datasets.rows import Rows
 from streamrec.datasets.table import ROW_ERROR, ROW_NUMBER, Record, Table
 from streamrec.pipeline.columns import lengths_of, strings_of
 from streamrec.pipeline.decoding import Decoder
 from streamrec.pipeline.events import REJECTED, EventBatch
-from streamrec.pipeline.mapping import is_erase
 from streamrec.preprocessing.types import NO_TYPE, Action
 from streamrec.preprocessing.values import UNDATED
 from streamrec.state.vocabulary import StringColumn
@@ -64,14 +64,6 @@ def map_records(table: Table, settings: Settings, skip_bad: bool) -> FileEvents 
     how = f"by the decoder {settings.decoder}" if isinstance(table, Lines) else "by [fields]"
     notes = table.notes + rows.notes
     return FileEvents(table.name, events, f"{table.file_format}; {how}", notes, [], is_mapped=True)
-
-
-def holds_only_erasures(table: Table) -> bool:
-    """Whether a file is like a topic in `erase_from`, and not like the site's own."""
-    types = table.sample.get("type", [])
-    if not (types and all(map(is_erase, types))):
-        return False
-    return all(is_erase(record.fields.get("type")) for record in table.records())
 
 
 def _decode(table: Table, settings: Settings) -> Iterator[Chunk]:

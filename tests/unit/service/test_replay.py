@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
+from streamrec import clock
 from streamrec.cli.commands import replay as command
 from streamrec.errors import InputError
 from streamrec.service import replay
@@ -53,6 +54,20 @@ def send(monkeypatch, tmp_path):
 )
 def test_erasures_alone_go_to_a_topic_that_obeys_them(send, text, config, topics):
     assert [topic for topic, _ in send(text, config)] == topics
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"type": "erase", "user": "ann"}',
+        "type,user\nErase,ann",
+        "user,item,time,type\nann,,,erase",
+    ],
+)
+def test_erasures_need_no_item_and_no_time(send, text):
+    began, ((_, fields),) = clock.now_ms(), send(text)
+    assert (fields["type"], fields["user"]) == ("erase", "ann")
+    assert fields["timestamp"] >= began
 
 
 def test_erasures_that_no_topic_would_obey_are_refused(send):

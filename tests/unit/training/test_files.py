@@ -71,6 +71,12 @@ def test_only_a_file_of_erasures_alone_is_trusted_like_a_topic_of_them(read):
         read(SEGMENT, [*calls, erasure])
 
 
+def test_a_file_of_erasures_alone_needs_no_settings_and_comes_last(read):
+    events = [{"user": user, "item": "x", "timestamp": T} for user in ("ann", "bob")]
+    erasures = [{"type": "erase", "user": "ann"}]
+    assert known_users(*read("", erasures, events), ["ann", "bob"]) == ["bob"]
+
+
 def test_a_flat_export_goes_by_its_columns_under_the_same_rules(read):
     export = (
         "account,cookie,sku,action,at,event_id\n"
