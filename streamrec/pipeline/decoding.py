@@ -118,7 +118,7 @@ class Decoder:
             if len(events) > MAX_EVENTS:
                 raise Rejected(f"too many events: the limit is {MAX_EVENTS}")
         if not events:
-            return Event(SKIP, skip_reason="the decoder gave no event")
+            return Event(SKIP, skip_reason="the decoder gave no event", type="")
         return events if len(events) > 1 else events[0]
 
     def _parse(self, value: bytes | None, envelope: Envelope) -> Parsed:

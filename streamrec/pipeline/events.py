@@ -43,7 +43,7 @@ class Event:
     guest: bytes = b""  # the user's other id, if it has both
     referrer: bytes = b""
     skip_reason: str = ""  # it is skipped
-    type: str = NO_TYPE  # its normalised name
+    type: str = NO_TYPE  # its normalised name; empty if the decoder gave no event
     order: bytes = b""
     context: tuple[int, ...] = ()  # its `context_key`s
     request: ListRequest | None = None

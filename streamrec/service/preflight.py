@@ -107,7 +107,7 @@ def dominant_users(events: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def _described(event: Event, stamp: int) -> dict[str, Any]:
     ids = {name: getattr(event, name).decode() for name in ("user", "guest", "item", "referrer")}
-    named = {name: text for name, text in ids.items() if text} | {"type": event.type}
+    named = {name: text for name, text in (ids | {"type": event.type}).items() if text}
     if event.skip_reason:
         return {"outcome": "skipped", "reason": event.skip_reason} | named
     action = event.treatment.action

@@ -28,6 +28,7 @@ def count(records: Records, published: Mask, skipped: Mask, output: OutputBatch)
         output.counts[_COUNTED_AS[action]] += total
     rejected = events.actions == REJECTED
     output.types.update(events.types[published & ~rejected].tolist())
+    del output.types[""]  # The decoder gave no event.
     for row in np.flatnonzero(published & rejected).tolist():
         key, offset = records.provenance[row, [KEY, OFFSET]].tolist()
         output.rejects.append((partition_of(key), offset, events.details[row]))
