@@ -24,7 +24,6 @@ IN_EXPERIMENT = 128  # it came after the experiment began, and counts towards it
 UNSCORED = -1
 # The numbers that the caller may give with each event, for the encoder.
 PROVENANCE_WIDTH = 4
-PROVENANCE_PARTITION = 1  # the one that tells partitions apart
 
 
 class Batch(NamedTuple):

@@ -40,7 +40,7 @@ class StepRunner:
         pending_write, self._pending_write = self._pending_write, None
         with pending_write or state.lock.exclusive:
             ingest_batch(state.store, state.visitors, batch, *state.incoming[:3])
-            state.aggregates.ingest(batch, state.incoming.events, provenance)
+            state.aggregates.ingest(batch, state.incoming.events)
         state.current.block[:] = state.incoming.block
         state.aggregates.begin_step()
         learn_count = assign_users(state.work_queues, state.events.user, batch.flags, workers)

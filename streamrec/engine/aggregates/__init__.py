@@ -23,7 +23,7 @@ from streamrec.engine.batch import Batch
 from streamrec.engine.scenario import DEFAULT_SCENARIO, Scenario
 from streamrec.models.contract import Events
 from streamrec.state.array_group import prefixed, under
-from streamrec.state.arrays import I64, U32, Arrays, Mask, Views
+from streamrec.state.arrays import U32, Arrays, Mask, Views
 
 TRENDING_DAYS, POPULAR_DAYS = 0.125, 7.0
 
@@ -81,7 +81,7 @@ class Aggregates:
             _name("baskets", *scenario.types), Baskets, self.counted(scenario.types)
         )
 
-    def ingest(self, batch: Batch, events: Events, provenance: I64 | None) -> None:
+    def ingest(self, batch: Batch, events: Events) -> None:
         for aggregate in self.active:
             aggregate.ingest(batch, events)
 
