@@ -6,6 +6,7 @@ and never move, nothing counts against /dev/shm, and the memory goes when the la
 however it ends. Processes that ask for the same arrays in the same order get the same memory.
 """
 
+import ctypes
 import math
 import mmap
 import os
@@ -20,6 +21,7 @@ from streamrec.state.arrays import Array, Bytes
 
 _CHUNK = 1 << 26
 _CACHE_LINE = 64
+_MFD_CLOEXEC = 1
 
 
 class Arena:
@@ -57,6 +59,10 @@ class Arena:
 
 def _nameless_file() -> int:
     if sys.platform == "linux":
-        return os.memfd_create("streamrec")
+        # `os` lacks this where Python was built for an old C library, as conda's is.
+        descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"streamrec", _MFD_CLOEXEC)
+        if descriptor < 0:
+            raise ServiceError(f"cannot make shared memory ({os.strerror(ctypes.get_errno())})")
+        return descriptor
     with tempfile.TemporaryFile() as file:
         return os.dup(file.fileno())
