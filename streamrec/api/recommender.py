@@ -68,11 +68,9 @@ class Recommender:
         _resumed: Checkpoint | None = None,
     ) -> None:
         # A model that was allowed more than the usual limits must not be cut down by loading it.
-        limits = _resumed.header.room if _resumed else {}
-        tables = {"limits": limits, "types": types or {}, "scenarios": scenarios or {}}
-        config = config_of(
-            model, top=top, batch=batch, seed=seed, urls=urls, repeats=repeats, **tables
-        )
+        saved = _resumed.header.rules | {"limits": _resumed.header.room} if _resumed else {}
+        rules = {"repeats": repeats, "types": types or {}, "scenarios": scenarios or {}}
+        config = config_of(model, top=top, batch=batch, seed=seed, urls=urls, **saved | rules)
         self._urls = Urls(config.urls)
         self._row_reader = RowReader(self._urls, config.types)
         self.last_read = ""
@@ -259,19 +257,22 @@ class Recommender:
         *,
         batch: int = 256,
         seed: int = 0,
-        repeats: bool = False,
+        repeats: bool | None = None,
         types: Table | None = None,
         scenarios: Table | None = None,
     ) -> Self:
         """The first model in a checkpoint, or in the newest of a state directory or of backups.
 
-        Its catalog is loaded too, and the other models that `scenarios` name. A model that was
-        named by import path opens only once its module has been imported.
+        `repeats`, `types` and `scenarios` are as it was saved with, unless they are given. Its
+        catalog is loaded too, and the other models that the scenarios name. A model that was named
+        by import path opens only once its module has been imported.
         """
         _, stored = open_checkpoint(Path(path))
         if not (shard := Shard.parse(stored.header.shard)).is_whole:
             warnings.warn(f"{path} is of shard {shard}: others' users are unknown.", stacklevel=2)
-        parsed = config_of(DEFAULT_MODEL, types=types or {}, scenarios=scenarios or {}).scenarios
+        given: dict[str, Any] = {"repeats": repeats, "types": types, "scenarios": scenarios}
+        rules = stored.header.rules | {name: one for name, one in given.items() if one is not None}
+        parsed = config_of(DEFAULT_MODEL, **rules).scenarios
         named, (first, *others) = {one.model for one in parsed.values()}, stored.header.models
         models = [first, *(model for model in others if named & {model.label, model.name})]
         return cls(
@@ -280,9 +281,9 @@ class Recommender:
             batch=batch,
             seed=seed,
             urls=stored.header.urls or False,
-            repeats=repeats,
-            types=types,
-            scenarios=scenarios,
+            repeats=rules.get("repeats", False),
+            types=rules.get("types"),
+            scenarios=rules.get("scenarios"),
             _resumed=stored,
         )
 

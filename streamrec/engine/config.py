@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field
 
@@ -90,6 +90,16 @@ class EngineConfig:
             name: scenario.model_copy(update={"n": scenario.n or self.top})
             for name, scenario in scenarios.items()
         }
+
+    def rules(self) -> dict[str, Any]:
+        """The settings that a checkpoint needs to give the same lists again, but for any arms."""
+        scenarios = {
+            name: scenario.model_dump(mode="json", exclude_unset=True)
+            for name, scenario in self.scenarios.items()
+            if VARIANT_MARK not in name
+        }
+        given = {name: getattr(self, name) for name in ("repeats", "catalog_only", "types")}
+        return {name: one for name, one in (given | {"scenarios": scenarios}).items() if one}
 
     def variant(self, name: str | None, arm: str, reranks: bool = False) -> str | None:
         """The name of the scenario that an arm serves in place of this one."""

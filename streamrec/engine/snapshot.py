@@ -57,6 +57,7 @@ def view(state: SharedState) -> tuple[Header, Views]:
         room=state.capacity.model_dump(),
         models=models,
         urls=state.config.urls.model_dump(mode="json") if state.config.urls.enabled else None,
+        rules=state.config.rules(),
     )
     return header, arrays
 

@@ -55,6 +55,7 @@ class Header(_Record):
     room: dict[str, int]  # the limits that its arrays need
     models: list[StoredModel]  # the first one's lists were published
     urls: dict[str, Any] | None = None  # the settings by which items were cleaned
+    rules: dict[str, Any] = {}  # the settings that shaped its lists, as in a config file
     topics: list[TopicOffsets] = []  # none unless a service has run on it
     shard: str = "0/1"  # whose partitions it has learned, as K/N
     partitioner: Partitioner | None = None  # by which a shard's users were told from others'

@@ -29,7 +29,6 @@ from streamrec.state.directory import StateDirectory
 from streamrec.state.header import Header
 from streamrec.text_files import read_text
 from streamrec.training.catalog_replay import upsert_in_batches
-from streamrec.urls import UrlOptions
 
 _STANDARD_OUTPUT = Path("-")
 _USER_COLUMNS = ("user", "user_id", "userid")
@@ -180,7 +179,8 @@ class _Export:
 def _needs_catalog(config: EngineConfig, query: Query) -> bool:
     arms = config.experiment.arms if config.experiment else ()
     names = [query.scenario, *(config.variant(query.scenario, arm) for arm in arms)]
-    return any(config.scenario(name).reads_catalog for name in names) or bool(query.filter)
+    has_rules = any(config.scenario(name).reads_catalog for name in names)
+    return has_rules or config.catalog_only or bool(query.filter)
 
 
 def _has_experiment(checkpoint: Checkpoint) -> bool:
@@ -189,8 +189,11 @@ def _has_experiment(checkpoint: Checkpoint) -> bool:
 
 def _as_stored(settings: Settings, header: Header) -> Settings:
     """Fill in unset settings from the checkpoint, and raise the limits so that all of it fits."""
-    stored = {"top": header.top, "urls": UrlOptions.parse(header.urls or {}, "the checkpoint")}
-    if "model" not in settings.model_fields_set:
+    given = header.rules | {"top": header.top, "urls": header.urls or {}}
+    stored = {name: one for name, one in Settings.parse(given, "the checkpoint") if name in given}
+    if "model" in settings.model_fields_set:
+        stored.pop("scenarios", None)  # They may name other models.
+    else:
         running = [model.label for model in header.models if not model.set_aside]
         stored["model"] = tuple(ModelSpec.from_checkpoint(label).label for label in running)
     update = {name: one for name, one in stored.items() if name not in settings.model_fields_set}

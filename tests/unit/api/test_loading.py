@@ -31,6 +31,24 @@ def test_the_catalog_comes_back_with_its_changes(tmp_path):
     assert cheap(tmp_path) == ["cup"]
 
 
+def test_the_rules_come_back_unless_others_are_given(tmp_path):
+    scenarios = CHEAP | {"bought": {"kind": "recent", "types": ["buy"], "hide": "none"}}
+    saved = Recommender("markov", repeats=True, types={"ping": "ignore"}, scenarios=scenarios)
+    saved.learn(ROWS).stock(CATALOG).save(tmp_path)
+    loaded = Recommender.load(tmp_path)
+    for scenario in (None, *scenarios):
+        assert loaded.recommend("ann", scenario=scenario) == saved.recommend(
+            "ann", scenario=scenario
+        )
+    loaded.learn([{"user": "bob", "item": "urn", "type": "ping"}, {"user": "bob", "item": "cup"}])
+    assert loaded.facts["events"] == len(ROWS) + 1
+
+    plain = Recommender.load(tmp_path, repeats=False, scenarios={})
+    assert "tea" in dict(loaded.recommend("ann")).keys() - dict(plain.recommend("ann"))
+    with pytest.raises(InputError, match="cheap"):
+        plain.recommend("ann", scenario="cheap")
+
+
 def test_train_saves_its_whole_catalog(command, tmp_path):
     events, catalog = tmp_path / "events.csv", tmp_path / "catalog.jsonl"
     events.write_text("user,item,timestamp\n" + "".join(f"{u},{i},{t}\n" for u, i, t in ROWS))

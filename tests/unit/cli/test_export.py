@@ -53,6 +53,14 @@ def export(model, tmp_path, monkeypatch):
     return run
 
 
+def test_without_a_config_the_checkpoints_rules_apply(tmp_path):
+    rules = {"next": {"filter": "price < 10"}}
+    Recommender("markov", scenarios=rules).learn(clicks(500)).stock(CATALOG).save(tmp_path)
+    output = tmp_path / "lists.csv"
+    CliRunner().invoke(streamrec, ["export", "--state-dir", tmp_path, "--output", output])
+    assert set(pl.read_csv(output)["item"]) == {f"i{n}" for n in range(10) if n != 3}
+
+
 @pytest.mark.parametrize("scenario", [None, "cheap", "together", "recent"])
 def test_all_users_have_the_lists_that_each_gets_alone(model, scenario):
     table = model.recommend_all(scenario=scenario)
