@@ -136,6 +136,8 @@ class Scenario(Options):
         is_list = isinstance(given, list | tuple) and all(isinstance(one, str) for one in given)
         if not is_list and given not in (None, "all", "none"):
             raise ValueError('give "all", "none" or a list of event types, such as ["purchase"]')
+        if is_list and {"all", "none"} & {*map(type_name, given)}:
+            raise ValueError('write "all" or "none" without brackets, which are for event types')
         return given
 
     @field_validator("promote", mode="before")

@@ -193,6 +193,7 @@ def test_fields_are_checked_once_there_is_a_catalog_and_stay_known_after_a_resta
         ({"filter": "price <"}, "home-page: filter: the filter is no SQL condition"),
         ({"days": 3}, "days is for the kinds trending"),
         ({"hide": "purchase"}, r'such as \["purchase"\]'),
+        ({"hide": ["all"]}, "without brackets"),
         ({"hide": ["refund"]}, "the type refund is not learned"),
         ({"promote": [{"filter": "a", "slots": [1, 1]}]}, "a slot is given twice"),
         ({"promote": {}}, r"promote: give a list such as \[\{ filter ="),
