@@ -96,6 +96,7 @@ field_option = click.option(
     multiple=True,
     help="The catalog's column for a field, by name, path or position. May be repeated.",
 )
+encoding_option = click.option("--encoding", **_FORMAT_FLAGS["--encoding"])
 
 
 def format_options(command: Command) -> Command:

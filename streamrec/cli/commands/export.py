@@ -13,13 +13,25 @@ import polars as pl
 from streamrec import clock
 from streamrec.api.export import ListTable, format_of, save_table, write_table
 from streamrec.catalog.file import read_attributes
-from streamrec.catalog.stored import stored_entries
+from streamrec.catalog.stored import lacks_content, stored_entries
 from streamrec.cli.catalog_topic import read_catalog_topic
+from streamrec.cli.dataset_flags import encoding_option
 from streamrec.cli.flags import KAFKA, with_settings
 from streamrec.cli.terminal import progress
 from streamrec.config.settings import Settings
 from streamrec.csv_text import as_cell
-from streamrec.engine import MAX_TOP, Engine, EngineConfig, Limits, Query
+from streamrec.datasets import Columns
+from streamrec.datasets.formats.source import open_source
+from streamrec.datasets.names import best_matches
+from streamrec.engine import (
+    DEFAULT_SCENARIO,
+    MAX_TOP,
+    Engine,
+    EngineConfig,
+    Limits,
+    Query,
+    Scenario,
+)
 from streamrec.errors import InputError
 from streamrec.kafka.admin import Admin
 from streamrec.models.registry import ModelSpec
@@ -27,11 +39,9 @@ from streamrec.shards import DEFAULT_PARTITIONER, Shard, is_complete
 from streamrec.state.checkpoint import Checkpoint
 from streamrec.state.directory import StateDirectory
 from streamrec.state.header import Header
-from streamrec.text_files import read_text
 from streamrec.training.catalog_replay import upsert_in_batches
 
 _STANDARD_OUTPUT = Path("-")
-_USER_COLUMNS = ("user", "user_id", "userid")
 
 
 @click.command()
@@ -66,7 +76,7 @@ _USER_COLUMNS = ("user", "user_id", "userid")
     "--users",
     type=click.Path(readable=False, path_type=Path),
     metavar="FILE",
-    help="Only these users: an id on each line, or CSV with a column named user.",
+    help="Only these users: an id on each line, or CSV with a column such as user or customer_id.",
 )
 @click.option(
     "--catalog",
@@ -75,6 +85,7 @@ _USER_COLUMNS = ("user", "user_id", "userid")
     help="A catalog file, or a folder of pages, in place of the catalog topic.",
 )
 @click.option("--no-catalog", is_flag=True, help="Do not read the catalog topic.")
+@encoding_option
 def export(
     settings: Settings,
     directories: tuple[Path, ...],
@@ -85,6 +96,7 @@ def export(
     users: Path | None,
     catalog: Path | None,
     no_catalog: bool,
+    encoding: str | None,
 ) -> None:
     """Write every user's list as user, rank, item, score. Safe while the service runs.
 
@@ -96,7 +108,8 @@ def export(
         raise click.UsageError("give --catalog or --no-catalog, not both")
     format_ = "csv" if file == _STANDARD_OUTPUT else format_of(file)
     query = Query(size, clock.now_ms(), scenario=scenario, filter=condition, in_visit=True)
-    job = _Export(settings, query, _read_users(users) if users else None, catalog, no_catalog)
+    chosen = _read_users(users, encoding) if users else None
+    job = _Export(settings, query, chosen, catalog, no_catalog, encoding)
     spell = as_cell if format_ == "csv" else str
     frames = (
         one for path in directories or [settings.state_dir] for one in job.frames(path, spell)
@@ -117,6 +130,7 @@ class _Export:
     chosen: list[str] | None
     catalog: Path | None
     no_catalog: bool
+    encoding: str | None
     shards: list[Shard] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
 
@@ -133,7 +147,9 @@ class _Export:
             )
         self.shards.append(shard)
         config = _as_stored(self.settings, header).engine_config()
-        needs_catalog = _needs_catalog(config, self.query)
+        scenarios = _variants(config, self.query.scenario or DEFAULT_SCENARIO)
+        has_rules = any(one.reads_catalog for one in scenarios.values())
+        needs_catalog = has_rules or config.catalog_only or self.query.filter
         if config.experiment is None and _has_experiment(checkpoint):
             self.counts["without_experiment"] += 1
         with Engine(config, checkpoint=checkpoint) as engine:
@@ -142,7 +158,10 @@ class _Export:
                 raise InputError(
                     "the filter or the rules need a catalog, and it is empty. Give --catalog."
                 )
-            table = ListTable(engine, engine.query_engine(), self.query, self.chosen)
+            query_engine = engine.query_engine()
+            for problem in query_engine.scenario_problems(scenarios).values():
+                raise InputError(problem)
+            table = ListTable(engine, query_engine, self.query, self.chosen)
             if not shard.is_whole:
                 table.keep_shard(shard, header.partitioner or DEFAULT_PARTITIONER)
             with progress("Exporting", len(table.users)) as advance:
@@ -159,12 +178,16 @@ class _Export:
             yield f"They are only those of shard {named}: give a --state-dir for each shard."
         if counts["without_catalog"]:
             yield "No catalog was applied: give --catalog, or --bootstrap for its topic."
+        if counts["without_content"]:
+            yield "The checkpoint lacks the catalog's text and embeddings: give --catalog."
         if counts["without_experiment"]:
             yield "The lists ignore the checkpoint's experiment: give the --config of `run`."
 
     def _read_catalog(self, engine: Engine, checkpoint: Checkpoint) -> None:
         if self.catalog:
-            entries = read_attributes(self.catalog, engine.config.urls)
+            entries = read_attributes(
+                self.catalog, engine.config.urls, Columns(encoding=self.encoding)
+            )
             upsert_in_batches(engine, entries, clock.now_ms())
         elif self.no_catalog:
             return
@@ -172,15 +195,16 @@ class _Export:
             read_catalog_topic(Admin(self.settings), engine)
         elif stored := dict(stored_entries(checkpoint.service_arrays)):
             upsert_in_batches(engine, stored, clock.now_ms())
+            self.counts["without_content"] += lacks_content(checkpoint.service_arrays)
         else:
             self.counts["without_catalog"] += 1
 
 
-def _needs_catalog(config: EngineConfig, query: Query) -> bool:
+def _variants(config: EngineConfig, name: str) -> dict[str, Scenario]:
+    """By name, a scenario and what each arm of the experiment makes of it."""
     arms = config.experiment.arms if config.experiment else ()
-    names = [query.scenario, *(config.variant(query.scenario, arm) for arm in arms)]
-    has_rules = any(config.scenario(name).reads_catalog for name in names)
-    return has_rules or config.catalog_only or bool(query.filter)
+    names = [name, *(config.variant(name, arm) or name for arm in arms)]
+    return {one: config.scenario(one) for one in names}
 
 
 def _has_experiment(checkpoint: Checkpoint) -> bool:
@@ -201,15 +225,12 @@ def _as_stored(settings: Settings, header: Header) -> Settings:
     return settings.model_copy(update=update | {"limits": limits})
 
 
-def _read_users(path: Path) -> list[str]:
+def _read_users(path: Path, encoding: str | None) -> list[str]:
     """The ids in a CSV file's column of users, or else the file's lines."""
-    lines = read_text(path).split("\n")
-    for delimiter in ",;\t":
-        names = [name.strip().lower() for name in next(csv.reader(lines[:1], delimiter=delimiter))]
-        if column := next((name for name in _USER_COLUMNS if name in names), None):
-            rows = csv.DictReader(
-                lines[1:], names, restval="", delimiter=delimiter, skipinitialspace=True
-            )
-            lines = [row[column] for row in rows]
-            break
+    with open_source(path, encoding) as source:
+        lines = "".join(source.text()).split("\n")
+    delimiter = max(",;\t", key=lines[0].count)
+    rows = csv.DictReader(lines, restval="", delimiter=delimiter, skipinitialspace=True)
+    if columns := best_matches("user", rows.fieldnames or ()):
+        lines = [row[columns[0]] for row in rows]
     return [*filter(None, map(str.strip, lines))]

@@ -30,6 +30,11 @@ b = { share = 0.25, model = "popular" }
 c = { share = 0.25, model = "none" }
 d = { share = 0.25, scenarios = { next = { hide = "none" } } }
 """
+SITE = """
+[scenarios]
+cheap = { filter = "price < 10", n = 4 }
+sale = { promote = [{ filter = "price = 'low'", slots = [1] }] }
+"""
 ODD = '=HYPERLINK("x"),\né'
 
 
@@ -44,7 +49,7 @@ def export(model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     model.save(tmp_path / "state")
     pl.DataFrame(CATALOG).write_csv("catalog.csv")
-    (tmp_path / "site.toml").write_text('[scenarios.cheap]\nfilter = "price < 10"\nn = 4')
+    (tmp_path / "site.toml").write_text(SITE)
 
     def run(*flags):
         arguments = ["export", "--state-dir", "state", "--config", "site.toml", *flags]
@@ -89,6 +94,7 @@ def test_a_file_has_the_table_under_the_catalog_beside_a_service(
         "u2\r\nnobody\r\n\r\nu2\r\n",
         "\ufeffname;User\nAnn;u2\nBob;nobody",
         'name, user\nAnn, u2 \nCy\nBob, "nobody"',
+        "email;CustomerID\nann@example.org;u2\nbob@example.org;nobody",
     ],
 )
 def test_named_users_get_lists_in_their_order(export, tmp_path, users):
@@ -102,6 +108,20 @@ def test_named_users_get_lists_in_their_order(export, tmp_path, users):
 def test_without_kafka_or_a_file_the_checkpoints_own_catalog_applies(export):
     export("--output", "a.csv", "--filter", "price < 5")
     assert set(pl.read_csv("a.csv")["item"]) == {"i0", "i1", "i2", "i4"}
+
+
+def test_the_users_and_the_catalog_may_have_another_encoding(export, tmp_path):
+    (tmp_path / "users").write_text("José", "latin-1")
+    (tmp_path / "shop.csv").write_text("item,title\ni1,Café", "latin-1")
+    files = "--users", "users", "--catalog", "shop.csv", "--encoding", "latin-1"
+    export("--output", "a.csv", "--filter", "title = 'Café'", *files)
+    assert pl.read_csv("a.csv").select("user", "item").rows() == [("José", "i1")]
+
+
+def test_an_export_says_when_the_checkpoints_catalog_lacks_its_content(export):
+    assert "lacks" not in export("--output", "a.csv").output
+    Recommender.load("state").stock({"item": "i1", "embedding": [1, 2]}).save("state")
+    assert "lacks the catalog's text and embeddings" in export("--output", "a.csv").output
 
 
 def test_no_cell_of_a_csv_file_is_a_formula(export):
@@ -118,7 +138,8 @@ def test_no_cell_of_a_csv_file_is_a_formula(export):
         ("--output a.csv --filter price<1 --no-catalog", "need a catalog"),
         ("--output a.csv --catalog catalog.csv --filter prise<1", "Did you mean 'price'"),
         ("--output nowhere/a.csv", "cannot write nowhere/a.csv"),
-        ("--output a.csv --users nobody.txt", "cannot read nobody.txt"),
+        ("--output a.csv --users nobody.txt", "nobody.txt cannot be read"),
+        ("--output a.csv --scenario sale", "scenario sale: the field price holds numbers"),
     ],
 )
 def test_a_failed_export_says_why_and_leaves_no_file(export, tmp_path, flags, cause):
