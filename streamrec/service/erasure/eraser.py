@@ -9,6 +9,7 @@ Another shard's erasure arrives as a marker, and `erase_foreign` takes the place
 The checkpointer brings every checkpoint up to date when the markers' count has risen.
 """
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -34,10 +35,19 @@ _SEARCH_SHARE = 0.05
 
 
 class RecentErasures(TTLCache[str, bool]):
-    """The ids that were lately erased, each with whether the erasure was another shard's."""
+    """The ids that were lately erased, each with whether a takeover owes it a tombstone.
+
+    None expires before `start_clock`, since catching up can take any time.
+    """
 
     def __init__(self) -> None:
-        super().__init__(float("inf"), _RECENT_SECONDS)
+        self._started = math.inf
+        super().__init__(
+            math.inf, _RECENT_SECONDS, lambda: max(time.monotonic() - self._started, 0)
+        )
+
+    def start_clock(self) -> None:
+        self._started = min(self._started, time.monotonic())
 
 
 class Subject(NamedTuple):
@@ -127,9 +137,14 @@ class Eraser:
 
     def apply(self) -> tuple[list[bytes], list[StateRecord]]:
         """Erase the pending users. Returns those who get a tombstone, and the markers' records."""
-        erased = [user.decode() for user, flags in self.pending.items() if flags & LEARN]
-        self._engine.erase(erased)
-        self._recent.update(dict.fromkeys(erased, False))
+        # Whoever sends a tombstone publishes the marker. Nobody has if the offsets were moved past.
+        erased = {
+            user.decode(): not flags & RECOMMEND and fingerprint(user) in self._markers.unpublished
+            for user, flags in self.pending.items()
+            if flags & LEARN
+        }
+        self._engine.erase([*erased])
+        self._recent.update(erased)
         tombstones = [user for user, flags in self.pending.items() if flags & RECOMMEND]
         self.pending.clear()
         records, self._state_records = self._state_records, []
@@ -165,13 +180,15 @@ class Eraser:
         if not markers.foreign or began < self._next_search:
             return [], []
         hints, markers.foreign = markers.foreign, {}
+        markers.count += 1  # Our files may still hold a user whom we have evicted.
         for key, user in self._all_users(None if NO_HINT in hints.values() else [*hints.values()]):
             if key in hints and key in markers.by_user:
                 erasure = markers.by_user[key].position
-                # We may know of logins that the other shard does not, and pass those on.
+                # The other shard knows neither our logins nor how far we have read.
+                read = self._read_so_far() | {erasure.partition: erasure.offset}
                 for alias in map(str.encode, self._engine.aliases([user])):
                     markers.mark(alias, erasure)
-                    read = {erasure.partition: erasure.offset}
+                    markers.unpublished.add(fingerprint(alias))
                     self._state_records += markers.publish(fingerprint(alias), read, alias)
                     self.pending[alias] = LEARN | RECOMMEND
         users, records = self.apply() if self.pending else ([], [])
@@ -186,9 +203,7 @@ class Eraser:
         Where several instances publish for a user, each sends its own tombstone after its own
         lists. If one fails just then, whoever takes its partitions makes up for it.
         """
-        users = [
-            one for one, is_foreign in self._recent.items() if is_foreign or self._shares_users()
-        ]
+        users = [one for one, is_owed in self._recent.items() if is_owed or self._shares_users()]
         numbers = self._engine.user_ids.numbers(users)
         gone = (user for user, n in zip(users, numbers, strict=True) if n == NULL_NUMBER)
         return [user.encode() for user in gone]
@@ -204,6 +219,8 @@ class Eraser:
         return [one for key in missing for one in publish(key, {} if key in returned else read)]
 
     def forget_old_ids(self) -> None:
+        if all(one.learned >= one.settled for one in self._offsets.all()):
+            self._recent.start_clock()
         self._recent.expire()
 
     def _read_so_far(self) -> dict[int, int]:
