@@ -27,6 +27,9 @@ DEFAULTS = {
     "retry.backoff.ms": 10,
     "socket.nagle.disable": True,
 }
+# For a consumer that never joins the group. It has no use for a poll interval, but would refuse the
+# member's if that were shorter than its own session.
+OUTSIDE_GROUP = {"enable.auto.commit": False, "max.poll.interval.ms": 86_400_000}
 _QUIET_SECONDS = 30
 _tokens = cache(Tokens)
 

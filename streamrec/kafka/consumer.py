@@ -23,8 +23,7 @@ DEFAULTS = {
     "fetch.wait.max.ms": 100,
     "queued.max.messages.kbytes": 16_384,
 }
-_REQUIRED = {
-    "enable.auto.commit": False,
+_REQUIRED = clients.OUTSIDE_GROUP | {
     "enable.partition.eof": True,
     "isolation.level": "read_committed",
     # Any other choice skips records without a word.

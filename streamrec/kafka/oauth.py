@@ -13,6 +13,9 @@ log = structlog.get_logger()
 
 # Clients are made in bursts, and each asks.
 _REUSE_SECONDS = 1.0
+# No client can be made with an expired token. So one that could not be renewed is said to last this
+# much longer, and the broker refuses it: an outage, which is waited out.
+_RETRY_SECONDS = 10.0
 
 
 class Tokens:
@@ -30,6 +33,8 @@ class Tokens:
             except InputError as error:
                 # The old one may still be good, and we are asked again as it runs out.
                 log.warning("could not renew the OAuth token", cause=str(error))
+                token, expiry, *rest = self._latest
+                self._latest = token, max(expiry, clock.now_ms() / 1000 + _RETRY_SECONDS), *rest
         return self._latest
 
     def _call(self, config: str | None) -> tuple[Any, ...]:

@@ -34,9 +34,8 @@ class GroupOffsets:
 
     def __init__(self, settings: KafkaSettings, stable: bool) -> None:
         self._settings = settings
-        required = {
+        required = clients.OUTSIDE_GROUP | {
             "group.id": settings.group,
-            "enable.auto.commit": False,
             "isolation.level": "read_committed" if stable else "read_uncommitted",
             "log_level": 0,
         }
