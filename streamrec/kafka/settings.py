@@ -131,4 +131,7 @@ class KafkaSettings(Options):
         for name, value in (*self.kafka.items(), *self.registry.items()):
             if value and _SECRET.search(name):
                 text = text.replace(value, "[secret]")
+        for url in self.registry.get("url", "").split(","):
+            if credentials := url.strip().rpartition("@")[0].split("://")[-1]:
+                text = text.replace(f"{credentials}@", "[secret]@")
         return text

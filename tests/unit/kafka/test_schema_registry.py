@@ -67,3 +67,9 @@ def test_without_the_extra_it_says_what_to_install():
     )
     assert done.returncode == 2
     assert b"streamrec[registry]" in done.stderr
+
+
+@pytest.mark.parametrize("scheme", ["", "htps://"])
+def test_a_bad_url_is_refused_without_its_password(scheme):
+    with pytest.raises(InputError, match=rf"Invalid url {scheme}\[secret\]@127.0.0.1$"):
+        decoder(registry={"url": f"{scheme}key:hunter/2@127.0.0.1"})
