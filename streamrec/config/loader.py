@@ -1,6 +1,7 @@
 """Loads the settings from flags, environment variables and a TOML file, with pydantic-settings."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -27,6 +28,8 @@ _PREFIX = "streamrec_"  # The library compares variables in lower case.
 _PROPERTY_TABLES = ("kafka", "registry")
 # Tables in which a variable may set any key.
 _OPEN_TABLES = ("types", *_PROPERTY_TABLES)
+# How the variables end that Kubernetes sets for a service, such as one named streamrec-kafka.
+_OF_A_SERVICE = re.compile(r"_(service_host|service_port.*|port(_\d+_.+)?)$")
 
 
 def load_settings(config: Path | None, flags: Mapping[str, Any]) -> Settings:
@@ -91,6 +94,8 @@ def _is_setting(variable: str) -> bool:
     ]
     valid += [f"{table}_{key}" for table, options in TABLES.items() for key in options.model_fields]
     table, _, key = name.partition("_")
+    if key and table in _PROPERTY_TABLES:
+        return not _OF_A_SERVICE.search(name)
     if name in valid or (key and table in _OPEN_TABLES):
         return True
     if difflib.get_close_matches(name, valid, cutoff=0.8):

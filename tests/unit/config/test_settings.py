@@ -67,6 +67,9 @@ def test_urls_are_turned_on_by_a_flag_a_variable_or_any_of_their_settings(load):
 def test_variables_that_are_not_ours_are_left_alone(load):
     assert load(PORT="tcp://10.0.0.1:80", SERVICE_HOST="x", DATA="x", TOP="") == Settings()
     assert load(WEB_SERVICE_HOST="x", MODEL_SERVICE_HOST="x", HTTP_PORT_80_TCP="x") == Settings()
+    of_a_service = ["PORT", "PORT_9092_TCP", "PORT_9092_TCP_ADDR", "SERVICE_HOST", "SERVICE_PORT_A"]
+    for service in ("KAFKA", "KAFKA_BOOTSTRAP", "REGISTRY"):
+        assert load(**{f"{service}_{name}": "x" for name in of_a_service}) == Settings()
 
 
 def test_variables_give_lists_and_keys_with_underscores(load):
