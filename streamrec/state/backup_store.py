@@ -100,6 +100,14 @@ class BackupStore:
             known = dict.fromkeys(_HARMLESS.findall(str(error)))
             cause = getattr(error, "strerror", None) or ", ".join(known) or type(error).__name__
             raise StoreError(cause) from None
+        except BaseException as error:
+            # A panic in Rust is no `Exception`, and its class cannot be imported.
+            if type(error).__name__ != "PanicException":
+                raise
+            raise StoreError(
+                "a variable is malformed, such as a key with a line break, or an endpoint without "
+                "https://"
+            ) from None
 
     def _connect(self) -> "ObjectStore":
         from obstore.store import LocalStore, from_url

@@ -119,6 +119,15 @@ def test_a_store_that_is_down_is_reported_without_secrets_and_refuses_an_empty_s
         restored(BackupStore(str(tmp_path / "not-mounted" / "backups"), "shop"), tmp_path / "last")
 
 
+def test_a_key_that_ends_in_a_line_break_is_a_failure_like_any_other(s3, tmp_path, monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", SECRETS["AWS_ACCESS_KEY_ID"] + "\n")
+    instance = Instance(store := BackupStore(s3.url, "shop"), tmp_path / "one")
+    instance.back_up(1)
+    assert instance.uploader.status()["backup_failing"]
+    with pytest.raises(ServiceError, match="line break"):
+        restored(store, tmp_path / "new")
+
+
 def test_a_large_checkpoint_is_not_uploaded_again_at_once(tmp_path):
     store = BackupStore(str(tmp_path / "shared"), "shop")
     instance = Instance(store, tmp_path / "one")
