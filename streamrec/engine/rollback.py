@@ -31,7 +31,8 @@ def rolled_back(current: Checkpoint, snapshot: Checkpoint) -> Checkpoint:
     if then.events > now.events:
         raise InputError(
             f"the snapshot has learned {then.events:,} events and the checkpoint only "
-            f"{now.events:,}. Let the instance catch up first, or choose an earlier time."
+            f"{now.events:,}. Let the instance catch up first, or choose an earlier time. If it "
+            "has relearned the topic, give it another's rolled-back checkpoint instead of its own."
         )
     ids, numbers = _merged_ids(
         *(stored_ids(under("item_ids", c.arrays)) for c in (current, snapshot))
