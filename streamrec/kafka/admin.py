@@ -111,6 +111,9 @@ class Admin:
     def require_access(self, names: Iterable[str]) -> None:
         self.require(*(on_topic(self.settings, name) for name in names))
 
+    def require_read_write(self, name: str) -> None:
+        self.require(Permission("Read", "topic", name), Permission("Write", "topic", name))
+
     def require(self, *needs: Permission) -> None:
         """Name all that is missing on topics at once, before anything is read or written."""
         request = self.client.describe_topics(

@@ -11,7 +11,7 @@ from streamrec.config.settings import Settings
 from streamrec.errors import InputError, Rejected, ServiceError
 from streamrec.kafka.admin import Admin, MissingTopic, retry
 from streamrec.kafka.committer import TransactionalCommitter
-from streamrec.kafka.permissions import Permission, on_group, on_topic, on_transactions
+from streamrec.kafka.permissions import on_group, on_topic, on_transactions
 from streamrec.kafka.tail import follow
 from streamrec.pipeline.decoding import Decoder, envelope_of, registry_of
 from streamrec.pipeline.events import Event
@@ -46,6 +46,12 @@ def try_access(admin: Admin, settings: Settings) -> Iterator[CheckResult]:
         trials[str(on_transactions(settings))] = partial(retry, transactions)
     if not settings.shard.is_whole:
         trials[f"input for {settings.shard.total} shards"] = partial(require_keyed, admin, settings)
+        for name in map(settings.topic, ("state", "updates")):
+            trials[f"Read and Write on topic {name}"] = partial(admin.require_read_write, name)
+        for group in (shard.group(settings.prefix) for shard in settings.shard.ancestors()):
+            trials[f"Describe on group {group}"] = partial(
+                retry, partial(admin.member_names, group)
+            )
     if registry := registry_of(settings, settings.inputs[0]):
         trials["Schema Registry"] = registry.probe
     for what, trial in trials.items():
@@ -61,7 +67,7 @@ def state_topic_warning(admin: Admin) -> str | None:
     """What stands in the way of the state topic. It is no failure, since `run` can do without."""
     name = admin.settings.topic("state")
     try:
-        admin.require(Permission("Read", "topic", name), Permission("Write", "topic", name))
+        admin.require_read_write(name)
         admin.topic(name)
     except MissingTopic:
         return f"the topic {name} does not exist. `run` creates it if it may, or goes on without."

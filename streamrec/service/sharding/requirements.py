@@ -8,7 +8,6 @@ from streamrec.config.settings import Settings
 from streamrec.errors import InputError
 from streamrec.kafka.admin import Admin, Topic, retry
 from streamrec.kafka.offsets import GroupOffsets
-from streamrec.kafka.permissions import Permission
 from streamrec.kafka.provision import create_updates_topic
 from streamrec.kafka.settings import TopicPartition
 from streamrec.service.sharding.keying import KeyCheck, require_divisible
@@ -31,7 +30,7 @@ def require_shardable(admin: Admin, settings: Settings) -> ShardSetup:
     ancestors = [shard.group(settings.prefix) for shard in settings.shard.ancestors()]
     retry(partial(admin.member_names, *ancestors))
     updates, _ = retry(partial(create_updates_topic, admin, settings.shard.total))
-    admin.require(*(Permission(one, "topic", updates.name) for one in ("Read", "Write")))
+    admin.require_read_write(updates.name)
     return ShardSetup(updates, key_check)
 
 

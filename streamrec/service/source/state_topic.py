@@ -8,7 +8,6 @@ import structlog
 from streamrec.errors import InputError
 from streamrec.kafka.admin import Admin, retry
 from streamrec.kafka.consumer import AssignedConsumer
-from streamrec.kafka.permissions import Permission
 from streamrec.kafka.provision import create_topic
 from streamrec.kafka.topic_watch import TopicWatch
 
@@ -38,7 +37,7 @@ class StateTopic:
         name = admin.settings.topic("state")
         try:
             topic, _ = retry(partial(create_topic, admin, name, "state"))
-            admin.require(Permission("Read", "topic", name), Permission("Write", "topic", name))
+            admin.require_read_write(name)
         except InputError as error:
             log.warning(
                 "running without the state topic; only this instance's checkpoint guards against "
