@@ -10,6 +10,7 @@ import structlog
 
 from streamrec.cli.flags import Command
 from streamrec.config.settings import Settings
+from streamrec.errors import InputError
 
 if TYPE_CHECKING:
     from streamrec.datasets import Dataset
@@ -156,7 +157,10 @@ def _catalog(
     from streamrec.catalog.file import read_attributes
     from streamrec.datasets import Columns
 
-    return read_attributes(path, settings.urls, Columns(**flags)) if path else None
+    try:
+        return read_attributes(path, settings.urls, Columns(**flags)) if path else None
+    except InputError as error:  # Here --item names a column of the events.
+        raise InputError(str(error).replace("with --item ", "with --field item=")) from None
 
 
 def _read(

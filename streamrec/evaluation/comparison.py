@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+import structlog
 
 from streamrec import __version__
 from streamrec.datasets import Dataset
 from streamrec.datasets.event_types import count_types
 from streamrec.engine import UNSCORED, Engine, EngineConfig, McNemar
+from streamrec.errors import InputError
 from streamrec.evaluation import prequential, table
 from streamrec.evaluation.leave_one_out import split_last
 from streamrec.evaluation.protocols import Method
@@ -22,6 +24,8 @@ from streamrec.training.trainer import Advance
 
 # Rows turned into text at a time, so that hashing needs little memory.
 _HASHED_ROWS = 1_000_000
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True, repr=False)
@@ -111,6 +115,8 @@ def compare(
     advance: Advance = lambda _: None,
     catalog: Catalog | None = None,
 ) -> Comparison:
+    if config.catalog_only and not catalog:
+        log.warning("every list is empty, since catalog_only is set and there is no --catalog")
     events, held_out = method.ordered(dataset.events, config.seed), None
     if method.leaves_one_out:
         learned, last = split_last(events, config.types)
@@ -128,7 +134,17 @@ def compare(
             catalog=catalog,
             held_out=held_out,
         )
+        if method.served:
+            _warn_of_missing_fields(engine)
     return Comparison(dataset, events, config, method, workers, results)
+
+
+def _warn_of_missing_fields(engine: Engine) -> None:
+    """Name any field that the served scenario reads and the catalog lacks."""
+    try:
+        engine.check_scenarios()
+    except InputError as problem:
+        log.warning(str(problem))
 
 
 def fingerprint(events: pl.DataFrame) -> str:

@@ -3,7 +3,11 @@
 import json
 
 import polars as pl
+import pytest
+from click.testing import CliRunner
 
+from streamrec.cli import streamrec
+from streamrec.errors import InputError
 from tests.support.pages import ring
 
 
@@ -20,6 +24,30 @@ def test_entries_hold_from_their_publication_until_they_expire(command, file, ev
     # An entry takes effect between steps, and one of these lasts under a minute.
     assert last_hit["i3"] < middle + 60_000 < last_hit["i4"]
     assert middle <= hits.filter(item="i2")["timestamp"].min()
+
+
+@pytest.mark.parametrize(
+    ("settings", "flags", "cause"),
+    [
+        ("catalog_only = true", "", "catalog_only is set"),
+        ("scenarios.next.one_per = 'price'", "", "no catalog entry has this field"),
+        ("scenarios.next.one_per = 'prise'", "--catalog items.csv", "Did you mean 'price'"),
+    ],
+)
+def test_rules_that_the_catalog_cannot_serve_get_a_warning(
+    file, tmp_path, monkeypatch, settings, flags, cause
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "site.toml").write_text(settings)
+    (tmp_path / "items.csv").write_text("item,price\ni1,5")
+    line = f"evaluate {file} --limit 50 --model popular --served --config site.toml {flags}"
+    assert cause in CliRunner().invoke(streamrec, line, catch_exceptions=False).stderr
+
+
+def test_the_advice_for_a_catalog_without_ids_names_its_own_flag(command, file, tmp_path):
+    (catalog := tmp_path / "items.csv").write_text("artikel,title,price\ni1,Tea,5")
+    with pytest.raises(InputError, match="--field item=NAME"):
+        command("evaluate", file, "--catalog", catalog)
 
 
 def test_tune_searches_with_the_catalog(command, file, tmp_path):
