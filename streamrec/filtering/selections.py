@@ -5,11 +5,12 @@ changed are tested again, so a filter costs a bit test for each candidate. The f
 take long, so a request makes it in pieces, with the lock released between them: see `run`.
 """
 
+import math
+import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TypeVar
-from weakref import WeakValueDictionary
 
 import numpy as np
 from cachetools import LRUCache
@@ -18,7 +19,8 @@ from streamrec.filtering.bitmaps import assign_bits, list_members
 from streamrec.filtering.matching import Matcher, TextResults, items_at_once
 from streamrec.filtering.terms import OneOf, Term
 from streamrec.filtering.value_index import Lock
-from streamrec.state.arrays import U32, U64
+from streamrec.models.item_sets import ItemSet
+from streamrec.state.arrays import U64
 
 _CACHE_BYTES = 64 << 20
 _MAX_LISTED = 8192
@@ -44,8 +46,7 @@ class _Selection:
     revision: int  # of the fields that it reflects
     words: U64  # a bit for each item number
     tested: int = 0  # how many of those it has tested
-    items: U32 | None = None  # the same members, unless they are many
-    items_revision: int = -1
+    members: ItemSet | None = None  # of those words, unless they have changed since
 
 
 class _Deferred(Exception):
@@ -63,9 +64,9 @@ class Selections:
         self._cache: LRUCache[tuple[Term, ...], _Selection] = LRUCache(
             _CACHE_BYTES, lambda selection: selection.words.nbytes + _OTHER_BYTES
         )
-        self._by_bitmap: WeakValueDictionary[int, _Selection] = WeakValueDictionary()
         self._scratch = np.zeros(_MAX_LISTED, np.uint32)
         self._deferred: list[Term] | None = None  # so far, within `run`
+        self._deadline = math.inf
 
     def warm_up(self) -> None:
         """Compile or load the kernels."""
@@ -74,25 +75,35 @@ class Selections:
         list_members(no_words, no_items)
         self._matcher.warm_up()
 
-    def run(self, lock: Lock, read: Callable[[], ResultT]) -> ResultT:
+    def run(self, lock: Lock, read: Callable[[], ResultT], seconds: float = math.inf) -> ResultT:
         """Call `read` under the lock, so that no new term keeps the writer waiting.
 
         If it asks for one, it is abandoned, the term is tested in pieces, and it starts again.
+        Raises `TimeoutError` if it has held the lock for `seconds`, and has yet more terms to test.
         """
         deferred = self._deferred = []
         try:
             while True:
                 try:
                     with lock:
+                        self._deadline = time.perf_counter() + seconds
                         return read()
                 except _Deferred as need:
                     deferred.append(need.term)
                     self._test_in_pieces(need.selection, need.term, lock)
         finally:
-            self._deferred = None
+            self._deferred, self._deadline = None, math.inf
 
-    def members(self, terms: tuple[Term, ...]) -> U64:
+    def members(self, terms: tuple[Term, ...]) -> ItemSet:
         """The items that meet all of one or more terms. It is good until the catalog changes."""
+        selection = self._selection(terms)
+        if selection.members is None:
+            count = list_members(selection.words, self._scratch)
+            listed = self._scratch[:count].copy() if count <= _MAX_LISTED else None
+            selection.members = ItemSet(selection.words, listed)
+        return selection.members
+
+    def _selection(self, terms: tuple[Term, ...]) -> _Selection:
         revision, size = self._fields.revision, -(-self._item_ids.count // _GROWTH) * _GROWTH
         selection = self._cache.get(terms)
         if selection is None or 64 * len(selection.words) != size:
@@ -100,28 +111,20 @@ class Selections:
             if former and len(former.words) < len(selection.words):
                 selection.revision, selection.tested = former.revision, former.tested
                 selection.words[: len(former.words)] = former.words
-            self._cache[terms] = self._by_bitmap[id(selection.words)] = selection
+            self._cache[terms] = selection
         if selection.revision != revision or selection.tested != size:
+            if time.perf_counter() > self._deadline:
+                raise TimeoutError
+            selection.members = None
             if len(terms) == 1:
                 self._update(selection, terms[0])
             else:
-                first, *others = [self.members((term,)) for term in terms]
+                first, *others = [self._selection((term,)).words for term in terms]
                 selection.words[:] = first
                 for words in others:
                     selection.words &= words
             selection.revision, selection.tested = revision, size
-        return selection.words
-
-    def listed(self, members: U64) -> U32 | None:
-        """The numbers in a bitmap that `members` gave, in order, or None if they are many."""
-        selection = self._by_bitmap.get(id(members))
-        if selection is None:
-            return None
-        if selection.items_revision != selection.revision:
-            count = list_members(members, self._scratch)
-            selection.items = self._scratch[:count].copy() if count <= _MAX_LISTED else None
-            selection.items_revision = selection.revision
-        return selection.items
+        return selection
 
     def _update(self, selection: _Selection, term: Term) -> None:
         changed = self._fields.changed_since(selection.revision, _FEW_CHANGES)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.jit import jitable
+from streamrec.models.item_sets import NO_SETS, contains
 from streamrec.state.arrays import I64, NULL_NUMBER, U32, U64, Array, Mask
 
 ANY_SITE = 0
@@ -36,7 +37,7 @@ class Conditions(NamedTuple):
 
     rows: Array = blank_rows(0)  # by query; empty if no query demands anything
     excluded: U32 = np.zeros(0, np.uint32)  # each row has a slice of it, an open-addressed set
-    members: U64 = np.zeros(0, np.uint64)  # a bit for each item that passes the filter, if any
+    sets: I64 = NO_SETS  # the items that pass each query's filter on catalog fields, if it has one
     site_of: U64 = np.zeros(0, np.uint64)
     in_catalog: Mask = np.zeros(0, np.bool_)
     published: I64 = np.zeros(0, np.int64)  # by its catalog entry, or 0
@@ -47,7 +48,7 @@ class Conditions(NamedTuple):
 def meets(conditions: Conditions, query: int, item: int) -> bool:
     """Whether an item meets a query's conditions. `conditions.rows` must not be empty."""
     row = conditions.rows[query]
-    if len(conditions.members) and not is_member(conditions.members, item):
+    if len(conditions.sets) and not contains(conditions.sets, query, item):
         return False
     if row["site"] != ANY_SITE and conditions.site_of[item] != row["site"]:
         return False
@@ -69,12 +70,16 @@ def is_selective(conditions: Conditions, query: int) -> bool:
     """
     if len(conditions.rows) == 0:
         return False
-    return bool(len(conditions.members) > 0 or conditions.rows[query]["born_after"] != ANY_TIME)
+    return bool(len(conditions.sets) > 0 or conditions.rows[query]["born_after"] != ANY_TIME)
 
 
 @jitable
-def is_member(members: U64, item: int) -> bool:
-    return bool(members[item >> 6] >> np.uint64(item & 63) & np.uint64(1))
+def has_row_demands(conditions: Conditions, query: int) -> bool:
+    """Whether an item of a query's set may still fail its conditions."""
+    if len(conditions.rows) == 0:
+        return False
+    row = conditions.rows[query]
+    return bool(row["site"] != ANY_SITE or row["born_after"] != ANY_TIME or row["excluded_slots"])
 
 
 @jitable

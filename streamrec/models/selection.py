@@ -114,7 +114,7 @@ def _extend(
     for item in candidates:
         if size == len(items):
             break
-        if counts[item] > 0 and taken[item] == 0 and allows(item_filter, query, item):
+        if allows(item_filter, query, item) and taken[item] == 0 and counts[item] > 0:
             items[np.uint32(size)], taken[item] = item, True
             size += 1
     return size

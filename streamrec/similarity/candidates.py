@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamrec.jit import jitable, kernel
-from streamrec.models.conditions import is_member
 from streamrec.models.contract import ItemFilter, allows
+from streamrec.models.item_sets import is_member, members_of
 from streamrec.models.selection import Board
 from streamrec.state.arrays import F32, NULL_NUMBER, U32, Mask
 
@@ -104,7 +104,7 @@ def admit_best(candidates: Candidates, size: int, search: Search, count: int) ->
 @jitable
 def admit_members(candidates: Candidates, size: int, search: Search) -> int:
     """Admit some of the items that pass a filter on catalog fields, if there is one."""
-    members, tried = search.item_filter.conditions.members, 0
+    members, tried = members_of(search.item_filter.conditions.sets, search.query).bitmap, 0
     for word in range(len(members) - 1, -1, -1):
         for item in range(64 * word, 64 * word + 64 * (members[word] != 0)):
             if is_member(members, item):

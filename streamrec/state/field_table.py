@@ -119,6 +119,15 @@ class FieldTable:
         at = 4 * (start + codes)
         return orjson.loads(self._bytes[at : at + size]) if size else {}
 
+    def fields_of(self, items: U32) -> list[dict[str, Any]]:
+        """`fields` of many items, in one call of the parser."""
+        content, heads = self._bytes, self._heads.take(items, axis=0)
+        starts = 4 * (heads[:, 0] + heads[:, 1])
+        spans = zip(starts.tolist(), (starts + heads[:, 2]).tolist(), strict=True)
+        entries = b",".join([content[start:stop] or b"{}" for start, stop in spans])
+        parsed: list[dict[str, Any]] = orjson.loads(b"[%b]" % entries)
+        return parsed
+
     @property
     def revision(self) -> int:
         """How many changes there have been."""
@@ -153,11 +162,6 @@ class FieldTable:
         """A field's number for each of `items`, or NaN."""
         at = self.number_column(name), items
         return np.where(self.columns.has_number[at], self.columns.numbers[at], np.nan)
-
-    def first_codes(self, name: str, items: U32) -> U32:
-        """The code of a field's text, or of its list's first, for each of `items`; or 0."""
-        codes: U32 = self.heap.words[self.columns.code_starts[self.text_column(name), items]]
-        return codes
 
     def all_codes(self, name: str, items: Items) -> tuple[I64, U32]:
         """Every code that the items have in a field, after the position of its item among them."""

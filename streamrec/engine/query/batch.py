@@ -1,6 +1,5 @@
 """Answers queries that arrive together, so that like ones share their look-ups and kernel calls."""
 
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -34,10 +33,10 @@ class BatchedQueries:
         """By position, the lists that could be made in groups. The caller answers the others."""
         results: dict[int, Recommendations] = {}
         for positions in self._groups(queries):
-            # If one query is invalid, its whole group is left to the caller.
-            with suppress(QueryError):
-                for row, result in self._answer_group([queries[at] for at in positions]).items():
-                    results[positions[row]] = result
+            # An invalid query, or filters that are slow to test, leave the group to the caller.
+            with suppress(QueryError, TimeoutError):
+                group = [queries[at] for at in positions]
+                results.update(zip(positions, self._answer_group(group), strict=False))
         return results
 
     def _groups(self, queries: Sequence[Query]) -> list[list[int]]:
@@ -48,44 +47,40 @@ class BatchedQueries:
             is_plain = not (query.explain or query.exclude) and query.candidates is None
             if is_plain and not (has_arms and query.user):
                 caller = query.public, query.now, query.in_visit, self._context.site_of(query)
-                groups[query.scenario, query.size, len(query.history), caller].append(position)
+                has_terms = bool(query.having) or query.filter is not None
+                shape = query.scenario, query.size, len(query.history), has_terms
+                groups[shape, caller].append(position)
         return [positions for positions in groups.values() if len(positions) > 1]
 
-    def _answer_group(self, queries: list[Query]) -> dict[int, Recommendations]:
-        """A group's lists by row: none if they are long, and only some if they are slow to make."""
+    def _answer_group(self, queries: list[Query]) -> list[Recommendations]:
+        """A group's lists, or none if they are long."""
         context, lookup, first = self._context, self._lookup, queries[0]
         pipeline, usual_size, model = context.scenario(first.scenario)
         size, given, site = first.size or usual_size, len(first.history), context.site_of(first)
         if size > _MAX_SIZE:
-            return {}
+            return []
         ids: list[str] = []
         for query in queries:
             check_query(pipeline.scenario, query)
             ids += query.user or "", *query.history
 
-        def read() -> dict[int, Recommendations]:
+        def read() -> list[Recommendations]:
             numbers = lookup.read(
                 ids, len(queries), given, site, first.public, first.now, first.in_visit
             )
-            by_demands: dict[tuple[int, object], list[int]] = defaultdict(list)
-            for row, (query, known) in enumerate(zip(queries, lookup.known.tolist(), strict=False)):
-                by_demands[known, _demands(query)].append(row)
+            terms = [*map(context.terms_of, queries)]
             lists = context.lists(MAX_QUERIES, size)
-            lists.size.fill(0)
-            deadline, ranked = time.perf_counter() + _MAX_SECONDS, []
-            for (known, _), rows in by_demands.items():
+            for (known, _), rows in _by_demands(queries, lookup.known.tolist()).items():
                 which, query = np.array(rows, np.uint32), queries[rows[0]]
                 request = context.request(
                     query, lookup.queries, which, lookup.spans, known, site, _NO_ITEMS
                 )
+                if terms.count(request.terms) < len(terms):
+                    request = request._replace(terms=(), own_terms=terms)
                 pipeline.rank(request, lists.items.shape[1], lists)
-                ranked += rows
-                if time.perf_counter() > deadline:
-                    break
-            results = self._results(queries, ids, numbers.tolist(), lists, model)
-            return {row: results[row] for row in ranked}
+            return self._results(queries, ids, numbers.tolist(), lists, model)
 
-        return context.read(read)
+        return context.read(read, _MAX_SECONDS)
 
     def _results(
         self,
@@ -97,22 +92,24 @@ class BatchedQueries:
     ) -> list[Recommendations]:
         """Each query's answer. Equally many of the `ids` and their `numbers` belong to each."""
         items, scores = self._lookup.listed(lists, len(queries))
+        with_fields = any(query.with_fields for query in queries)
+        entries = self._lookup.fields(lists, len(queries)) if with_fields else []
         sizes, width = lists.size.tolist(), len(ids) // len(queries)
         results, stop = [], 0
         for row, query in enumerate(queries):
             start, stop = stop, stop + sizes[row]
             own = slice(row * width, (row + 1) * width)
             unknown = unknown_ids(ids[own], numbers[own])
-            fields = self._lookup.fields(lists, row) if query.with_fields else []
+            fields = entries[start:stop] if query.with_fields else []
             results.append(
                 Recommendations(items[start:stop], scores[start:stop], [], unknown, fields, model)
             )
         return results
 
 
-def _demands(query: Query) -> object:
-    """A key that is equal for queries that make the same demands of their items."""
-    if not (query.having or query.context):
-        return query.filter, query.born_after
-    having = tuple((name, *texts) for name, texts in query.having.items())
-    return query.filter, query.born_after, having, tuple(query.context.items())
+def _by_demands(queries: list[Query], known: list[int]) -> dict[tuple[int, object], list[int]]:
+    """The rows that one request can stand for, by their count of `known` items and all else."""
+    rows: dict[tuple[int, object], list[int]] = defaultdict(list)
+    for row, query in enumerate(queries):
+        rows[known[row], (query.born_after, *query.context.items())].append(row)
+    return rows

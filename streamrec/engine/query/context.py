@@ -1,5 +1,6 @@
 """What every way of answering shares: the pipelines, and how a query becomes their request."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
@@ -14,7 +15,7 @@ from streamrec.engine.ranking.request import Request
 from streamrec.engine.rules.sites import site_key
 from streamrec.engine.scenario import DEFAULT_SCENARIO, terms_of
 from streamrec.engine.shared_state import SharedState
-from streamrec.filtering.terms import OneOf
+from streamrec.filtering.terms import OneOf, Term
 from streamrec.jit.hashing import utf8
 from streamrec.models.conditions import ANY_SITE, ANY_TIME
 from streamrec.models.contract import Queries, RankedLists, context_key
@@ -62,9 +63,9 @@ class QueryContext:
             self._prepared[name, reranks] = prepared
         return prepared
 
-    def read(self, function: Callable[[], ResultT]) -> ResultT:
-        """Call a function under the shared lock. It starts again if it meets a new filter."""
-        return self._selections.run(self.state.lock.shared, function)
+    def read(self, function: Callable[[], ResultT], seconds: float = math.inf) -> ResultT:
+        """Call a function under the shared lock, as `Selections.run` does."""
+        return self._selections.run(self.state.lock.shared, function, seconds)
 
     def lists(self, count: int, size: int) -> RankedLists:
         """A reused buffer for `count` lists, no wider than there are items."""
@@ -75,6 +76,13 @@ class QueryContext:
         if query.history and self.state.store.sites.enabled:
             return int(site_key(utf8(query.history[-1])))
         return ANY_SITE
+
+    def terms_of(self, query: Query) -> tuple[Term, ...]:
+        """What a query demands of its items' catalog fields."""
+        terms = () if query.filter is None else self._validator.filter_terms(query.filter)
+        for name, texts in query.having.items():
+            terms += (OneOf(name, frozenset(texts)),)
+        return terms
 
     def request(
         self,
@@ -89,9 +97,7 @@ class QueryContext:
         """What `query` demands, for the rows `which`. `known` counts its known given items."""
         if query.scenario or query.candidates is None:
             self._validator.check_scenario(query.scenario or DEFAULT_SCENARIO)
-        terms = () if query.filter is None else self._validator.filter_terms(query.filter)
-        for name, texts in query.having.items():
-            terms += (OneOf(name, frozenset(texts)),)
+        terms = self.terms_of(query)
         if query.context:
             keys = sorted(_context_key(name, value) for name, value in query.context.items())
             queries = queries._replace(

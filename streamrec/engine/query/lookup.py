@@ -103,9 +103,10 @@ class Lookup:
             items = [self._item_ids.name(item) for row, size in rows for item in row[:size]]
         return items, self._scores[: len(items)].tolist()
 
-    def fields(self, lists: RankedLists, query: int) -> list[dict[str, Any]]:
-        """The catalog entry of each item of one list."""
-        return [*map(self._fields.fields, lists.items[query, : lists.size[query]].tolist())]
+    def fields(self, lists: RankedLists, count: int = 1) -> list[dict[str, Any]]:
+        """The catalog entry of each item of the first `count` lists, end to end."""
+        is_listed = np.arange(lists.items.shape[1]) < lists.size[:count, None]
+        return self._fields.fields_of(lists.items[:count][is_listed])
 
 
 def unknown_ids(ids: list[str], numbers: list[int]) -> list[str]:
@@ -145,6 +146,13 @@ def _read(
                 tables.starts[item] <= now if tables.in_catalog[item] else tables.shared[item]
             )
             numbers[at] = item if is_public else NULL_NUMBER
+
+    for user in numbers[::width]:
+        prefetch(tables.user_time, 2 * user)
+        prefetch(logs.typed.heads, 3 * user)
+        prefetch(logs.shown.heads, 3 * user)
+        prefetch(tables.history_items, tables.history_heads[user, START])
+        prefetch(tables.history_gaps, tables.history_heads[user, START])
 
     for query in range(count):
         first, start = query * width, stop

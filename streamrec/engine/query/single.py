@@ -58,7 +58,7 @@ class SingleQueries:
             reasons = (
                 pipeline.explain(request, lists.items[0, : len(listed)]) if query.explain else []
             )
-            fields = lookup.fields(lists, 0) if query.with_fields else []
+            fields = lookup.fields(lists) if query.with_fields else []
             unknown = unknown_ids(named, numbers[: len(named)].tolist())
             return Recommendations(listed, scores, reasons, unknown, fields, model)
 

@@ -8,11 +8,10 @@ import numpy as np
 from streamrec.engine.aggregates.decayed_counts import UNIT
 from streamrec.engine.aggregates.window_counts import ONE_USER
 from streamrec.engine.ranking.request import PartialLists
-from streamrec.engine.ranking.search import ALL_QUERIES, FIXED, Scope, TopK, Workspace, search
+from streamrec.engine.ranking.search import ALL_QUERIES, FIXED, TopK, Workspace, search
 from streamrec.engine.rules.grouping import Grouping, group_of
 from streamrec.engine.shared_state import SharedState
 from streamrec.engine.store.item_table import ENTRIES
-from streamrec.filtering.selections import Selections
 from streamrec.jit import jitable, kernel
 from streamrec.models.contract import ItemFilter, Queries, RankedLists, allows, history_of
 from streamrec.models.selection import mark
@@ -24,7 +23,6 @@ from streamrec.state.rows import find
 NO_SCORE, AS_COUNT, AS_DECAYED_COUNT, BY_RANK = range(4)
 # More queries than this share one search, which goes `_SPARE` items deeper for their exclusions.
 _FEW_QUERIES, _SPARE = 8, 200
-_NO_ITEMS = np.zeros(0, np.uint32)
 
 
 class Ordering(NamedTuple):
@@ -39,8 +37,7 @@ class Ordering(NamedTuple):
 class Backfill:
     """Extends lists, with scratch space that is private to one process."""
 
-    def __init__(self, state: SharedState, selections: Selections) -> None:
-        self._selections = selections
+    def __init__(self, state: SharedState) -> None:
         self._item_ids, first_seen = state.item_ids, state.aggregates.first_seen.column
         self._work = Workspace.of(state.item_ids.capacity, state.item_table.newest, first_seen)
         self._leaders = np.zeros(state.item_ids.capacity, np.uint32)
@@ -56,11 +53,7 @@ class Backfill:
     def extend(self, partial: PartialLists, ordering: Ordering) -> bool:
         """Append what the filter allows until each list is full. Says if any is still short."""
         request, item_filter, grouping, size, lists = partial
-        members = item_filter.conditions.members
-        listed = self._selections.listed(members) if len(members) else None
-        count = self._item_ids.count
-        scope = Scope(count, False, _NO_ITEMS) if listed is None else Scope(count, True, listed)
-        demands = request.queries, request.which, item_filter, grouping, scope
+        demands = request.queries, request.which, item_filter, grouping, self._item_ids.count
         return _extend(ordering, *demands, self._work, self._leaders, size, lists)
 
 
@@ -80,14 +73,15 @@ def _extend(
     which: U32,
     item_filter: ItemFilter,
     grouping: Grouping,
-    scope: Scope,
+    end: int,
     work: Workspace,
     leaders: U32,
     size: int,
     lists: RankedLists,
 ) -> bool:
     column, floor, is_short = ordering.column, ordering.floor, False
-    is_shared = len(which) > _FEW_QUERIES and not (grouping.text_column or grouping.number_column)
+    is_shared = len(which) > _FEW_QUERIES and len(item_filter.conditions.sets) <= 1
+    is_shared &= not (grouping.text_column or grouping.number_column)
     depth, leading = size + _SPARE, -1
     for query in which:
         first = found = lists.size[query]
@@ -95,7 +89,7 @@ def _extend(
             continue
         if is_shared and leading < 0:
             for_all = TopK(column, floor, item_filter, ALL_QUERIES, grouping, depth)
-            leading = search(for_all, scope, work, 0)
+            leading = search(for_all, end, work, 0)
             for rank in range(leading):
                 leaders[rank] = work.items[rank]
 
@@ -114,7 +108,7 @@ def _extend(
                 work.items[rank], work.values[rank], work.taken[item] = item, FIXED, True
                 work.groups[rank] = group_of(grouping, item)
             own = TopK(column, floor, item_filter, int(np.int64(query)), grouping, size)
-            found = search(own, scope, work, found)
+            found = search(own, end, work, found)
             for rank in range(found):
                 items[rank], work.taken[work.items[rank]] = work.items[rank], False
         mark(work.taken, history, False)

@@ -14,7 +14,7 @@ class RankingContext:
 
     def __init__(self, state: SharedState) -> None:
         self.state, self.filters = state, Filters(state)
-        self.backfill = Backfill(state, self.filters.selections)
+        self.backfill = Backfill(state)
         # By (purpose, queries, width): lists that are reused from call to call.
         self.lists = lru_cache(maxsize=64)(lambda _, *shape: RankedLists.empty(*shape))
 

@@ -20,10 +20,10 @@ from streamrec.engine.ranking.request import Request
 from streamrec.engine.shared_state import SharedState
 from streamrec.filtering.matching import Matcher
 from streamrec.filtering.selections import Selections
-from streamrec.filtering.terms import Term
 from streamrec.jit import kernel
 from streamrec.models.conditions import Conditions, blank_rows
 from streamrec.models.contract import ItemFilter, Model, Queries, RankedLists, allows
+from streamrec.models.item_sets import table_of
 from streamrec.state.arrays import U32, Mask
 
 _NO_ITEMS = np.zeros(0, np.uint32)
@@ -72,7 +72,7 @@ class Filters:
 
     def narrow(self, request: Request, rules: UserRules, repeats: bool) -> ItemFilter:
         """The filter of a request, under a scenario's rules. It is good until the next call."""
-        queries, which, spans, given, public, now, site, born_after, excluded, terms = request
+        queries, which, spans, given, public, now, site, born_after, excluded, *_ = request
         if len(self._conditions.rows) < len(queries.start):
             self._conditions = self._conditions._replace(rows=blank_rows(len(queries.start)))
         stream_time = self._state.aggregates.clock.now if rules.fatigue else 0
@@ -85,16 +85,25 @@ class Filters:
             if needed <= len(pool):
                 break
             self._conditions = self._conditions._replace(excluded=np.zeros(2 * needed, np.uint32))
-        if terms:
-            return self.within(ItemFilter(self._hidden[public], repeats), terms)
+        if request.terms or request.own_terms:
+            return self.within(ItemFilter(self._hidden[public], repeats), request)
         if needed == NO_CONDITIONS:
             return ItemFilter(self._hidden[public], repeats)
         return ItemFilter(self._hidden[public], repeats, self._conditions)
 
-    def within(self, item_filter: ItemFilter, terms: tuple[Term, ...]) -> ItemFilter:
-        """The filter that `narrow` last gave, for the items that meet these terms instead."""
+    def within(self, item_filter: ItemFilter, request: Request) -> ItemFilter:
+        """The filter that `narrow` last gave, for the items that meet a request's terms instead."""
         rows, pool, _, *columns = self._conditions
-        conditions = Conditions(rows, pool, self.selections.members(terms), *columns)  # type: ignore[arg-type]
+        members, terms = self.selections.members, request.terms
+        if own := request.own_terms:
+            # The queries that are not asked for get the first one's set, which costs nothing.
+            first, *others = request.which.tolist()
+            sets = [members(terms + own[first])] * len(own)
+            for query in others:
+                sets[query] = members(terms + own[query])
+        else:
+            sets = [members(terms)]
+        conditions = Conditions(rows, pool, table_of(sets), *columns)  # type: ignore[arg-type]
         return ItemFilter(item_filter.hidden, item_filter.repeats, conditions)
 
     def on_own_site(self, queries: Queries, which: U32, item_filter: ItemFilter) -> ItemFilter:
@@ -125,9 +134,11 @@ class Filters:
         violations = np.empty(len(which), np.uint32)
         if not (count := _find_violations(item_filter, which, lists, violations)):
             return
-        by_conditions: dict[bytes, list[int]] = defaultdict(list)
+        rows, _, sets, *_ = item_filter.conditions
+        by_conditions: dict[tuple[bytes, bytes], list[int]] = defaultdict(list)
         for query in violations[:count].tolist():
-            by_conditions[item_filter.conditions.rows[query].tobytes()].append(query)
+            own_set = sets[query].tobytes() if len(sets) > 1 else b""
+            by_conditions[rows[query].tobytes(), own_set].append(query)
         for alike in by_conditions.values():
             items = np.arange(self._state.item_ids.count, dtype=np.uint32)
             self._mask[: len(items)] = ~self.allowed(item_filter, alike[0], items)

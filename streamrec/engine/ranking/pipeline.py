@@ -138,7 +138,7 @@ class Pipeline:
             self._redraft(partial, draft)
         if self.scenario.fill and self._source.may_fill():
             # A model has tried all the items that it knows, unless the filter is selective.
-            is_selective = bool(partial.request.terms or self.scenario.one_per)
+            is_selective = bool(len(partial.item_filter.conditions.sets) or self.scenario.one_per)
             self._context.backfill.fill(partial, with_popular=is_selective or not self._is_next)
 
     def _redraft(self, partial: PartialLists, draft: RankedLists) -> None:

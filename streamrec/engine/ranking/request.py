@@ -1,5 +1,6 @@
 """What a pipeline is asked, and how it explains its answer."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ class Request(NamedTuple):
     born_after: int = ANY_TIME
     excluded: U32 = np.zeros(0, np.uint32)
     terms: tuple[Term, ...] = ()
+    own_terms: Sequence[tuple[Term, ...]] = ()  # by query, if they differ: at least one more each
 
     def given_items(self) -> Queries:
         """The queries, with just the items that the list is about as their histories."""

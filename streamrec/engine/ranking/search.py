@@ -16,8 +16,10 @@ from streamrec.jit import jitable, kernel
 from streamrec.jit.intrinsics import prefetch
 from streamrec.models.conditions import ANY_TIME
 from streamrec.models.contract import ItemFilter, allows
+from streamrec.models.item_sets import members_of
 from streamrec.state.arrays import I64, U32, Mask
 from streamrec.state.block_max import BLOCK, BlockMax
+from streamrec.state.rows import find
 
 # In place of a query: only what the filter demands of all queries applies.
 ALL_QUERIES = -1
@@ -64,20 +66,15 @@ class TopK(NamedTuple):
     size: int
 
 
-class Scope(NamedTuple):
-    """Which items are searched."""
-
-    end: int  # one more than the highest item number
-    is_listed: bool  # whether the filter has few enough members to be in `listed`
-    listed: U32
-
-
 @kernel
-def search(top: TopK, scope: Scope, work: Workspace, found: int) -> int:
-    """Add to the `found` results until there are enough, and return how many there are."""
-    if scope.is_listed:
-        return _search_listed(top, scope.listed, scope.end, work, found)
-    return _search_blocks(top, scope.end, work, found)
+def search(top: TopK, end: int, work: Workspace, found: int) -> int:
+    """Add items before `end` to the `found` results until there are enough. Returns how many."""
+    _, is_listed, listed = members_of(top.item_filter.conditions.sets, top.query)
+    if is_listed:
+        given, found = found, _search_listed(top, listed, end, work, found)
+        _move_to_front(listed, work.items[given:found][:_FIRST_ROUND])
+        return found
+    return _search_blocks(top, end, work, found)
 
 
 @jitable
@@ -98,6 +95,15 @@ def _search_listed(top: TopK, items: U32, count: int, work: Workspace, found: in
                     least, last = work.values[size - 1], int(np.int64(work.items[size - 1]))
         done = stop
     return found
+
+
+@jitable
+def _move_to_front(items: U32, best: U32) -> None:
+    """Put the best items first. They change slowly, so the next search starts with a high bar."""
+    for rank, item in enumerate(best):
+        at = find(items[: 2 * _FIRST_ROUND], item)
+        at = at if at >= 0 else find(items, item)
+        items[at], items[rank] = items[rank], item
 
 
 @jitable
@@ -124,7 +130,8 @@ def _keep_at_least(column: BlockMax, least: int, items: U32, kept: I64) -> int:
 @jitable
 def _search_blocks(top: TopK, count: int, work: Workspace, found: int) -> int:
     column, size = top.column, top.size
-    members, bounds = top.item_filter.conditions.members, work.block_bounds[: -(-count // BLOCK)]
+    members = members_of(top.item_filter.conditions.sets, top.query).bitmap
+    bounds = work.block_bounds[: -(-count // BLOCK)]
     chunk_bounds = work.chunk_bounds[: -(-len(bounds) // _CHUNK)]
     _write_bounds(top, work, bounds, chunk_bounds)
     best_first, repeated = min(size - found + 4, _MOST_BEST_FIRST), 0
@@ -184,8 +191,8 @@ def _offer(top: TopK, item: int, work: Workspace, found: int) -> tuple[int, bool
 
 @jitable
 def _write_bounds(top: TopK, work: Workspace, bounds: I64, chunks: I64) -> None:
-    column, query = top.column, top.query
-    members, rows = top.item_filter.conditions.members, top.item_filter.conditions.rows
+    column, query, conditions = top.column, top.query, top.item_filter.conditions
+    members, rows = members_of(conditions.sets, query).bitmap, conditions.rows
     if len(members):
         for block in range(len(bounds)):
             bounds[block] = column.maxima[block] if members[block] else 0

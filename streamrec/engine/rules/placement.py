@@ -2,21 +2,21 @@
 
 from streamrec.engine.rules.grouping import NO_GROUP, Grouping, group_of
 from streamrec.jit import jitable, kernel
-from streamrec.models.conditions import is_member
 from streamrec.models.contract import RankedLists
-from streamrec.state.arrays import NULL_NUMBER, U32, U64, Bytes, Mask
+from streamrec.models.item_sets import contains
+from streamrec.state.arrays import I64, NULL_NUMBER, U32, Bytes, Mask
 
 # Which rule has placed the item at a position.
 RANKED, PROMOTED, EXPLORED = range(3)
 
 
 @kernel
-def copy_members(draft: RankedLists, which: U32, members: U64, lists: RankedLists) -> None:
-    """Copy the best items of each draft that are in a bitmap."""
+def copy_members(draft: RankedLists, which: U32, sets: I64, lists: RankedLists) -> None:
+    """Copy the best items of each draft that are in its query's set."""
     for query in which:
         kept = 0
         for item in draft.items[query, : draft.size[query]]:
-            if kept < lists.items.shape[1] and is_member(members, item):
+            if kept < lists.items.shape[1] and contains(sets, query, item):
                 lists.items[query, kept] = item
                 kept += 1
         lists.size[query] = kept

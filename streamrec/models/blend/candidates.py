@@ -12,7 +12,14 @@ import numpy as np
 from streamrec.jit import jitable
 from streamrec.jit.intrinsics import prefetch
 from streamrec.models.blend.budget import Budget
-from streamrec.models.blend.embeddings import Embedding, Embeddings, matches, trust_in
+from streamrec.models.blend.embeddings import (
+    Embedding,
+    Embeddings,
+    Table,
+    matches,
+    prefetch_embedding,
+    trust_in,
+)
 from streamrec.models.blend.fast_math import blocks, exp, scratch
 from streamrec.models.blend.graph import Graph, mass, prefetch_front, prefetch_head, strength
 from streamrec.models.blend.popularity import (
@@ -27,6 +34,7 @@ from streamrec.models.blend.simd import (
     Vector,
     bits_as_number,
     if_positive,
+    largest,
     load,
     load4,
     maximum,
@@ -36,9 +44,10 @@ from streamrec.models.blend.simd import (
     store,
 )
 from streamrec.models.blend.tags import SIBLINGS
-from streamrec.models.conditions import is_member
+from streamrec.models.conditions import has_row_demands
 from streamrec.models.contract import MAX_CANDIDATES, ItemFilter, allows
-from streamrec.state.arrays import F32, NULL_NUMBER, U32, Array
+from streamrec.models.item_sets import is_member, members_of
+from streamrec.state.arrays import F32, NULL_NUMBER, U32, U64, Array
 from streamrec.state.rows import read
 
 # The rows of the last item, of the one before, of earlier ones, and of the last one's neighbours.
@@ -58,7 +67,7 @@ RELATED_DEPTHS = (64, 16, 16)
 SIBLING_TAGS = 4
 # Events of the history that are candidates for a repeat.
 REPEAT_DEPTH = 128
-# A smaller graph has so few items that their slots stay in the cache.
+# A smaller graph has so few items that their slots and embeddings stay in the cache.
 _CACHED_EDGES = 2_000_000
 _ONES = np.ones(4, np.float32)
 
@@ -104,6 +113,13 @@ class Extent(NamedTuple):
     repeats: int
 
 
+class NextReads(NamedTuple):
+    """What is read of each candidate after `gather`, which starts fetching it."""
+
+    members: U64  # the filter's bitmap, if there is one. Only its members' embeddings are read
+    embeddings: Table
+
+
 @jitable
 def add_popular(candidates: Candidates, popularity: Popularity) -> None:
     """Put the most popular items in the reserved slots, once for a run of queries."""
@@ -134,7 +150,9 @@ def prefetch_rows(graph: Graph, history: U32, budget: Budget) -> None:
 
 
 @jitable
-def gather(candidates: Candidates, count: int, graph: Graph, history: U32, budget: Budget) -> int:
+def gather(
+    candidates: Candidates, count: int, graph: Graph, history: U32, budget: Budget, reads: NextReads
+) -> int:
     """Add the rows of a history that is not empty to `count` slots. Returns how many are in use."""
     neighbours, edges = read(graph.rows, history[-1])
     for source in neighbours[: budget.hops]:
@@ -143,7 +161,7 @@ def gather(candidates: Candidates, count: int, graph: Graph, history: U32, budge
         source = history[np.uint32(len(history) - 1 - back)]
         scale = load4(_ONES, 0) * _ROW_WEIGHTS[back] / mass(graph, source)
         depth = _depth_of(budget, back)
-        count = _add_row(candidates, count, graph, source, depth, min(back, EARLIER), scale)
+        count = _add_row(candidates, count, graph, source, depth, min(back, EARLIER), scale, reads)
         if back == 0:
             for source in neighbours[: budget.hops]:
                 prefetch_front(graph, source)
@@ -151,7 +169,7 @@ def gather(candidates: Candidates, count: int, graph: Graph, history: U32, budge
     norm = strength(mass(graph, history[-1]))
     for at, source in enumerate(neighbours[: budget.hops]):
         scale = load4(_ONES, 0) * strength(load4(edges, at)) / (mass(graph, source) * norm)
-        count = _add_row(candidates, count, graph, source, _HOP_DEPTH, NEIGHBOURS, scale)
+        count = _add_row(candidates, count, graph, source, _HOP_DEPTH, NEIGHBOURS, scale, reads)
     return count
 
 
@@ -169,16 +187,22 @@ def _add_row(
     depth: int,
     group: int,
     scale: Vector,
+    reads: NextReads,
 ) -> int:
     slot_of, evidence = candidates.slot_of, candidates.evidence
     targets, edges = read(graph.rows, source)
     for at in range(0, min(len(targets), depth), 4):
         prefetch(edges, 4 * at)
-    for item in targets[: depth * (graph.rows.end[0] > _CACHED_EDGES)]:
+    is_large = graph.rows.end[0] > _CACHED_EDGES
+    for item in targets[: depth * is_large]:
         prefetch(slot_of, item // 2)
     # Whether an item is new cannot be predicted, so nothing here branches on it.
     for at in range(min(len(targets), depth)):
         item = targets[at]
+        if is_large and len(reads.members):
+            prefetch(reads.members, item // 32)
+        elif is_large:
+            prefetch_embedding(reads.embeddings, item)
         is_new = int(slot_of[item] == 0)
         slot = slot_of[item] | (count & -is_new)
         slot_of[item], candidates.items[np.uint32(count)] = slot, item
@@ -232,11 +256,14 @@ def match_with(
     """Write the `matches` and `factors` of the slots from `first` to before `count`."""
     trust = trust_in(embeddings)
     for block in range(first // LANES, blocks(count)):
+        numbers = bits_as_number(load(candidates.listable, block))
+        if largest(numbers) == 0:  # A filter has ruled out the whole block.
+            store(candidates.factors, block, numbers)
+            continue
         items = candidates.listable[np.uint32(block * LANES) :]
         match = matches(embeddings.items, items, user, candidates.products)
         match = minimum(maximum(match, _MIN_MATCH), _MAX_MATCH) * trust
         store(candidates.matches, block, match)
-        numbers = bits_as_number(load(candidates.listable, block))
         store(candidates.factors, block, if_positive(numbers, exp(match * _MATCH_POWER), 0.0))
 
 
@@ -251,14 +278,18 @@ def apply_filter(
 ) -> None:
     """Write `listable` for the slots from `first` on. Nothing more is looked up for the others."""
     items, listable = candidates.items[first:count], candidates.listable[first:count]
-    members = item_filter.conditions.members
+    members = members_of(item_filter.conditions.sets, query).bitmap
     if len(members):
         # A bitmap may rule out most, and cannot be predicted. So it goes first, without a branch.
         for at in range(len(items)):
             listable[at] = items[at] * is_member(members, items[at])
         items = listable
-    for at in range(len(items)):
-        listable[at] = items[at] * allows(item_filter, query, items[at])
+    if has_row_demands(item_filter.conditions, query):
+        for at in range(len(items)):
+            listable[at] = items[at] * allows(item_filter, query, items[at])
+    else:
+        for at in range(len(items)):
+            listable[at] = items[at] * (not item_filter.hidden[items[at]])
     if not item_filter.repeats:
         for item in history:
             candidates.listable[candidates.slot_of[item]] = NULL_NUMBER

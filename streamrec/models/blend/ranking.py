@@ -12,6 +12,7 @@ from streamrec.models.blend.candidates import (
     RESERVED,
     Candidates,
     Extent,
+    NextReads,
     add_candidate,
     add_top_items,
     add_trends,
@@ -39,6 +40,7 @@ from streamrec.models.blend.reranker import Shortlist
 from streamrec.models.blend.simd import load, splat, store, total
 from streamrec.models.blend.tags import Tags, prefetch_profile, prefetch_tags, write_overlaps
 from streamrec.models.contract import NO_GAP, ItemFilter
+from streamrec.models.item_sets import members_of
 from streamrec.state.arrays import F32, NULL_NUMBER, U32, Array, Mask
 
 # Candidates are widened for this many interactions, while rows say little and speed does not
@@ -123,7 +125,7 @@ def score_candidates(
     last_tags = last_tags if workspace.uses_tags and tags.in_use[0] else last_tags[:0]
 
     # 1. Gather the candidates, filter them, and score them by the mixture and their embeddings.
-    extent = _gather_all(budget, params, workspace, history, last_tags, item_filter.repeats, given)
+    extent = _gather_all(budget, params, workspace, history, last_tags, item_filter, query, given)
     is_wide = params.popularity.clock[0] < WIDEN_UNTIL or len(given) > 0 or last == NULL_NUMBER
     if is_wide:
         extent = _widened(candidates, extent, params.popularity)
@@ -170,7 +172,8 @@ def _gather_all(
     workspace: Workspace,
     history: U32,
     last_tags: Array,
-    repeats: bool,
+    item_filter: ItemFilter,
+    query: int,
     given: U32,
 ) -> Extent:
     """Give a slot, with its evidence, to the candidates of every source."""
@@ -178,7 +181,8 @@ def _gather_all(
     if len(last_tags):
         prefetch_siblings(candidates, params.tags, popularity, last_tags)
         prefetch_profile(params.tags, history)
-    count = gather(candidates, RESERVED, graph, history, budget)
+    reads = _next_reads(params, item_filter, query)
+    count = gather(candidates, RESERVED, graph, history, budget, reads)
     with_trends, with_repeats, last = RESERVED, 0, history[-1]
     if params.related.pages[0]:
         count = add_related(candidates, count, params.related, graph, popularity, history)
@@ -187,11 +191,16 @@ def _gather_all(
         count = with_trends = add_siblings(
             candidates, count, params.tags, graph, popularity, last, last_tags
         )
-    if repeats and last != NULL_NUMBER:
+    if item_filter.repeats and last != NULL_NUMBER:
         count = with_repeats = add_repeats(candidates, count, history)
     for item in given:
         count = add_candidate(candidates, count, item)
     return Extent(count, with_trends, with_repeats)
+
+
+@jitable
+def _next_reads(params: Parameters, item_filter: ItemFilter, query: int) -> NextReads:
+    return NextReads(members_of(item_filter.conditions.sets, query).bitmap, params.embeddings.items)
 
 
 @jitable
@@ -245,7 +254,8 @@ def widen_and_rescore(
     widest = budget_at(params.budgets, 1.0)
     if budget != widest and len(user.history):
         clear_evidence(candidates, extent.slots)
-        count = gather(candidates, extent.slots, params.graph, user.history, widest)
+        reads = _next_reads(params, item_filter, query)
+        count = gather(candidates, extent.slots, params.graph, user.history, widest, reads)
         extent = Extent(count, extent.trends, extent.repeats)
     extent, first = _widened(candidates, extent, params.popularity), state.extent.slots
     apply_filter(candidates, first, extent.slots, user.history, item_filter, query)

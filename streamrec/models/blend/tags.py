@@ -155,14 +155,15 @@ def write_overlaps(
         weight *= _PROFILE_FADE
         for tag in tags.of[earlier[len(earlier) - 1 - back]]:
             profile[tag, _IN_HISTORY] += weight
-    profile[0, _IN_HISTORY] = profile[0, _IN_LAST] = 0
     for position, item in enumerate(items):
         in_history = in_last = count = np.float32(0)
         for index in range(MAX_TAGS):
             tag = tags.of[item, index]
+            if tag == 0:
+                break
             in_history += profile[tag, _IN_HISTORY]
             in_last += profile[tag, _IN_LAST]
-            count += np.float32(tag != 0)
+            count += np.float32(1)
         count = max(count, np.float32(1))
         features[position, column] = in_history / count
         features[position, column + 1] = in_last / count

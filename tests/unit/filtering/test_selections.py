@@ -8,7 +8,7 @@ import pytest
 from streamrec.engine.ranking.filters import Filters
 from streamrec.engine.scenario import terms_of
 from streamrec.filtering.terms import OneOf
-from streamrec.models.conditions import is_member
+from streamrec.models.item_sets import is_member
 from streamrec.state.field_table import FieldTable
 from tests.support.scenarios import site_with
 
@@ -52,7 +52,9 @@ def test_the_result_is_that_of_the_catalog_at_the_end_however_it_changed(changes
         writer, name = Writer(site, changes, turns), site.engine.item_ids.name
         selections = Filters(site.engine.state).selections
         for text, test in CONDITIONS.items():
-            words = selections.run(writer, lambda text=text: selections.members(terms_of(text)))
+            words = selections.run(
+                writer, lambda text=text: selections.members(terms_of(text))
+            ).bitmap
             found = {name(n) for n in range(site.engine.item_ids.count) if is_member(words, n)}
             assert found == {item for item, entry in writer.entries.items() if test(entry)}, text
 
@@ -67,7 +69,9 @@ def test_a_new_value_is_looked_up_right_in_an_index_that_changes_have_outdated()
             entries |= changed
             site.stock(changed)
             text = f"t{turn}"
-            words = selections.members((OneOf("size", frozenset([text]), frozenset([1.0 * turn])),))
+            words = selections.members(
+                (OneOf("size", frozenset([text]), frozenset([1.0 * turn])),)
+            ).bitmap
             found = {name(n) for n in range(site.engine.item_ids.count) if is_member(words, n)}
             wanted = turn, text, [text, "other"]
             assert found == {item for item, entry in entries.items() if entry["size"] in wanted}

@@ -232,6 +232,7 @@ USERS = st.sampled_from([None, "cook", "loner", "nobody", *(f"shopper-{n}" for n
 OPTIONS = st.sampled_from(
     [{}] * 8
     + [{"filter": "price < 20"}, {"filter": "prise < 20"}, {"having": {"categories": ["desk"]}}]
+    + [{"filter": "price > 12"}, {"having": {"categories": ["kitchen"]}, "with_fields": True}]
     + [{"with_fields": True}, {"context": {"region": "1"}}, {"exclude": ["red-mug"]}]
     + [{"born_after": 1}, {"explain": True}, {"size": 300}]
 )
@@ -263,13 +264,13 @@ def test_queries_answered_together_get_what_each_gets_alone(reader, data, scenar
         assert together == [*map(alone, some)]
 
 
-def test_the_rest_of_a_slow_batch_is_answered_singly(reader, monkeypatch):
-    queries = [Query(5, clock.now_ms(), "cook", filter=f"price < {n}") for n in (10, 20)]
-    together, singly = reader.answer_many(queries), []
+def test_a_batch_whose_filters_are_slow_to_test_is_answered_singly(reader, monkeypatch):
+    queries = [Query(5, clock.now_ms(), "cook", filter=f"price < {n}") for n in (10.125, 20.125)]
+    singly = []
     monkeypatch.setattr("streamrec.engine.query.batch._MAX_SECONDS", -1)
     answer = reader.answer
     monkeypatch.setattr(reader, "answer", lambda query: singly.append(query) or answer(query))
-    assert (reader.answer_many(queries), singly) == (together, queries[1:])
+    assert (reader.answer_many(queries), singly) == ([*map(answer, queries)], queries)
 
 
 def test_the_schema_describes_the_new_parameters(app):

@@ -82,8 +82,8 @@ def test_columns_have_numbers_and_codes(table, reader):
     np.testing.assert_equal(reader.numbers("price", items(1, 2, 3)), [0, np.nan, np.nan])
     np.testing.assert_equal(reader.numbers("new", items(1, 2, 3)), [1, 0, np.nan])
     np.testing.assert_equal(reader.numbers("unknown", items(1)), [np.nan])
-    assert reader.first_codes("brand", items(1, 2, 3)).tolist() == [a, of_long, 0]
-    assert reader.first_codes("price", items(1, 2)).tolist() == [0, ask]
+    assert [codes_of(reader, "brand", item) for item in (1, 2, 3)] == [[a], [of_long], []]
+    assert [codes_of(reader, "price", item) for item in (1, 2)] == [[], [ask]]
     assert codes_of(reader, "tags", 1) == [b, a, three]
     assert items_with(reader, "site", "5") == [2]
     assert [*reader.texts("brand", items(a, of_long), items(1, 2))] == ["a", long]
@@ -143,9 +143,12 @@ def test_every_view_follows_any_sequence_of_changes(table, reader):
                 assert items_with(reader, name, text) == members
         titles = reader.codes(fields.get("title", "") for fields in expected.values())
         prices = [fields.get("price", np.nan) for fields in expected.values()]
-        assert reader.first_codes("title", items(*expected)).tolist() == titles.tolist()
+        assert (
+            reader.all_codes("title", items(*expected))[1].tolist() == titles[titles > 0].tolist()
+        )
         assert np.array_equal(reader.numbers("price", items(*expected)), prices, equal_nan=True)
         assert {item: reader.fields(item) for item in expected} == expected
+        assert reader.fields_of(items(*expected)) == [*expected.values()]
 
 
 def test_space_is_reused(arena, table):

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 
 import pytest
 
@@ -64,6 +65,23 @@ def test_a_model_that_reads_conditions_is_asked_once_with_the_shared_mask():
             calls.clear()
             engine.query_engine().answer(Query(**{"size": 5, "now": NOW} | arguments))
             assert [one.hidden is engine.state.visibility.hidden for _, one in calls] == [True]
+
+
+@both_kinds
+def test_queries_with_different_filters_share_a_call_even_if_no_filter_stays_cached(
+    model, monkeypatch
+):
+    monkeypatch.setattr("streamrec.engine.query.batch._MAX_SECONDS", math.inf)
+    with engine_for(model) as engine:
+        fill(engine)
+        monkeypatch.setattr("streamrec.filtering.selections._CACHE_BYTES", 20_000)
+        query_engine, calls = engine.query_engine(), engine.models[0].calls
+        queries = [Query(2, NOW, having={"categories": [name]}) for name in ("by2", "by3", "by5")]
+        query_engine.answer_many(queries)  # This indexes the field.
+        calls.clear()
+        lists = [one.items for one in query_engine.answer_many(queries)]
+        assert lists == [["38", "36"], ["39", "36"], []]
+        assert len(calls) == (1 if model == LATEST else 4)
 
 
 @both_kinds
