@@ -73,7 +73,7 @@ def build_service(
             standby.run(stop)
             if not standby.ownership.has_ended:
                 raise Stopped
-            restorer.go_on_from(*standby.checkpointer.view())
+            restorer.resume_from(*standby.checkpointer.view())
 
     def start(admin: Admin) -> Service:
         sharding = None if settings.shard.is_whole else require_shardable(admin, settings)

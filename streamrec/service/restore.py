@@ -8,6 +8,7 @@ import structlog
 
 from streamrec.config.settings import Settings
 from streamrec.engine import Engine
+from streamrec.errors import InputError
 from streamrec.http.process import HttpProcess
 from streamrec.kafka.admin import Admin
 from streamrec.service.backups import ShardBackups, restore_backup
@@ -57,6 +58,7 @@ class Restorer:
         self.path, checkpoint = self.directory.newest() or (None, None)
         if checkpoint:
             require_own_checkpoint(checkpoint.header, self._settings.shard)
+            _require_urls_as_trained(checkpoint.header, self._settings)
         return checkpoint and checkpoint.without_models(self._discard_models)
 
     @property
@@ -98,7 +100,16 @@ class Restorer:
             self._catalog_consumer = self._resources.enter_context(closing(consumer))
         return self._catalog_consumer
 
-    def go_on_from(self, header: Header, arrays: Views) -> None:
-        """Have the next service start where one that ran on the same engine has stopped."""
+    def resume_from(self, header: Header, arrays: Views) -> None:
+        """Take a stopped service's offsets and state as the starting point of the next one."""
         ours = {name: one for name, one in arrays.items() if name.startswith(f"{SERVICE}/")}
         self.checkpoint = Checkpoint(header, copies(ours))
+
+
+def _require_urls_as_trained(header: Header, settings: Settings) -> None:
+    """Refuse a first start that would not find the trained pages. A later change is deliberate."""
+    if header.urls and not header.topics and not settings.urls.enabled:
+        raise InputError(
+            "the checkpoint was trained with --urls, so its items are normalised URLs, which "
+            "events would not match. Give `run` the same --urls or [urls] as `train`."
+        )
