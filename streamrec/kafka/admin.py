@@ -67,7 +67,10 @@ class Topic(NamedTuple):
     partitions: int
 
     def is_same(self, other_id: str) -> bool:
-        """A topic without an id gets one when its broker is upgraded, and is the same topic."""
+        """Whether an id is this topic's.
+
+        A topic without an id gets one when its broker is upgraded, and is the same topic.
+        """
         return other_id == self.id or NO_TOPIC_ID in (other_id, self.id)
 
 

@@ -21,7 +21,7 @@ _LENIENT = "lenient-"
 
 
 class AvroReader:
-    """For one schema. `references` are the schemas that it needs, each after those it needs."""
+    """Decodes the Avro payloads of one schema. Each of `references` follows those it needs."""
 
     def __init__(self, schema: str, references: list[str]) -> None:
         named: dict[str, Any] = {}

@@ -40,7 +40,10 @@ def create(
     defaults: dict[str, Any],
     required: dict[str, Any] | None = None,
 ) -> Client:
-    """The user's properties beat `defaults`, and `required` beats theirs."""
+    """Make a Kafka client.
+
+    The user's properties beat `defaults`, and `required` beats theirs.
+    """
     ours = {"bootstrap.servers": settings.bootstrap, "logger": _LogAdapter(settings)}
     if settings.oauth_callback:
         config = settings.kafka.get("sasl.oauthbearer.config")

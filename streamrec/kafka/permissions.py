@@ -43,7 +43,10 @@ def on_transactions(settings: KafkaSettings) -> Permission:
 
 
 def raise_if_denied(settings: KafkaSettings, error: KafkaError, *on_topics: Permission) -> None:
-    """Kafka does not say which topic it was, so the caller names what it was about to use."""
+    """Raise an error that names the missing permission, if Kafka's is about one.
+
+    Kafka does not say which topic it was, so the caller names what it was about to use.
+    """
     missing = {
         KafkaError.TOPIC_AUTHORIZATION_FAILED: on_topics,
         KafkaError.GROUP_AUTHORIZATION_FAILED: (on_group(settings),),

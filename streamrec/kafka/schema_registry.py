@@ -33,7 +33,7 @@ Schema = dict[str, Any]  # as the registry's API gives it
 
 
 class RegistryDeserializer:
-    """For the records of one topic."""
+    """Decodes one topic's records by their schemas in the registry."""
 
     def __init__(self, settings: KafkaSettings, topic: str) -> None:
         try:

@@ -12,7 +12,7 @@ _SCALARS = frozenset([str, int, bool, float, type(None)])
 
 
 def is_context(given: Any) -> bool:
-    """An object that is large or holds others is some tracker's own, with addresses and the like.
+    """Whether a value is a small, flat object, and not a tracker's own `context`.
 
     >>> is_context({"region": 25}), is_context({"ip": "192.0.2.1", "page": {"path": "/"}})
     (True, False)

@@ -22,7 +22,10 @@ class Exclusion:
         return bool(len(self._users) or self._spans)
 
     def find(self, events: Batch) -> Mask:
-        """Erasures, dislikes and logins are never among them: they teach the models nothing."""
+        """Which events are excluded from learning.
+
+        Erasures, dislikes and logins are never among them: they teach the models nothing.
+        """
         found = np.zeros(len(events.times), np.bool_)
         for ids in (events.users, events.guests) if len(self._users) else ():
             found |= np.isin(hash_column(ids), self._users)

@@ -67,7 +67,9 @@ class Preprocessor:
         partitions: I64 | None = None,
         offsets: I64 | None = None,
     ) -> Preprocessed:
-        """`wanted` has the flags that each event's record is due, and the others say where it is.
+        """Make the engine's batch from decoded events, and find the duplicates.
+
+        `wanted` has the flags that each event's record is due, and the others say where it is.
 
         By default, as for a file, all are to be learned and are the records of one partition.
         """

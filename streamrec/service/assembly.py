@@ -63,7 +63,10 @@ def assemble(
     sharding: ShardSetup | None = None,
     is_successor: bool = False,
 ) -> Service:
-    """After `Unavailable`, it may be tried again. With `is_successor`, its role is `Successor`."""
+    """Build the service's parts that need Kafka.
+
+    After `Unavailable`, it may be tried again. With `is_successor`, its role is `Successor`.
+    """
     # 1. Check all that can be wrong with the settings, before the restore.
     admin.require_access(settings.all_topics)
     settings_check = SettingsCheck(admin, settings, overrides.rolling_change)

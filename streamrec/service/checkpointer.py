@@ -40,7 +40,6 @@ class _Revision(NamedTuple):
     catalog: int
     may_back_up: bool
     exchange: object
-    foreign_erasures: int
 
 
 class Checkpointer:
@@ -180,9 +179,7 @@ class Checkpointer:
     def _revision(self) -> _Revision:
         may_back_up = self._backups is not None and self._backups.has_caught_up()
         offsets, catalog = self._inputs.stored_offsets(), self._engine.catalog_revision
-        return _Revision(
-            offsets, catalog, may_back_up, self._exchange.revision(), self._state.markers.obeyed
-        )
+        return _Revision(offsets, catalog, may_back_up, self._exchange.revision())
 
     def _period_of(self, time_ms: int) -> float:
         """Periods follow the wall clock, so that a group's instances take snapshots together."""

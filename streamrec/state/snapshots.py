@@ -74,7 +74,7 @@ class Snapshots:
 
 
 def thinned(snapshots: list[Snapshot], now: int, budget: int) -> list[Snapshot]:
-    """Those that stay: the newest, the last from a week ago, and some ever further apart between.
+    """The snapshots to keep: the newest, one a week old, and ever sparser ones between.
 
     The first to go is the one that leaves the smallest gap for its age.
     """

@@ -43,7 +43,7 @@ class UpdateImporter:
         return tables if kept.all() else tables.where(kept)
 
     def apply(self, item_ids: StringColumn, tables: Tables) -> None:
-        """Hold the exclusive lock."""
+        """Learn another shard's events, as `prepare` gave them. Hold the exclusive lock."""
         state, batch, size = self._state, self._state.config.batch, len(tables.events)
         numbers = np.empty(len(item_ids.bounds) - 1, np.uint32)
         look_up(state.item_ids.table, item_ids, True, numbers)

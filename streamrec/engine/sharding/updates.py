@@ -56,7 +56,10 @@ class Participant(NamedTuple):
 
 
 def participants(state: SharedState) -> Iterator[Participant]:
-    """A model's options are no part of its names, so shards can change them one after another."""
+    """Each aggregate and model, with the names of its update records.
+
+    A model's options are no part of its names, so shards can change them one after another.
+    """
     seen = Counter[str]()
     for aggregate in state.aggregates.active:
         yield _participant(aggregate, aggregate.name, aggregate.update_types)

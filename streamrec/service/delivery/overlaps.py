@@ -14,7 +14,10 @@ from streamrec.shards import WHOLE, Shard
 
 
 class OverlapCheck:
-    """`announced` gives all shards that have ever run. The single one needs no announcement."""
+    """Asks Kafka whether a shard that overlaps ours has running members.
+
+    `announced` gives all shards that have ever run. The single one needs no announcement.
+    """
 
     def __init__(self, admin: Admin, announced: Callable[[], Iterable[Shard]]) -> None:
         self._admin, self._announced, self.ours = admin, announced, admin.settings.shard

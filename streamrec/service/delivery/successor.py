@@ -17,7 +17,10 @@ log = structlog.get_logger()
 
 
 class Successor(PartitionOwnership):
-    """Owns nothing. It `has_ended` once its group is empty, and all its commits are learned."""
+    """The ownership of a new shard while it waits for the one that it is split from.
+
+    Owns nothing. It `has_ended` once its group is empty, and all its commits are learned.
+    """
 
     _is_running = False  # whether the group had members when it was last asked
     _state_end: int | None = None  # where the state topic ended once it had none

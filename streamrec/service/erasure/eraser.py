@@ -192,7 +192,6 @@ class Eraser:
                     self._state_records += markers.publish(fingerprint(alias), read, alias)
                     self.pending[alias] = LEARN | RECOMMEND
         users, records = self.apply() if self.pending else ([], [])
-        markers.obeyed += len(users)
         self._recent.update({user.decode(): True for user in users})
         self._next_search = began + (time.monotonic() - began) / _SEARCH_SHARE
         return users, records

@@ -54,7 +54,7 @@ class Marker(NamedTuple):
         return (is_earlier and event.partition != erasure.partition) or self.had_read(event)
 
     def merged(self, other: "Marker") -> "Marker":
-        """One that covers what either does. For the same erasure, our own times stand."""
+        """Combine two markers of one user. For the same erasure, our own times are kept."""
         ours, theirs = self.position, other.position
         read = {**other.read, **{p: max(at, other.read.get(p, 0)) for p, at in self.read.items()}}
         if ours[:2] == theirs[:2]:
@@ -87,7 +87,6 @@ class ErasureMarkers:
         self.by_user: dict[int, Marker] = {}  # by a hash of the user
         self.unpublished: set[int] = set()  # those that the state topic lacks
         self.foreign: dict[int, int] = {}  # other shards' that are not yet obeyed, with their hints
-        self.obeyed = 0  # of those, since the start
         self.count = 0  # of all erasures ever. When it rises, older checkpoints are wiped.
 
     def __contains__(self, user: bytes) -> bool:
@@ -179,7 +178,10 @@ class ErasureMarkers:
         return tombstones
 
     def save(self) -> Arrays:
-        """What had been read is left out: the checkpoint's own offsets are past it."""
+        """The markers as arrays for a checkpoint.
+
+        What had been read is left out: the checkpoint's own offsets are past it.
+        """
         rows = [(key, *marker.position, marker.expires) for key, marker in self.by_user.items()]
         saved = {"markers": np.array(rows, np.int64), "count": np.array([self.count], np.int64)}
         return saved | ({"foreign": np.array([*self.foreign.items()])} if self.foreign else {})

@@ -21,7 +21,10 @@ _COUNTED_AS = {
 
 
 def count(records: Records, published: Mask, skipped: Mask, output: OutputBatch) -> None:
-    """Only `published` rows count, so that a group of instances counts each once."""
+    """Add a poll's counts and dead letters to `output`.
+
+    Only `published` rows count, so that a group of instances counts each once.
+    """
     events = records.events
     actions = np.where(skipped, Action.IGNORE.value, events.actions)[published]
     for action, total in enumerate(np.bincount(actions).tolist()):

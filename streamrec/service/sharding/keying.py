@@ -30,7 +30,10 @@ _MARGIN = 8
 
 
 def require_divisible(topic: Topic, shards: int) -> None:
-    """With such a count, a user's shard follows from their hash, and stays when it is doubled."""
+    """Raise `InputError` unless the shards divide the topic's partitions equally.
+
+    With such a count, a user's shard follows from their hash, and stays when it is doubled.
+    """
     if topic.partitions % shards:
         more = topic.partitions * shards // np.gcd(topic.partitions, shards)
         raise InputError(

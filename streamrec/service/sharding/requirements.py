@@ -53,7 +53,7 @@ def require_own_checkpoint(header: Header, ours: Shard) -> None:
 
 
 def predecessor(admin: Admin, checkpoint: Checkpoint | None) -> Shard | None:
-    """The larger shard whose state we have, or with none the single one, if its group has run."""
+    """The shard that ours is split from, or None if there is none or it never ran."""
     settings, parent = admin.settings, Shard.parse(checkpoint.header.shard) if checkpoint else WHOLE
     if parent == settings.shard:
         return None

@@ -115,7 +115,7 @@ class GroupProgress:
         self._void.update((partition, commit) for commit in void)
 
     def mark_obeyed(self, offsets: CommittedOffsets) -> None:
-        """Note that we have committed since these. A reset among them that comes back is stale."""
+        """Record that any manual reset among these offsets is applied, so that it counts once."""
         for partition, commit in offsets.items():
             if self._is_reset(partition, commit):
                 self.ignore(partition, commit)

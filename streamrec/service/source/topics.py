@@ -110,7 +110,7 @@ class InputTopics:
         return {p: end for topic in self.by_name.values() for p, end in topic.ends().items()}
 
     def include(self, partitions: Iterable[TopicPartition]) -> None:
-        """Add any of these that are new, since the group may hear of one before we do."""
+        """Add partitions that are new to us, which an assignment may name before we see them."""
         for name, number in partitions:
             self.by_name[name].extend(number + 1)
 
