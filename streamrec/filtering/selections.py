@@ -79,14 +79,14 @@ class Selections:
         """Call `read` under the lock, so that no new term keeps the writer waiting.
 
         If it asks for one, it is abandoned, the term is tested in pieces, and it starts again.
-        Raises `TimeoutError` if it has held the lock for `seconds`, and has yet more terms to test.
+        Raises `TimeoutError` if tests remain after `seconds`. A later call goes on from there.
         """
         deferred = self._deferred = []
         try:
             while True:
                 try:
                     with lock:
-                        self._deadline = time.perf_counter() + seconds
+                        self._deadline = min(self._deadline, time.perf_counter() + seconds)
                         return read()
                 except _Deferred as need:
                     deferred.append(need.term)
@@ -113,8 +113,7 @@ class Selections:
                 selection.words[: len(former.words)] = former.words
             self._cache[terms] = selection
         if selection.revision != revision or selection.tested != size:
-            if time.perf_counter() > self._deadline:
-                raise TimeoutError
+            self._check_deadline()
             selection.members = None
             if len(terms) == 1:
                 self._update(selection, terms[0])
@@ -152,10 +151,17 @@ class Selections:
             with lock:
                 some = changed[start : start + step]
                 assign_bits(words, some, matcher.matches(term, some))
+        selection.revision = revision
         text_results: TextResults = {}
         for start in range(selection.tested, count, step):
             with lock:
                 found = matcher.matches(term, slice(start, min(start + step, count)), text_results)
             packed = np.packbits(found, bitorder="little")
             words.view(np.uint8)[start // 8 :][: len(packed)] = packed
-        selection.revision, selection.tested = revision, 64 * len(words)
+            selection.tested = min(start + step, 64 * len(words))
+            self._check_deadline()
+        selection.tested = 64 * len(words)
+
+    def _check_deadline(self) -> None:
+        if time.perf_counter() > self._deadline:
+            raise TimeoutError

@@ -1,6 +1,5 @@
 """What every way of answering shares: the pipelines, and how a query becomes their request."""
 
-import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
@@ -63,7 +62,7 @@ class QueryContext:
             self._prepared[name, reranks] = prepared
         return prepared
 
-    def read(self, function: Callable[[], ResultT], seconds: float = math.inf) -> ResultT:
+    def read(self, function: Callable[[], ResultT], seconds: float) -> ResultT:
         """Call a function under the shared lock, as `Selections.run` does."""
         return self._selections.run(self.state.lock.shared, function, seconds)
 

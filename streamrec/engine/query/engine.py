@@ -79,14 +79,14 @@ class QueryEngine:
         answer = self._single.answer_without_model if arm.model == NO_MODEL else self._single.answer
         return answer(replace(query, scenario=scenario))._replace(arm=name)
 
-    def answer_many(self, queries: Sequence[Query]) -> list[Recommendations | QueryError]:
+    def answer_many(self, queries: Sequence[Query]) -> list[Recommendations | Exception]:
         """`answer` for each of up to `MAX_QUERIES`, or its error. Like queries share their work."""
         batched = self._batched.answer(queries)
-        results: list[Recommendations | QueryError] = []
+        results: list[Recommendations | Exception] = []
         for position, query in enumerate(queries):
             try:
                 results.append(batched.get(position) or self.answer(query))
-            except QueryError as error:
+            except (QueryError, TimeoutError) as error:
                 results.append(error)
         return results
 

@@ -62,7 +62,7 @@ class SingleQueries:
             unknown = unknown_ids(named, numbers[: len(named)].tolist())
             return Recommendations(listed, scores, reasons, unknown, fields, model)
 
-        result = context.read(read)
+        result = context.read(read, query.patience)
         if len(result.items) < len(candidates):
             _append_left_out(result, candidates, query)
         return result

@@ -1,5 +1,6 @@
 """A query and its answer."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -29,6 +30,8 @@ class Query:
     scenario: str | None = None
     filter: str | None = None  # an SQL condition, beside the scenario's
     in_visit: bool = False  # take no time to have passed since the user's last event
+    # Seconds for testing a new filter, after which `TimeoutError` is raised. Asking again resumes.
+    patience: float = math.inf
 
     def __post_init__(self) -> None:
         if self.candidates is not None and len(self.candidates) > MAX_CANDIDATES:

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import orjson
@@ -22,6 +23,7 @@ from streamrec.http.lists.batching import Batcher
 from streamrec.http.lists.paging import Paginator
 from streamrec.http.lists.queries import QueryBuilder, field_names
 from streamrec.http.lists.schemas import PublicRequest, RankRequest, RecommendRequest
+from streamrec.http.lists.turns import TURN_SECONDS, in_turns
 from streamrec.urls import Urls
 
 # List ids must differ, but are no secret. The system seeds this, and is not called for each.
@@ -36,37 +38,56 @@ class RecommendHandler:
         self._has_urls = config.urls.enabled
         self._queries = QueryBuilder(engine, config, self._urls)
         self.scenarios = self._queries.scenarios
-        self._batcher = Batcher[PublicRequest, Recommendations](self._recommend_all, MAX_QUERIES)
+        self._batcher = Batcher[PublicRequest, Recommendations](
+            lambda requests: self._recommend_all(requests, TURN_SECONDS), MAX_QUERIES
+        )
 
     async def recommend(self, params: PublicRequest) -> bytes:
         """One page of a list, which is public unless a `RecommendRequest` asks.
 
         Raises `QueryError`.
         """
-        page = await self._batcher.submit(params)
+        try:
+            page = await self._batcher.submit(params)
+        except TimeoutError:
+            page = await in_turns(partial(self._recommend_one, params))
         explain = isinstance(params, RecommendRequest) and params.explain
         return _encode(params.scenario or DEFAULT_SCENARIO, page, params.fields, explain)
 
-    def rank(self, params: RankRequest) -> bytes:
+    async def rank(self, params: RankRequest) -> bytes:
         """The candidates in the caller's own spellings, best first. Raises `QueryError`."""
         spellings = Spellings(self._urls, params.candidates)
         query = self._queries.for_ranking(params, spellings.pages, clock.now_ms())
-        result = spellings.restore(self._engine.answer(query))
+
+        def answer(patience: float) -> Recommendations:
+            query.patience = patience
+            return self._engine.answer(query)
+
+        result = spellings.restore(await in_turns(answer))
         result = self._respell_unknown(result, query, [*params.items, *params.candidates])
         return _encode(query.scenario or RERANKING, result, params.fields, query.explain)
 
-    def _recommend_all(self, requests: list[PublicRequest]) -> list[Recommendations | QueryError]:
+    def _recommend_one(self, params: PublicRequest, patience: float) -> Recommendations:
+        (page,) = self._recommend_all([params], patience)
+        if isinstance(page, Exception):
+            raise page
+        return page
+
+    def _recommend_all(
+        self, requests: list[PublicRequest], patience: float
+    ) -> list[Recommendations | Exception]:
         """Each stage runs for all the requests in turn, which keeps its code in the CPU's cache."""
-        now, pages, valid = clock.now_ms(), dict[int, Recommendations | QueryError](), []
+        pages: dict[int, Recommendations | Exception] = {}
+        now, valid = clock.now_ms(), []
         for position, params in enumerate(requests):
             try:
-                valid.append((position, *self._queries.for_list(params, now)))
+                valid.append((position, *self._queries.for_list(params, now, patience)))
             except QueryError as error:
                 pages[position] = error
         results = self._engine.answer_many([query for _, query, _ in valid])
         with self._paginator:
             for (position, query, items), result in zip(valid, results, strict=True):
-                if isinstance(result, QueryError):
+                if isinstance(result, Exception):
                     pages[position] = result
                 else:
                     page = self._page(requests[position], query, result)

@@ -34,10 +34,10 @@ class QueryBuilder:
         self._has_urls = config.urls.enabled
         self._separator = _COMMA_BEFORE_URL if self._has_urls else _COMMA
 
-    def for_list(self, params: PublicRequest, now: int) -> tuple[Query, list[str]]:
+    def for_list(self, params: PublicRequest, now: int, patience: float) -> tuple[Query, list[str]]:
         """The query up to the end of the page, and the given items in the caller's spelling."""
         size = params.n or self._scenario(params.scenario).n or self._top
-        query = Query(params.offset + size, now)
+        query = Query(params.offset + size, now, patience=patience)
         query.scenario, query.with_fields = params.scenario, bool(params.fields)
         if isinstance(params, RecommendRequest):
             query.user, query.filter, query.explain = params.user, params.filter, params.explain

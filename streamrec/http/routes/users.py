@@ -56,7 +56,7 @@ def add_user_routes(app: FastAPI, backend: Backend, options: WebOptions) -> None
 
     @app.post(f"{INTERNAL_PATH}rank", include_in_schema=False)
     async def own_rank(params: RankRequest) -> Response:
-        return JsonResponse(backend.readers.handler.rank(params))
+        return JsonResponse(await backend.readers.handler.rank(params))
 
     @app.post(f"{INTERNAL_PATH}history", include_in_schema=False)
     async def own_history(params: HistoryRequest) -> Response:

@@ -1,7 +1,9 @@
 """A new filter is tested in pieces, between which the catalog may change."""
 
 import random
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
@@ -57,6 +59,20 @@ def test_the_result_is_that_of_the_catalog_at_the_end_however_it_changed(changes
             ).bitmap
             found = {name(n) for n in range(site.engine.item_ids.count) if is_member(words, n)}
             assert found == {item for item, entry in writer.entries.items() if test(entry)}, text
+
+
+def test_a_test_that_ran_out_of_time_is_resumed_with_what_has_changed_since(monkeypatch):
+    with site_with() as site:
+        writer, name = Writer(site, 40, 1000), site.engine.item_ids.name
+        selections, terms = Filters(site.engine.state).selections, terms_of("title LIKE '%7'")
+        clock, members, turns = SimpleNamespace(perf_counter=count().__next__), None, 0
+        monkeypatch.setattr("streamrec.filtering.selections.time", clock)
+        while members is None and (turns := turns + 1) < 20:
+            with suppress(TimeoutError):
+                members = selections.run(writer, lambda: selections.members(terms), seconds=2.5)
+        assert 2 < turns < 20
+        found = {name(n) for n in members.listed.tolist()}
+        assert found == {item for item, one in writer.entries.items() if one["title"][-1] == "7"}
 
 
 def test_a_new_value_is_looked_up_right_in_an_index_that_changes_have_outdated():

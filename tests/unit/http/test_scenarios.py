@@ -1,5 +1,7 @@
 """Scenarios and re-ranking through the routes, on the demo's shop."""
 
+import asyncio
+import json
 from dataclasses import replace
 from urllib.parse import urlencode
 
@@ -12,7 +14,7 @@ from streamrec import clock
 from streamrec.config.http import WebOptions
 from streamrec.datasets.demo_shop import demo_catalog, demo_events
 from streamrec.engine import MAX_QUERIES, Query, QueryEngine, QueryError
-from streamrec.http.lists.schemas import RecommendResponse
+from streamrec.http.lists.schemas import RankRequest, RecommendRequest, RecommendResponse
 from streamrec.http.routes.app import build_app
 from streamrec.training.trainer import train
 from tests.support.http_app import get, post, ready_backend, upsert
@@ -271,6 +273,26 @@ def test_a_batch_whose_filters_are_slow_to_test_is_answered_singly(reader, monke
     answer = reader.answer
     monkeypatch.setattr(reader, "answer", lambda query: singly.append(query) or answer(query))
     assert (reader.answer_many(queries), singly) == ([*map(answer, queries)], queries)
+
+
+def test_other_requests_are_answered_while_a_new_filter_is_tested(shop, monkeypatch):
+    for module in ("turns", "handler"):
+        monkeypatch.setattr(f"streamrec.http.lists.{module}.TURN_SECONDS", -1)
+    monkeypatch.setattr("streamrec.http.lists.turns._MAX_TURNS", 3)
+    handler, mugs = shop[1].readers.handler, ["red-mug", "blue-teapot"]
+
+    async def replies():
+        requests = [
+            handler.rank(RankRequest(candidates=mugs, filter="title LIKE '%teapot%'")),
+            handler.recommend(RecommendRequest(user="cook", n=1, filter="title LIKE 'Red mu%'")),
+            handler.recommend(RecommendRequest(user="cook", n=3)),
+        ]
+        tasks = [*map(asyncio.create_task, requests)]
+        await tasks[-1]
+        assert [task.done() for task in tasks] == [False, False, True]
+        return [json.loads(await task)["items"] for task in tasks[:2]]
+
+    assert asyncio.run(replies()) == [mugs[::-1], ["red-mug"]]
 
 
 def test_the_schema_describes_the_new_parameters(app):
