@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from streamrec.kafka.admin import Admin
 from streamrec.kafka.provision import create_topics
 from streamrec.kafka.settings import KafkaSettings
 from tools.broker import Broker, missing_tools
-from tools.harness import Deployment
+from tools.harness import WAIT_SECONDS, Deployment
 from tools.registry import MockRegistry
 
 CHECKOUT = Path(__file__).resolve().parent.parent
@@ -28,13 +29,23 @@ def kafka_tools():
         pytest.skip(missing)
 
 
+@contextmanager
+def steady_broker(directory, secure=False, settings=None):
+    """A broker that is never restarted. So its session can be long, and a stall cannot fence it."""
+    patient = {"broker.session.timeout.ms": 120_000}
+    running = Broker(directory, secure=secure, settings=patient | (settings or {}))
+    running.start()
+    try:
+        yield running
+    finally:
+        running.kill()  # A clean shutdown would only tidy data that is about to go.
+
+
 @pytest.fixture(scope="session")
 def broker(kafka_tools, tmp_path_factory):
     """Apache Kafka, shared by the whole run: give each test its own topic names."""
-    running = Broker(tmp_path_factory.mktemp("kafka"))
-    running.start()
-    yield running
-    running.kill()
+    with steady_broker(tmp_path_factory.mktemp("kafka")) as running:
+        yield running
 
 
 @pytest.fixture(scope="session")
@@ -48,7 +59,10 @@ def data():
 
 @pytest.fixture(scope="session")
 def chromium():
-    """The path of the browser."""
+    """The path of the browser. Playwright's assertions get as long as any other wait."""
+    from playwright.sync_api import expect  # Only now, since it is slow to import.
+
+    expect.set_options(timeout=1000 * WAIT_SECONDS)
     return shutil.which("chromium") or pytest.skip("chromium is not on the PATH")
 
 
@@ -75,6 +89,18 @@ def bare_site(broker, tmp_path):
 @pytest.fixture
 def site(bare_site):
     return with_topics(bare_site)
+
+
+def scram_client(broker):
+    """The properties of a client that logs in to a secure broker."""
+    return {
+        "bootstrap.servers": broker.secure_bootstrap,
+        "security.protocol": "SASL_SSL",
+        "ssl.ca.location": str(broker.ca_file),
+        "sasl.mechanism": "SCRAM-SHA-512",
+        "sasl.username": broker.username,
+        "sasl.password": broker.password,
+    }
 
 
 def with_topics(site, partitions=None):

@@ -73,7 +73,7 @@ def transitions(events: Iterable[tuple[str, ...]]) -> Edges:
 
 
 def learned_edges(site: Deployment, state: str = "state") -> Edges:
-    rows = csv.DictReader(io.StringIO(site.output("inspect", site.directory / state, "--edges")))
+    rows = csv.DictReader(io.StringIO(site.inspect(state, "--edges")))
     return {(row["source"], row["target"]): float(row["weight"]) for row in rows}
 
 

@@ -7,6 +7,7 @@ import json
 import os
 import secrets
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -17,23 +18,48 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import orjson
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from click.testing import CliRunner
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupState,
+    KafkaError,
+    KafkaException,
+    Message,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient
 
+from streamrec.cli import streamrec
 from streamrec.shards import WHOLE, Shard
 
 Found = TypeVar("Found")
 
 STREAMREC = [sys.executable, "-m", "streamrec"]
+WAIT_SECONDS = 150
+_UNCOMMITTED = {"isolation.level": "read_uncommitted"}
 
 
-def wait_for(check: Callable[[], Found], seconds: float = 150) -> Found:
+def wait_for(check: Callable[[], Found], seconds: float = WAIT_SECONDS) -> Found:
     deadline = time.monotonic() + seconds
     while not (found := check()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"nothing came of {seconds} s of waiting")
         time.sleep(0.05)
     return found
+
+
+def reserve_port() -> int:
+    """A free port on loopback, for a server that sets SO_REUSEADDR and will start within a minute.
+
+    A closed connection is left in TIME_WAIT there, so the system gives the port to nobody else.
+    """
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        socket.create_connection(server.getsockname()),
+    ):
+        server.accept()[0].close()
+        return server.getsockname()[1]
 
 
 class Instance:
@@ -90,6 +116,7 @@ class Deployment:
             self.client | {"partitioner": "murmur2_random", "enable.idempotence": True}
         )
         self.instances: list[Instance] = []
+        self.program = STREAMREC  # the command that starts an instance
 
     def __enter__(self) -> Self:
         return self
@@ -110,8 +137,17 @@ class Deployment:
         assert done.returncode == 0, done.stderr
         return done.stdout
 
+    def inspect(self, state: str, flag: str) -> str:
+        """What `streamrec inspect` prints. It runs in this process, which saves a second."""
+        arguments = ["inspect", str(self.directory / state), flag]
+        return CliRunner().invoke(streamrec, arguments, catch_exceptions=False).stdout
+
+    def summary(self, state: str = "state") -> dict[str, Any]:
+        return json.loads(self.inspect(state, "--json"))
+
     def start(self, *flags: object, state: str = "state", **settings: object) -> Instance:
-        command = [*STREAMREC, "run", "--state-dir", str(self.directory / state), *map(str, flags)]
+        arguments = ["run", "--state-dir", self.directory / state, *flags]
+        command = [*self.program, *map(str, arguments)]
         log_file = self.directory / f"{self.prefix}-{len(self.instances)}-{state}.log"
         self.instances.append(Instance(command, self.environment(settings), log_file))
         return self.instances[-1]
@@ -177,17 +213,26 @@ class Deployment:
         return Consumer(self.client | ours | reading | settings)
 
     def read(self, role: str) -> Iterable[Message]:
-        """All committed records of a topic."""
-        places = [TopicPartition(p.topic, p.partition, -2) for p in self.partitions(role)]
+        """All committed records of a topic. It waits for the transactions that are open in it.
+
+        Kafka confirms a commit before it has marked it in the partitions, each in its own time.
+        """
+        places, ends = self.partitions(role), {}
+        with closing(self.consumer(**_UNCOMMITTED)) as consumer:
+            for place in places:
+                place.offset, end = wait_for(partial(_watermarks_if_known, consumer, place))
+                if place.offset < end:
+                    ends[place.partition] = end
         with closing(self.consumer(**{"enable.partition.eof": True})) as consumer:
             consumer.assign(places)
-            unfinished = {place.partition for place in places}
-            while unfinished:
-                for message in consumer.consume(5000, 0.02):
+            while ends:
+                for message in wait_for(partial(consumer.consume, 5000, 0.02)):
                     if (error := message.error()) is None:
                         yield message
                     elif error.code() == KafkaError._PARTITION_EOF:
-                        unfinished.discard(message.partition())
+                        number, reached = message.partition(), message.offset()
+                        if reached >= ends.get(number, 0):
+                            ends.pop(number, None)
 
     def messages(self, role: str) -> list[dict[str, Any]]:
         return [orjson.loads(record.value()) for record in self.read(role) if record.value()]
@@ -198,8 +243,21 @@ class Deployment:
             places = consumer.committed(self.partitions(), timeout=60)
         return [place for place in places if place.offset >= 0]
 
+    def await_empty_group(self, shard: Shard = WHOLE) -> None:
+        """Kafka allows changes to a group only while it has no members.
+
+        An instance that was too slow to leave as it stopped stays one until its session ends.
+        """
+
+        def is_empty() -> bool:
+            groups = self.admin.list_consumer_groups().result().valid
+            states = {one.state for one in groups if one.group_id == shard.group(self.prefix)}
+            return states <= {ConsumerGroupState.EMPTY}
+
+        wait_for(is_empty)
+
     def set_group_offsets(self, places: list[TopicPartition], shard: Shard = WHOLE) -> None:
-        """Kafka allows it only while the group has no members."""
+        self.await_empty_group(shard)
         with closing(self.consumer(shard)) as consumer:
             consumer.commit(offsets=places, asynchronous=False)
 
@@ -211,13 +269,37 @@ class Deployment:
 
     def _progress_if_known(self, shard: Shard) -> tuple[int, int] | None:
         """A broker that has just started does not yet know its groups."""
-        consumer = self.consumer(shard, **{"isolation.level": "read_uncommitted"})
-        with closing(consumer), suppress(KafkaException):
-            ours = [place for place in self.partitions() if shard.owns(place.partition)]
-            places = consumer.committed(ours, timeout=30)
+        with closing(self.consumer(shard, **_UNCOMMITTED)) as consumer, suppress(KafkaException):
+            places = self._partitions_of(shard)
+            committed = _committed(consumer, places)
             ends = [consumer.get_watermark_offsets(place, timeout=30)[1] for place in places]
-            return sum(max(place.offset, 0) for place in places), sum(ends)
+            return committed, sum(ends)
         return None
 
-    def await_answers(self, seconds: float = 90, shards: int = 1) -> None:
-        wait_for(lambda: len(set(self.progress(shards))) == 1, seconds)
+    def await_answers(self, seconds: float = WAIT_SECONDS, shards: int = 1) -> None:
+        """Wait until the groups have committed all that the topic holds now."""
+        for shard in (Shard(number, shards) for number in range(shards)):
+            _, end = wait_for(partial(self._progress_if_known, shard))
+            places = self._partitions_of(shard)
+            with closing(self.consumer(shard, **_UNCOMMITTED)) as consumer:
+                wait_for(partial(_has_committed, consumer, places, end), seconds)
+
+    def _partitions_of(self, shard: Shard) -> list[TopicPartition]:
+        return [place for place in self.partitions() if shard.owns(place.partition)]
+
+
+def _committed(consumer: Consumer, places: list[TopicPartition]) -> int:
+    return sum(max(place.offset, 0) for place in consumer.committed(places, timeout=30))
+
+
+def _has_committed(consumer: Consumer, places: list[TopicPartition], total: int) -> bool:
+    with suppress(KafkaException):
+        return _committed(consumer, places) >= total
+    return False
+
+
+def _watermarks_if_known(consumer: Consumer, place: TopicPartition) -> tuple[int, int] | None:
+    """A partition that has just been created, or whose broker has, has no leader yet."""
+    with suppress(KafkaException):
+        return consumer.get_watermark_offsets(place, timeout=30)
+    return None

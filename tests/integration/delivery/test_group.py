@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 
 from tests.support.streams import clicks
+from tests.support.timers import await_report, with_brief_windows
 from tools.audit import audit
 from tools.chaos.background import Periodic
 from tools.chaos.fleet import SETTINGS
@@ -40,18 +41,26 @@ def test_a_fenced_instance_takes_its_seat_again(site):
 
 
 def test_partitions_of_a_member_that_answers_nothing_are_dealt_out_anew(site):
+    with_brief_windows(site)
     instance = site.start(kafka_session_timeout_ms=3000, kafka_max_poll_interval_ms=3000)
     instance.await_log("answering")
     # Like one that a restarted broker has revived, it stays until the next rebalance.
     with closing(site.consumer(**{"partition.assignment.strategy": "range"})) as ghost:
         revoked = []
         ghost.subscribe([site.topic()], on_revoke=lambda *_: revoked.append(True))
-        wait_for(lambda: (ghost.poll(0), ghost.assignment())[1] and len(instance.owned) == 2)
-        held = sorted(place.partition for place in ghost.assignment())
+        wait_for(lambda: (ghost.poll(0), len(ghost.assignment()) == len(instance.owned) == 2)[1])
+        held = [place.partition for place in ghost.assignment()]
         site.send(clicks(500))
-        wait_for(lambda: (ghost.poll(0), revoked)[1], seconds=60)
+
+        def warnings():
+            revoked.clear()  # Any rebalance before the warning had another cause.
+            ghost.poll(0)
+            return instance.logged("nobody is answering")
+
+        assert set(wait_for(warnings)[0]["partitions"]) <= set(held)
+        wait_for(lambda: (ghost.poll(0), revoked)[1])
     site.await_answers()
-    assert set(instance.await_log("nobody is answering")["partitions"]) <= set(held)
+    await_report(site, 500)
     instance.stop()
     audit(site, "state")
 

@@ -1,6 +1,5 @@
 """Kafka as it really behaves."""
 
-import json
 import time
 from contextlib import closing
 
@@ -12,6 +11,7 @@ from streamrec.kafka.admin import Admin, retry
 from streamrec.kafka.settings import KafkaSettings
 from tests.conftest import with_topics
 from tests.support.streams import clicks
+from tests.support.timers import await_report, with_brief_windows, without_timers
 from tools.audit import audit, learned_edges, transitions
 from tools.broker import Broker
 from tools.harness import Deployment, wait_for
@@ -29,10 +29,11 @@ def finish(futures):
 
 
 def learned(site):
-    return json.loads(site.output("inspect", site.directory / "state", "--json"))["events"]
+    return site.summary()["events"]
 
 
 def set_offsets(site, offset):
+    site.await_empty_group()
     places = [TopicPartition(p.topic, p.partition, offset) for p in site.partitions()]
     request = ConsumerGroupTopicPartitions(site.prefix, places)
     finish(site.admin.alter_consumer_group_offsets([request]))
@@ -104,7 +105,8 @@ def test_partitions_added_while_running_are_answered(site):
 
 
 def test_input_written_in_transactions_and_ending_on_a_marker(site):
-    writer = Producer(site.client | {"transactional.id": site.prefix, "partitioner": "murmur2"})
+    ours = {"transactional.id": site.prefix, "transaction.timeout.ms": 900_000}
+    writer = Producer(site.client | ours | {"partitioner": "murmur2"})
     writer.init_transactions()
     site.producer = writer
     for part, end in enumerate([writer.commit_transaction, writer.abort_transaction] * 2):
@@ -136,6 +138,7 @@ def test_compacted_input_with_gaps_in_its_offsets(bare_site):
 def test_expired_offsets_fall_back_on_the_checkpoint(site):
     site.send(EVENTS[:1000])
     site.run()
+    site.await_empty_group()
     finish(site.admin.delete_consumer_groups([site.prefix]))
     site.send(EVENTS[1000:])
     site.run()
@@ -143,6 +146,7 @@ def test_expired_offsets_fall_back_on_the_checkpoint(site):
 
 
 def test_offsets_reset_by_hand_change_what_is_answered_and_never_what_is_learned(site):
+    without_timers(site)
     site.send(EVENTS[:1000])
     site.run()
     set_offsets(site, 0)
@@ -192,6 +196,7 @@ def test_the_broker_is_away_for_longer_than_every_timeout(site, tmp_path, second
         Broker(tmp_path / "kafka") as own,
         Deployment(own.bootstrap, tmp_path, model=model) as away,
     ):
+        with_brief_windows(away)
         instance = with_topics(away).start("--commit-every", 1, **timeouts)
         away.send(EVENTS[:1000])
         away.await_answers()
@@ -205,6 +210,7 @@ def test_the_broker_is_away_for_longer_than_every_timeout(site, tmp_path, second
         assert retry(lambda: admin.ends(away.topic("catalog"), [0])) == {0: 0}
         away.send(EVENTS[2000:])
         away.await_answers()
+        await_report(away, len(EVENTS))
         instance.stop()
         audit(away, "state")
 

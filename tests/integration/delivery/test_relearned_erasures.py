@@ -11,6 +11,7 @@ from streamrec.state.array_group import under
 from streamrec.state.directory import StateDirectory
 from tests.support.configured_site import configure
 from tests.support.streams import clicks
+from tests.support.timers import without_timers
 from tools.harness import wait_for
 
 CONFIG = 'erase_from = "PREFIX.erasures"\n'
@@ -92,6 +93,7 @@ def test_in_a_backlog_too_and_a_marker_goes_once_the_events_have(site):
 
 def test_a_guest_whose_login_is_in_another_partition_stays_erased(bare_site):
     site = bare_site
+    without_timers(site)
     configure(site, '[fields]\nuser = ["user", "guest"]\n')
     records = [
         (0, {"guest": "phone", "item": "a"}),

@@ -10,6 +10,7 @@ import pytest
 
 from streamrec.kafka.provision import DEFINITIONS
 from tests.support.streams import clicks
+from tests.support.timers import without_timers
 from tools.audit import audit
 from tools.harness import wait_for
 
@@ -59,6 +60,7 @@ def test_pigeon_runs_with_workers_and_goes_on_from_its_checkpoint(site):
 
 
 def test_messages_follow_their_schemas_and_served_scores_what_was_published(site):
+    without_timers(site)
     events = clicks(5300, users=400)
     site.send(events)
     site.producer.produce(site.topic(), b"{", b"key")
@@ -88,6 +90,7 @@ def test_messages_follow_their_schemas_and_served_scores_what_was_published(site
 
 
 def test_a_backlog_is_taken_in_event_time_order_even_past_a_stray_date(site):
+    without_timers(site)
     # Each partition in turn has the next hour, and is far larger than what is buffered of it.
     site.producer.produce(
         site.topic(), b'{"user":"x","item":"x","timestamp":"2099-01-01"}', partition=0
@@ -106,6 +109,7 @@ def test_a_backlog_is_taken_in_event_time_order_even_past_a_stray_date(site):
 
 
 def test_messagepack_in_and_out_with_the_sites_own_field_names(site):
+    without_timers(site)
     config = site.directory / "streamrec.toml"
     config.write_text('output = "msgpack"\n[fields]\nuser = "who.id"\nitem = "sku"\n')
     for user, item in [(7, "a"), ("7", "b"), ("007", "a")]:
@@ -145,7 +149,7 @@ def test_ctrl_c_reports_commits_and_checkpoints(site, delivery):
     instance.process.send_signal(signal.SIGINT)
     assert instance.wait() == 0
     audit(site, "state")
-    assert json.loads(site.output("inspect", site.directory / "state", "--json"))["events"] == 700
+    assert site.summary()["events"] == 700
 
 
 def test_a_crash_relearns_without_publishing_and_a_lost_disk_rebuilds(site):

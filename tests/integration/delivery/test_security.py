@@ -1,17 +1,18 @@
 import pytest
+from confluent_kafka.admin import AdminClient
 
+from tests.conftest import scram_client, steady_broker
 from tests.support.streams import clicks
 from tools.audit import audit
-from tools.broker import Broker
-from tools.harness import Deployment
+from tools.harness import WAIT_SECONDS, Deployment
 
 
 @pytest.fixture(scope="module")
 def secure(kafka_tools, tmp_path_factory):
-    running = Broker(tmp_path_factory.mktemp("secure"), secure=True)
-    running.start()
-    yield running
-    running.kill()
+    with steady_broker(tmp_path_factory.mktemp("secure"), secure=True) as running:
+        # Java's first login loads so much that it can outlast a command's five seconds.
+        AdminClient(scram_client(running)).list_topics(timeout=WAIT_SECONDS)
+        yield running
 
 
 @pytest.fixture

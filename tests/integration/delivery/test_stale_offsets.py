@@ -61,7 +61,8 @@ def test_a_reset_by_hand_is_not_undone_by_a_checkpoint_from_before_it(site):
 
 def open_transaction(site, offsets):
     """Somebody's transaction that has sent the group these offsets, and has no outcome yet."""
-    producer = Producer(site.client | {"transactional.id": f"other-{site.prefix}"})
+    theirs = {"transactional.id": f"other-{site.prefix}", "transaction.timeout.ms": 900_000}
+    producer = Producer(site.client | theirs)
     producer.init_transactions()
     producer.begin_transaction()
     with closing(site.consumer()) as consumer:
@@ -79,8 +80,7 @@ def test_offsets_that_never_become_stable_do_not_stop_it(site):
     site.set_group_offsets(old)
     forgotten = open_transaction(site, old)
     site.send(EVENTS[2000:])
-    instance = site.start("--until-caught-up", state="new")
-    assert instance.wait(45) == 0  # before the transaction times out
+    site.run(state="new")  # It gives up waiting long before the transaction times out.
     forgotten.abort_transaction()
     assert audit(site, "new")["events"] == 3000
 

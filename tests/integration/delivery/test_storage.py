@@ -1,6 +1,5 @@
 """Checkpoints, rollback and backups on Kafka. The manual's commands are run as it gives them."""
 
-import json
 import os
 import re
 import shutil
@@ -51,10 +50,6 @@ def follow(site, commands, **variables):
     return done.stdout
 
 
-def summary(site, state="state"):
-    return json.loads(site.output("inspect", site.directory / state, "--json"))
-
-
 def holds_leaver(folder):
     with suppress(FileNotFoundError):  # A file has been renamed.
         return any(LEAVER.encode() in one.read_bytes() for one in folder.rglob("*.*"))
@@ -71,18 +66,18 @@ def answers(site):
 def test_a_bad_day_is_rolled_back_or_left_out_of_a_relearn(site):
     good = [*GOOD, (LEAVER, "i1", GOOD[-1][2]), (LEAVER, "i2", GOOD[-1][2])]
     site.send(good)
-    site.run(snapshot_every=0.1)
+    site.run(snapshot_every=0.001)  # So that the last checkpoint has a period to itself.
     bad_from = format_exact_time(clock.now_ms())
     bad = [("crawler-17", item, GOOD[-1][2]) for item in ["i1", "spam"] * 50]
     bad += [("victim", item, 1_748_772_000_000) for item in ("i2", "spam")]  # in the guide's span
     site.send(bad)
     send(site, {"user": LEAVER, "type": "erase"})
-    running = site.start(snapshot_every=0.1)
+    running = site.start(snapshot_every=0.001)
     site.await_answers()
     refused = site.command("rollback", "--state-dir", site.directory / "state", "--to", bad_from)
     assert refused.returncode == 2 and "in use" in refused.stderr
     running.stop()
-    before = summary(site)
+    before = site.summary()
     too_early = site.command(
         "rollback", "--state-dir", site.directory / "state", "--to", "2001-01-01"
     )
@@ -95,7 +90,7 @@ def test_a_bad_day_is_rolled_back_or_left_out_of_a_relearn(site):
     site.send(LATER)
     site.run()
     assert learned_edges(site) == transitions(good + LATER)
-    assert summary(site)["users"] == len({user for user, *_ in good + bad + LATER}) - 1
+    assert site.summary()["users"] == len({user for user, *_ in good + bad + LATER}) - 1
     assert not holds_leaver(site.directory / "state")
 
     section = "Relearning without the bad events"

@@ -1,10 +1,11 @@
-"""What is done to the service, phase by phase, while another process keeps every core busy."""
+"""What is done to the service, phase by phase, while other processes keep every core busy."""
 
+import os
 import subprocess
 import sys
 import time
 from collections import Counter
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 
 from confluent_kafka.admin import NewTopic
@@ -30,6 +31,9 @@ sys.stdin.read()
 
 
 def busy_cores():
+    """Keep every core busy, unless pytest has more workers than cores and so does that already."""
+    if int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)) > os.cpu_count():
+        return nullcontext()
     return subprocess.Popen([sys.executable, "-c", _BUSY_PROGRAM], stdin=subprocess.PIPE)
 
 

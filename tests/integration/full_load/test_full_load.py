@@ -4,7 +4,6 @@ To cover a new feature, turn it on and feed it in `shoppers`, work out its resul
 add any phase that it needs to `scenario`, and compare here.
 """
 
-import json
 import re
 from collections import Counter
 
@@ -133,8 +132,7 @@ def test_the_metrics_add_up(stopped, expected, model):
 
 
 def test_the_checkpoint_has_each_pick_once_and_no_erased_guest(stopped, expected):
-    summary = json.loads(stopped.site.output("inspect", stopped.state_dir, "--json"))
-    assert summary["events"] == expected.picks
+    assert stopped.site.summary()["events"] == expected.picks
     stored = set()
     for path in stopped.state_dir.glob("*.srec"):
         stored.update(one.decode() for one in re.findall(rb"guest-\w{16}", path.read_bytes()))

@@ -7,6 +7,7 @@ from itertools import product
 from tests.conftest import CHECKOUT
 from tests.support.configured_site import configure
 from tests.support.http_service import Shop, send, visits
+from tests.support.timers import with_brief_windows
 from tools.audit import audit_experiment
 from tools.harness import wait_for
 
@@ -20,6 +21,7 @@ def test_from_a_first_experiment_to_a_decision(site):
     assert "has no results of an experiment" in site.command("experiment").stderr
 
     configure(site, re.search(r"```toml\n(.*?)```", GUIDE, re.DOTALL)[1])
+    with_brief_windows(site)
     shop, users = Shop(site, checkpoint_every=3600), [f"u{n}" for n in range(600)]
     replies = {user: shop.reply(user=user) for user in users}
     arms = {user: reply["arm"] for user, reply in replies.items()}
@@ -32,7 +34,8 @@ def test_from_a_first_experiment_to_a_decision(site):
     send(site, *(one | {"list_id": "next:1"} for one in shown))
     send(site, *({"user": user, "item": "a", "list_id": "next:1"} for user in users))
     site.await_answers()
-    assert wait_for(lambda: site.command("experiment").stdout).count("It is too early") == 1
+    wait_for(lambda: any("experiment" in one for one in site.messages("metrics")))
+    assert site.output("experiment").count("It is too early") == 1
 
     # A crash loses all that was counted, and a second instance starts from nothing.
     shop.instance.kill()
@@ -51,4 +54,4 @@ def test_from_a_first_experiment_to_a_decision(site):
             counts = row["scenario"], row["impressions"], row["clicks"], row["value"]
             assert counts == ("next", arm["users"], arm["users"], 9.5 * arm["conversions"])
     assert len(result["lists"]) == 2
-    print(site.output("experiment"))
+    assert "new is ahead:" in site.output("experiment")

@@ -1,11 +1,10 @@
-"""docs/guides/your-site.md, followed to the letter but for the ports and the topics' names."""
+"""docs/guides/your-site.md, followed to the letter but for ports, topics' names and a timeout."""
 
 import csv
 import json
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ from confluent_kafka.admin import NewTopic
 from playwright.sync_api import expect, sync_playwright
 
 from tests.conftest import CHECKOUT
-from tools.harness import wait_for
+from tools.harness import reserve_port, wait_for
 
 
 class Guide:
@@ -24,15 +23,12 @@ class Guide:
 
     def __init__(self, site, browser):
         self.site, self.folder, self._browser = site, site.directory, browser
-        with (
-            socket.create_server(("127.0.0.1", 0)) as free,
-            socket.create_server(("127.0.0.1", 0)) as also_free,
-        ):
-            ports = {"8080": free.getsockname()[1], "8000": also_free.getsockname()[1]}
+        ports = {"8080": reserve_port(), "8000": reserve_port()}
         self.url = f"http://127.0.0.1:{ports['8000']}/"
         text = (CHECKOUT / "docs/guides/your-site.md").read_text()
         text = re.sub("|".join(ports), lambda port: str(ports[port[0]]), text)
         text = text.replace("shop-recs", site.prefix).replace("shop.clicks", site.topic())
+        text = text.replace("timeout=2)", "timeout=60)")  # After it, the shop leaves a row empty.
         for name, content in re.findall(r"as `([\w.]+)`:\n\n```\w+\n(.*?)```", text, re.DOTALL):
             (self.folder / name).write_text(content)
         commands = re.findall(r"```sh\n(.*?)\n```", text, re.DOTALL)

@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.conftest import with_topics
 from tests.support.http_service import DAY, Shop, now, send, send_entries, visits
 from tests.support.streams import clicks
+from tests.support.timers import with_brief_windows
 from tools.harness import Deployment, wait_for
 
 TOKEN = "a-long-secret"
@@ -39,6 +40,7 @@ def shop(broker, tmp_path_factory):
         send(site, {"user": "reader", "item": "tea", "type": "Refund"})
         send(site, {"user": "reader", "item": "tea", "type": ODD_TYPE})
         headers = {"Authorization": f"Bearer {TOKEN}"}
+        with_brief_windows(site)
         shop = Shop(
             site,
             "--batch",
@@ -187,7 +189,7 @@ def test_prometheus_agrees_with_the_topics(shop):
     wait_for(
         lambda: sum(one["events"] + one["skipped"] for one in shop.site.messages("metrics")) == 5363
     )
-    wait_for(lambda: len(shop.get("dashboard/status")[2]["types"]) == 3)
+    wait_for(lambda: sum(count for *_, count in shop.get("dashboard/status")[2]["types"]) == 5363)
     found, metrics = samples(), shop.site.messages("metrics")
     assert (found["streamrec_events_total",], found["streamrec_lag",]) == (5361, 0)
     assert found["streamrec_dead_letters_total", "missing field"] == 1

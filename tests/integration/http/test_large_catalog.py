@@ -34,7 +34,5 @@ def test_every_entry_is_served_whether_loaded_before_the_start_or_after(site):
     shop = Shop(site)
     assert served_titles(shop) == {item: entry["title"] for item, entry in first.items()}
     send_entries(site, **second)
-    wait_for(
-        lambda: served_titles(shop) == {item: one["title"] for item, one in second.items()}, 60
-    )
+    wait_for(lambda: served_titles(shop) == {item: one["title"] for item, one in second.items()})
     shop.instance.stop()

@@ -14,10 +14,10 @@ from tests.support.configured_site import configure, counted
 from tests.support.http_service import Shop, send, send_entries, visits
 from tests.support.monitoring import ALERTS, GRAFANA, samples_in
 from tests.support.streams import clicks
+from tests.support.timers import with_brief_windows
 from tools.broker import Broker
 from tools.harness import Deployment, wait_for
 
-PATIENCE_MS = 100_000
 EXPERIMENT = """
 model = ["markov", "popular"]
 [web]
@@ -64,19 +64,25 @@ def saved_catalog(site):
     return newest[1].arrays["service/catalog/words"].tobytes() if newest else b""
 
 
+def await_metrics(shop, condition):
+    return wait_for(lambda: condition(found := metrics(shop)) and found)
+
+
 def await_state(shop, state):
-    return wait_for(lambda: (found := metrics(shop))["state", state] and found)
+    return await_metrics(shop, lambda found: found["state", state])
 
 
 def test_a_dead_pipeline_is_never_shown_as_healthy(own_broker, own_site, chromium):
     site = own_site
     configure(site, EXPERIMENT, partitions=1)
     send_entries(site, i1={"title": "Teapot"})
+    with_brief_windows(site)
     shop = Shop(site, backup=site.directory / "backups", checkpoint_every=1)
     site.send(clicks(3000, users=400))
     buys = ({"user": f"u{n}", "item": "i1", "type": "purchase", "value": 9} for n in range(100))
     send(site, *(one | {"list_id": "next:1"} for one in buys), {"user": "broken"})
-    wait_for(lambda: ("hits_total", "served", "popular") in metrics(shop))
+    site.await_answers()
+    await_metrics(shop, lambda found: ("hits_total", "served", "popular") in found)
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
@@ -85,7 +91,7 @@ def test_a_dead_pipeline_is_never_shown_as_healthy(own_broker, own_site, chromiu
         page.goto(shop.url)
 
         def shows(state, is_grey):
-            expect(page.locator("#state")).to_have_text(state, timeout=PATIENCE_MS)
+            expect(page.locator("#state")).to_have_text(state)
             expect(page.locator("#figures")).to_have_css("opacity", "0.65" if is_grey else "1")
 
         shows("ready", is_grey=False)
@@ -99,8 +105,10 @@ def test_a_dead_pipeline_is_never_shown_as_healthy(own_broker, own_site, chromiu
         assert page.evaluate("document.documentElement.scrollWidth") == 360
 
         # A quiet night is healthy, and the shipped files and the manual name what is there.
-        found = wait_for(lambda: (some := metrics(shop))["commit_age_seconds"] > 2 and some)
-        assert (found["kafka_reachable"], found["backlog"], found["catalog_entries"]) == (1, 0, 1)
+        found = await_metrics(
+            shop, lambda some: some.get("commit_age_seconds", 0) > 2 and some["kafka_reachable"]
+        )
+        assert (found["backlog"], found["catalog_entries"]) == (0, 1)
         assert (
             sum(found["experiment_conversions", arm, "spring"] for arm in ("control", "new")) == 100
         )
@@ -135,12 +143,18 @@ def test_a_standby_sees_the_groups_commits(own_site):
     site = with_topics(own_site, partitions=1)
     site.settings["model"] = "popular"
     shops = [Shop(site, state=name) for name in ("first", "second")]
-    wait_for(lambda: sorted(await_state(one, "ready")["partitions"] for one in shops) == [0, 1])
-    standby = min(shops, key=lambda shop: metrics(shop)["partitions"])
+
+    def standby_of_the_two():
+        counts = [await_state(one, "ready")["partitions"] for one in shops]
+        return sorted(counts) == [0, 1] and shops[counts.index(0)]
+
+    standby = wait_for(standby_of_the_two)
     send(site, *visits("ab"))
-    found = wait_for(lambda: (some := metrics(standby))["items"] == 2 and some)
+    # The items are counted as a status arrives, so they can be ahead of its other figures.
+    await_metrics(standby, lambda some: some["items"] == 2)
+    found = await_metrics(standby, lambda some: "event_age_seconds" in some and not some["backlog"])
     assert max(found["commit_age_seconds"], found["event_age_seconds"]) < found["uptime_seconds"]
-    assert (found["events_total"], found["backlog"]) == (0, 0)
+    assert found["events_total"] == 0
 
 
 def test_an_instance_starts_without_kafka_and_joins_when_it_returns(own_broker, own_site):

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -13,15 +12,13 @@ from playwright.sync_api import sync_playwright
 from tests.conftest import CHECKOUT
 from tests.support.http_service import DAY, Shop, now, send_entries
 from tests.support.pages import about, attributes, prose
-from tools.harness import wait_for
+from tools.harness import reserve_port, wait_for
 
 HOME = "https://example.org"
 
 
 def test_from_an_access_log_and_a_folder_to_related_articles_and_a_front_page(bare_site, chromium):
-    folder = bare_site.directory
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
+    folder, port = bare_site.directory, str(reserve_port())
     guide = (CHECKOUT / "docs/guides/publishers.md").read_text().replace("8080", port)
     for name, content in re.findall(r"as `([\w./]+)`:\n\n```\w+\n(.*?)```", guide, re.DOTALL):
         (folder / name).parent.mkdir(exist_ok=True)

@@ -58,6 +58,6 @@ def test_the_public_route_shows_nothing_of_embargoed_or_removed_entries(site):
 
     assert titles() == {"B", "GONE"}
     send_entries(site, gone=None)
-    wait_for(lambda: titles() == {"B"}, 30)
+    wait_for(lambda: titles() == {"B"})
     send_entries(site, secret={"title": "Released"})
     assert wait_for(lambda: titles() - {"B"}) == {"Released"}

@@ -1,10 +1,9 @@
 """Catalog changes, event types, erasure and challengers, against the running service."""
 
-import json
-
 from tests.integration.delivery.test_run import validate
 from tests.support.http_service import Shop, now, send, send_entries, visits
 from tests.support.streams import clicks
+from tests.support.timers import without_timers
 from tools.audit import learned_edges
 from tools.harness import wait_for
 
@@ -58,6 +57,7 @@ def test_binding_beyond_loopback_without_a_token_is_refused(site):
 
 
 def test_types_weigh_hide_or_are_ignored_and_duplicates_are_dropped(site):
+    without_timers(site)
     config = site.directory / "streamrec.toml"
     config.write_text(
         'duplicate_window = 4\n[types]\npurchase = 4\nhover = "ignore"\ndislike = "negative"\n'
@@ -123,6 +123,7 @@ def test_erasure_reaches_memory_checkpoints_and_the_topic_and_holds(site):
 
 
 def test_challengers_are_scored_and_changing_the_line_up_keeps_what_each_learned(site):
+    without_timers(site)
     plain, weak = site.settings["model"], "igsi:walks=1,fill=false"
     events = clicks(4000, users=500)
     site.send(events[:3000])
@@ -136,12 +137,9 @@ def test_challengers_are_scored_and_changing_the_line_up_keeps_what_each_learned
     assert test["wins"] - test["losses"] == round(lead * evaluated) < 0
     assert test["p_value"] < 0.01
 
-    def edges():
-        models = json.loads(site.output("inspect", site.directory / "state", "--json"))["models"]
-        return [model["edges"] for model in models]
-
     site.run("--model", f"{weak},steps=2", "--model", "blend", "--model", plain)
-    assert edges() == [second["edges"], 0, first["edges"]]
+    edges = [model["edges"] for model in site.summary()["models"]]
+    assert edges == [second["edges"], 0, first["edges"]]
 
 
 def test_train_warms_a_state_directory(site):

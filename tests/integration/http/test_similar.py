@@ -17,7 +17,8 @@ def test_new_entries_are_similar_and_explored_at_once_and_after_a_restart(site):
     send_entries(site, a={"title": "Red kettle", "embedding": [1, 0, 0]})
     send_entries(site, g={"title": "Oak table", "embedding": [0, 1, 0]})
     shop = Shop(site, *flags)
-    wait_for(lambda: len(shop.items(user="ann", n=6)) == 6)
+    site.await_answers()
+    assert len(shop.items(user="ann", n=6)) == 6
 
     send_entries(site, urn={"embedding": [0.9, 0, 0.1]}, desk={"embedding": [0, 0.9, 0.1]})
     send_entries(site, odd={"title": "Oak table top", "embedding": [1, 0]})

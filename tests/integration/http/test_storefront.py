@@ -7,8 +7,6 @@ from playwright.sync_api import expect, sync_playwright
 
 from tools.harness import STREAMREC, wait_for
 
-PATIENCE_MS = 200_000  # the first start compiles
-
 
 @pytest.fixture
 def demo_url():
@@ -30,7 +28,7 @@ def test_the_rows_follow_a_visitor_with_a_keyboard_on_a_phone(chromium, demo_url
         page.on("request", lambda request: requests.append(request.url))
         page.on("pageerror", lambda error: problems.append(error))
         page.goto(demo_url)
-        expect(page.locator("#trending a")).to_have_count(6, timeout=PATIENCE_MS)
+        expect(page.locator("#trending a")).to_have_count(6)
         expect(page.locator("#new a").first).to_have_text("Teal kettle46.00")
         expect(page.locator("#next")).to_be_hidden()
 

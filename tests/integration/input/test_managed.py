@@ -7,15 +7,16 @@ import pytest
 from confluent_kafka.admin import (
     AclBinding,
     AclBindingFilter,
+    AdminClient,
     ResourcePatternType,
     ResourceType,
 )
 
-from tests.conftest import CHECKOUT, with_topics
+from tests.conftest import CHECKOUT, steady_broker, with_topics
 from tests.support.streams import clicks
+from tests.support.timers import await_report, with_brief_windows
 from tools.audit import audit
-from tools.broker import Broker
-from tools.harness import Deployment, wait_for
+from tools.harness import WAIT_SECONDS, Deployment, wait_for
 
 LISTENER = "listener.name.secure"
 MANAGED = {
@@ -28,15 +29,16 @@ MANAGED = {
         'unsecuredLoginStringClaim_sub="broker";'
     ),
 }
-TOKENS = """
+TOKEN_SECONDS = 10
+TOKENS = f"""
 import base64, json, time
 
 def brief(user):
-    return issue(user, 4)
+    return issue(user, {TOKEN_SECONDS})
 
 def issue(user, seconds=3600):
     expiry = time.time() + seconds
-    parts = [{"alg": "none"}, {"sub": user, "iat": time.time(), "exp": expiry}]
+    parts = [dict(alg="none"), dict(sub=user, iat=time.time(), exp=expiry)]
     encoded = [base64.urlsafe_b64encode(json.dumps(part).encode()).decode() for part in parts]
     return "".join(part.rstrip("=") + "." for part in encoded), expiry
 
@@ -52,10 +54,18 @@ LEAST = re.findall(ROW, (CHECKOUT / "docs/guides/managed-kafka.md").read_text(),
 
 @pytest.fixture(scope="module")
 def managed(kafka_tools, tmp_path_factory):
-    running = Broker(tmp_path_factory.mktemp("managed"), secure=True, settings=MANAGED)
-    running.start()
-    yield running
-    running.kill()
+    with steady_broker(tmp_path_factory.mktemp("managed"), True, MANAGED) as running:
+        # Java's first login loads so much that it can outlast a command's five seconds.
+        client = {
+            "bootstrap.servers": running.secure_bootstrap,
+            "security.protocol": "SASL_SSL",
+            "ssl.ca.location": str(running.ca_file),
+            "sasl.mechanism": "OAUTHBEARER",
+            "enable.sasl.oauthbearer.unsecure.jwt": True,
+            "sasl.oauthbearer.config": "principal=first",
+        }
+        AdminClient(client).list_topics(timeout=WAIT_SECONDS)
+        yield running
 
 
 @pytest.fixture
@@ -98,13 +108,15 @@ def test_the_documented_acls_suffice_and_tokens_are_renewed(site):
     allow(site, LEAST)
     assert site.output("topics", "create").count("exists") == 5
     site.output("check")
+    with_brief_windows(site)
     instance = site.start(oauth_callback="tokens:brief")
     site.send(events[:300])
     site.await_answers()
-    time.sleep(5)
+    time.sleep(TOKEN_SECONDS)
     site.producer.produce(site.topic(), b"{")
     site.send(events[300:])
     site.await_answers()
+    await_report(site, 600)
     instance.stop()
     assert audit(site, "state") == {"events": 600, "dead_letters": 1}
     assert "eyJ" not in instance.text
@@ -152,7 +164,7 @@ def test_a_bad_callback_is_said_at_once_and_without_its_secret(site, name, cause
 
 def test_replication_is_the_brokers_default(kafka_tools, tmp_path):
     with (
-        Broker(tmp_path / "kafka", settings={"default.replication.factor": 3}) as lonely,
+        steady_broker(tmp_path / "kafka", settings={"default.replication.factor": 3}) as lonely,
         Deployment(lonely.bootstrap, tmp_path) as site,
     ):
         assert (

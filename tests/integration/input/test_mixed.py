@@ -15,6 +15,7 @@ from tests.support.configured_site import (
     tombstones,
 )
 from tests.support.streams import clicks
+from tests.support.timers import without_timers
 from tools.audit import learned_edges, transitions
 from tools.harness import wait_for
 
@@ -26,10 +27,6 @@ def products(record):
     event = {"user": user}
     return (event.update(item=item) or event for item in items.split()) if items else exit("odd")
 """
-
-
-def inspect(site):
-    return json.loads(site.output("inspect", site.directory / "state", "--json"))
 
 
 def test_a_decoder_beside_the_config_gives_none_one_or_more_than_a_step_holds(bare_site):
@@ -53,6 +50,7 @@ def test_a_decoder_beside_the_config_gives_none_one_or_more_than_a_step_holds(ba
 
 def test_several_topics_are_merged_by_time_and_may_come_and_go(bare_site):
     site, events = bare_site, clicks(3000)
+    without_timers(site)
 
     def send(part):
         for number, (user, item, moment) in enumerate(part):
@@ -123,7 +121,7 @@ def test_a_guest_who_logs_in_keeps_their_history_and_either_id_erases_both(bare_
     assert [one for one in site.messages("recommendations") if one["user"] == "ann"][-1][
         "items"
     ] == ["d"]
-    assert (inspect(site)["users"], learned_edges(site)["b", "c"]) == (3, 2)
+    assert (site.summary()["users"], learned_edges(site)["b", "c"]) == (3, 2)
 
     put(site, {"anonymousId": "laptop", "type": "erase", "timestamp": NOON})
     site.run()
@@ -168,6 +166,7 @@ def test_an_aborted_answer_is_given_again_as_it_was_first_decided(bare_site):
         wait_for(lambda: sum(consumer.get_watermark_offsets(one)[1] for one in places) >= 8)
     Producer(site.client | {"transactional.id": name}).init_transactions(60)
     instance.await_log("going back")
+    instance.await_log("answering", 2)
     site.await_answers()
     instance.stop()
     answered = [one["source"]["offset"] for one in site.messages("recommendations")]

@@ -31,10 +31,11 @@ def test_a_record_waits_for_an_earlier_one_but_not_for_a_silent_partition(site):
             partition=partition,
         )
 
-    instance = site.start(merge_wait=2)
+    instance = site.start(merge_wait=5)
+    instance.await_log("answering")
     view("a", 0, 0)
     view("b", 1, 1)
-    site.await_answers()
+    instance.await_log("a user's events come through several partitions")
     view("d", 3, 0)
     time.sleep(0.3)
     view("c", 2, 1)

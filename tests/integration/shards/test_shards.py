@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 import time
 
@@ -21,6 +22,8 @@ name = "spring"
 goal = "purchase"
 arms = { control = { share = 0.5 }, other = { share = 0.5 } }
 """
+# Too long to turn up by chance among a message's bytes. It is in shard 0/2, by crc32.
+LONG_NAME = "someone-by-name"
 
 
 def users_in(number, total, partitioner="murmur2"):
@@ -42,8 +45,23 @@ def send(site, key, **event):
     site.flush()
 
 
-def summary(site, state):
-    return json.loads(site.output("inspect", site.directory / state, "--json"))
+def failed_forwards(client):
+    return float(
+        re.search(rb'forwarded_total{outcome="failed"} (.*)', client.get("/metrics")[1])[1]
+    )
+
+
+def forwarded(client, request):
+    """The reply to a request that the other shard answered in time.
+
+    If that takes over a second, the instance rightly answers as for a guest, and counts a failure.
+    """
+
+    def reply():
+        failures, result = failed_forwards(client), request()
+        return failed_forwards(client) == failures and [result]
+
+    return wait_for(reply)[0]
 
 
 @pytest.mark.parametrize(
@@ -89,6 +107,8 @@ def test_a_running_deployment_is_split_and_doubled_and_every_count_holds(site, t
 
     # Only the second is doubled, as half-way through a rolling change.
     second.await_log("saved a checkpoint")
+    # Its first checkpoints are of the shard that it stood by for.
+    wait_for(lambda: site.summary("1-2")["shard"] == "1/2")
     quarters = split("1-2", "1/4", "3/4", copied=["1/4", "3/4"])
     second.kill()
     flow()
@@ -108,7 +128,7 @@ def test_a_running_deployment_is_split_and_doubled_and_every_count_holds(site, t
     directories = [flag for state in shards for flag in ("--state-dir", tmp_path / state)]
     site.output("export", *directories, "--output", lists := tmp_path / "lists.csv", "-n", 1)
     assert sorted(row["user"] for row in csv.DictReader(lists.open())) == sorted(users_in(0, 1))
-    assert summary(site, "3-4")["users"] == len(users_in(3, 4))
+    assert site.summary("3-4")["users"] == len(users_in(3, 4))
     twice = site.command("export", *directories[:2] * 2, "--output", lists)
     assert twice.returncode == 2 and "Give one for each shard" in twice.stderr
 
@@ -144,30 +164,32 @@ def test_any_instance_answers_for_any_user_and_erasures_cross_shards(bare_site, 
     site.send(clicks(1500))
     site.producer.produce(site.topic("catalog"), b"{broken", "i1")
     (account, neighbour, *_), (guest, other, *_) = (users_in(n, 2, "crc32") for n in range(2))
+    send(site, LONG_NAME, user=LONG_NAME, item="i1")
     send(site, account, user=account, guest=guest, type="identify")
     site.await_answers(shards=2)
     first, second = (Client(one, "a long secret") for one in instances)
 
     def knows(client, user):
-        status, body = client.get("/recommendations", user=user)
+        status, body = forwarded(client, lambda: client.get("/recommendations", user=user))
         return status == 200 and not json.loads(body)["unknown"]
 
     def erased():
         return {one.key().decode() for one in site.read("recommendations") if not one.value()}
 
     wait_for(lambda: knows(first, other) and knows(second, neighbour))
-    assert (
-        first.list(user=other, scenario="recent")["items"]
-        == second.list(user=other, scenario="recent")["items"]
-    )
+    recent = forwarded(first, lambda: first.list(user=other, scenario="recent"))
+    assert recent["items"] == second.list(user=other, scenario="recent")["items"]
     candidates = {"user": other, "candidates": ["i1", "i2", "i3"]}
-    assert json.loads(first.post("/rank", candidates)[1])["unknown"] == []
-    assert json.loads(first.get("/dashboard/history", user=other)[1])["length"] > 5
+    _, ranked = forwarded(first, lambda: first.post("/rank", candidates))
+    assert json.loads(ranked)["unknown"] == []
+    _, history = forwarded(first, lambda: first.get("/dashboard/history", user=other))
+    assert json.loads(history)["length"] > 5
     status, body = first.get("/recommendations", user=other, scenario="nope")
     assert (status, json.loads(body)["detail"][0]["loc"]) == (422, ["query", "scenario"])
     assert first.post("/shard/recommendations", {"user": other})[0] == 401
-    assert [r.key() for r in site.read("dead-letters")] == [b"i1"]
-    assert not any(b"u1" in record.value() for record in site.read("updates"))
+    assert wait_for(lambda: [r.key() for r in site.read("dead-letters")]) == [b"i1"]
+    updates = [record.value() for record in site.read("updates")]
+    assert updates and not any(LONG_NAME.encode() in one for one in updates)
 
     # The guest's shard never saw the login, and the erasure names only the guest.
     send(site, guest, user=guest, type="erase")
@@ -176,10 +198,10 @@ def test_any_instance_answers_for_any_user_and_erasures_cross_shards(bare_site, 
 
     wait_for(lambda: b"streamrec_updates_backlog 0.0" in first.get("/metrics")[1])
     instances[1].kill()
+    failures = failed_forwards(first)
     reply = first.list(user=other)
     assert reply["unknown"] == [other] and len(reply["items"]) == 20
-    metrics = first.get("/metrics")[1]
-    assert b'streamrec_forwarded_total{outcome="failed"} 0.0' not in metrics
+    assert failed_forwards(first) == failures + 1
     send(site, neighbour, user=neighbour, item="while the other is down")
     wait_for(
         lambda: (
@@ -194,7 +216,7 @@ def test_any_instance_answers_for_any_user_and_erasures_cross_shards(bare_site, 
     instances[0].stop()
     (relearned,) = start(site, "1/2", flags=["--until-caught-up"])
     assert relearned.wait() == 0, relearned.text
-    assert summary(site, "1-2")["users"] == len(users_in(1, 2, "crc32")) - 2
+    assert site.summary("1-2")["users"] == len(users_in(1, 2, "crc32")) - 2
 
 
 def test_a_backlog_that_is_not_answered_still_reaches_the_other_shard(site):

@@ -9,7 +9,7 @@ import pytest
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from tests.conftest import CHECKOUT
+from tests.conftest import CHECKOUT, scram_client
 from tools.broker import Broker, BrokerError
 
 SCRIPT = CHECKOUT / "scripts" / "kafka"
@@ -96,14 +96,7 @@ def test_a_bad_setting_is_reported_with_kafkas_words(kafka_tools, tmp_path):
 
 def test_a_secure_broker_keeps_its_address_data_and_password_through_a_kill(kafka_tools, tmp_path):
     with Broker(tmp_path, secure=True) as broker:
-        client = {
-            "bootstrap.servers": broker.secure_bootstrap,
-            "security.protocol": "SASL_SSL",
-            "ssl.ca.location": str(broker.ca_file),
-            "sasl.mechanism": "SCRAM-SHA-512",
-            "sasl.username": broker.username,
-            "sasl.password": broker.password,
-        }
+        client = scram_client(broker)
         write(client, b"hello")
         broker.kill()
         assert broker.pid is None
