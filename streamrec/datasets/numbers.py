@@ -1,15 +1,9 @@
-"""Parses a column of numbers as people write them: `1,234.50`, `1.234,50 €` or `12.99 USD`."""
+"""Parses a column of numbers as people write them, by the decimal mark that the column shows."""
 
 import polars as pl
 
 from streamrec.datasets.dataset import DecimalMark
-
-_CURRENCY = r"[A-Z]{0,2}\p{Sc}|[A-Z]{3}|(?i:usd|eur|gbp|kr\.?|rs\.?|zł|kč)|円|元"
-_MONEY = (
-    rf"^(?P<sign>-?)(?P<before>{_CURRENCY})? ?"
-    r"(?P<amount>[-+]?[0-9.,' ]*[0-9](?:[eE][-+]?[0-9]+)?)"
-    rf" ?(?P<after>{_CURRENCY})?$"
-)
+from streamrec.preprocessing.numbers import parse_amount
 
 
 def parse_numbers(
@@ -21,37 +15,19 @@ def parse_numbers(
     those, `1.234` is a decimal, unless it is a price, where it stays ambiguous.
     """
     if not values.dtype.is_numeric():
-        values = values.cast(pl.String)
+        values = values.cast(pl.String).replace("", None)
     plain = values.cast(pl.Float64, strict=False)
     if values.dtype == pl.String and (is_price or mark == "," or plain.count() < values.count()):
-        parts = _parts(values)
-        text = parts["sign"] + parts["amount"]
-        point, comma = _with_mark(text, ".", ","), _with_mark(text, ",", ".")
-        only_point = (point.is_not_null() & comma.is_null()).any()
-        only_comma = (comma.is_not_null() & point.is_null()).any()
+        amounts = {text: parse_amount(text) for text in values.drop_nulls().unique()}
+        fits = {(point is not None, comma is not None) for point, comma, _ in amounts.values()}
+        only_point, only_comma = (True, False) in fits, (False, True) in fits
         if mark is None and (only_point != only_comma):
             mark = "." if only_point else ","
-        plain = comma.fill_null(point) if mark == "," else point.fill_null(comma)
-        if mark is None:
-            is_doubtful = text.str.contains("," if not is_price else "[.,]") & (point != comma)
-            plain = plain.set(is_doubtful.fill_null(False), None)
+        numbers = [
+            amount.number(mark or (None if is_price or "," in text else "."))
+            for text, amount in amounts.items()
+        ]
+        if numbers:
+            known = pl.Series(numbers, dtype=pl.Float64)
+            plain = values.replace_strict(list(amounts), known, return_dtype=pl.Float64)
     return plain.set(~plain.is_finite().fill_null(True), None)
-
-
-def currencies(text: pl.Series) -> pl.Series:
-    """The code or sign beside each number, or null."""
-    parts = _parts(text)
-    return parts["after"].fill_null(parts["before"])
-
-
-def _parts(text: pl.Series) -> pl.DataFrame:
-    # NFKC makes plain digits and spaces of full-width and no-break ones.
-    plain = text.str.normalize("NFKC").str.replace_all("\u2019", "'").str.strip_chars()
-    return plain.str.extract_groups(_MONEY).struct.unnest()
-
-
-def _with_mark(text: pl.Series, decimal: str, group: str) -> pl.Series:
-    grouped = rf"[1-9][0-9]{{0,2}}(?:[{group}' ][0-9]{{2,3}})*[{group}' ][0-9]{{3}}"
-    fits = text.str.contains(rf"^[-+]?(?:{grouped}|[0-9]*)(?:[{decimal}][0-9]+)?(?:[eE].*)?$")
-    digits = text.str.replace_all(f"[{group}' ]", "").str.replace(decimal, ".", literal=True)
-    return digits.cast(pl.Float64, strict=False).set(~fits.fill_null(False), None)

@@ -14,6 +14,7 @@ from streamrec.errors import Rejected
 from streamrec.pipeline.context import context_of, keys_of, level_of
 from streamrec.pipeline.events import SKIP, Event
 from streamrec.pipeline.requests import RequestReader
+from streamrec.preprocessing.numbers import parse_amount
 from streamrec.preprocessing.paths import Each, Fields, getter
 from streamrec.preprocessing.placeholders import PLACEHOLDER_ITEMS, PLACEHOLDER_USERS
 from streamrec.preprocessing.types import RESERVED, Action, is_erase
@@ -171,14 +172,16 @@ def as_text(value: Any) -> str | None:
 def read_value(value: Any) -> float:
     """A `value` as a number: 0 if it is absent, and NaN if it cannot be used.
 
-    >>> [read_value(value) for value in (12, "12.50", None, "", "12,50", "inf", True)]
-    [12.0, 12.5, 0.0, 0.0, nan, nan, nan]
+    >>> [read_value(value) for value in (12, "12.50", "12,50 €", None, "", "1,250", "inf", True)]
+    [12.0, 12.5, 12.5, 0.0, 0.0, nan, nan, nan]
     """
-    if type(value) in (int, float, str, Decimal):
-        with suppress(ValueError, OverflowError):
-            if abs(number := float(value or 0)) <= _GREATEST_VALUE:
-                return number
-    return 0.0 if value is None else math.nan
+    if type(value) not in (int, float, str, Decimal):
+        return 0.0 if value is None else math.nan
+    try:
+        number: float | None = float(value or 0)
+    except (ValueError, OverflowError):
+        number = parse_amount(value).number() if type(value) is str else None
+    return number if number is not None and abs(number) <= _GREATEST_VALUE else math.nan
 
 
 def _total(parts: Each) -> float:

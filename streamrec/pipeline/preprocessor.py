@@ -22,7 +22,7 @@ from streamrec.state.arrays import F64, I64, Bytes, Mask
 
 log = structlog.get_logger()
 
-BAD_VALUES = 'values that are no plain numbers, such as "12,50" or "$12", count as 0'
+BAD_VALUES = 'values that are no clear numbers, such as "1,250" or "free", count as 0'
 _WARNING_SECONDS = 3600
 _ALL = LEARN | EVALUATE | RECOMMEND
 

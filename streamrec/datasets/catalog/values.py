@@ -17,10 +17,11 @@ from streamrec.datasets.cells import as_ids
 from streamrec.datasets.dataset import Columns
 from streamrec.datasets.dates import NUMERIC_DATE
 from streamrec.datasets.names import snake_case, split_type
-from streamrec.datasets.numbers import currencies, parse_numbers
+from streamrec.datasets.numbers import parse_numbers
 from streamrec.datasets.rows import Rows
 from streamrec.datasets.table import ROW_NUMBER, quote
 from streamrec.datasets.times import ROUNDED_NUMBER, convert_times
+from streamrec.preprocessing.numbers import parse_amount
 from streamrec.preprocessing.placeholders import PLACEHOLDER_USERS
 
 _ABSENT = PLACEHOLDER_USERS | {"", "0000-00-00", "0000-00-00 00:00:00"}
@@ -64,8 +65,8 @@ def convert_prices(entries: Entries, columns: Columns, given: dict[str, str]) ->
             raise entries.error(name, doubtful[0], f"which is no clear number. {advice}")
         if unread:
             entries.notes.append(f"{name} is cleared where it is no number, as {quote(unread[0])}")
-        signs = currencies(lowest)
-        if spellings[name] == "price" and signs.count() and "currency" not in spellings.values():
+        signs = [parse_amount(text).currency for text in lowest]
+        if spellings[name] == "price" and any(signs) and "currency" not in spellings.values():
             by_text = dict(zip(texts, signs, strict=True))
             for fields in entries.rows.values():
                 if type(text := fields.get(name)) is str and by_text[text]:

@@ -100,10 +100,10 @@ def test_an_arm_without_a_model_gives_candidates_back_unranked_with_their_fields
 def test_a_value_that_is_no_number_converts_and_is_reported_once():
     with Site() as site, capture_logs() as logs:
         purchase = {"user": site.user_in("new"), "item": "a", "type": "purchase"}
-        site.send(*(purchase | {"value": value} for value in ("$12", 3, "", "12,50")))
+        site.send(*(purchase | {"value": value} for value in ("free", 1, "", "1,250", "$2")))
         site.send(purchase | {"value": "#DIV/0!"})
         assert site.sums() == {"new": (1, 1, 3)}
-    assert [line["events_so_far"] for line in logs if "plain numbers" in line["event"]] == [2]
+    assert [line["events_so_far"] for line in logs if "clear numbers" in line["event"]] == [2]
 
 
 def test_one_bad_price_does_not_void_an_orders_others():
