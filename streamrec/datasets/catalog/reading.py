@@ -27,6 +27,7 @@ Row = tuple[str, Fields]  # where it is, and its fields
 Report = Callable[[str], object]
 
 _INFERRED = Columns()
+_NO_VALUES = ("", "NULL", "\\N")  # The last two are how databases export a null.
 _KINDS = {int: "number", float: "number", bool: "true or false", list: "list", dict: "object"}
 
 
@@ -78,7 +79,7 @@ def _entries_of(table: Table, must_be_whole: bool) -> Entries:
         if error:
             raise InputError(f"{table.where(number)}: {error}. Mend the row.")
         if table.is_text:
-            fields = {name: cell or None for name, cell in fields.items()}
+            fields = {name: None if cell in _NO_VALUES else cell for name, cell in fields.items()}
         rows[number] = as_message(table.where(number), fields) if is_frame else fields
         names |= fields
     if must_be_whole and table.is_cut_short:

@@ -78,7 +78,8 @@ def read_shop_export(entries: Entries, given: dict[str, str]) -> bool:
         for number, fields in products.items():
             # A product that has no SKU keeps its handle or ID.
             if (value := value_at(rows[number], column)) is not None or name != "item":
-                fields[name] = value
+                # Shopify puts a quote before digits, so that spreadsheets keep them as text.
+                fields[name] = re.sub(r"^'(?=\d)", "", value) if type(value) is str else value
     entries.rows = products
     return True
 

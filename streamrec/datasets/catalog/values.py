@@ -1,6 +1,7 @@
 """Converts a catalog's cells to the types of their fields, by which lists are filtered."""
 
 import ast
+import csv
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -20,15 +21,16 @@ from streamrec.datasets.names import snake_case, split_type
 from streamrec.datasets.numbers import parse_numbers
 from streamrec.datasets.rows import Rows
 from streamrec.datasets.table import ROW_NUMBER, quote
-from streamrec.datasets.times import ROUNDED_NUMBER, convert_times
+from streamrec.datasets.times import PACKED_DATE, ROUNDED_NUMBER, convert_times
 from streamrec.preprocessing.numbers import parse_amount
 from streamrec.preprocessing.placeholders import PLACEHOLDER_USERS
 
 _ABSENT = PLACEHOLDER_USERS | {"", "0000-00-00", "0000-00-00 00:00:00"}
 _BOOLEANS = {"true": True, "false": False}
-_AVAILABLE = "true yes y 1 instock preorder presale backorder onbackorder availablefororder"
+_FLAGS = {"true", "false", "t", "f", "yes", "no", "1", "0"}
+_AVAILABLE = "true t yes y 1 instock preorder presale backorder onbackorder availablefororder"
 _AVAILABLE += " limitedavailability available onlineonly"
-_UNAVAILABLE = "false no n 0 outofstock soldout discontinued unavailable"
+_UNAVAILABLE = "false f no n 0 outofstock soldout discontinued unavailable"
 _PRICE = re.compile(r"((sale|regular|variant|unit|list|original|compare_at)_)?price")
 _PRICE_RANGE = r"(?i)^from | [-–] .*"  # all but its lowest price
 # Fields whose digits are a name, and no amount.
@@ -36,6 +38,8 @@ _CODE = re.compile(
     r"(\w+_)?(id|ids|sku|gtin|ean|upc|isbn|mpn|asin|barcode|code|no|number|zip|phone|parent|name"
     r"|title|description|brand|model|size|handle|item|version)(_\d+)?|gtin_\w+|(item|product|parent)id"
 )
+# Numbers that are more likely a spreadsheet's count of days, or YYYYMMDD, than an epoch time.
+_DAY_NUMBER = re.compile(rf"[3-5]\d{{4}}(\.\d+)?$|{PACKED_DATE}")
 _NO_CATEGORY = ("", "(no genres listed)")
 _AVAILABILITY = dict.fromkeys(_AVAILABLE.split(), True)
 _AVAILABILITY |= dict.fromkeys(_UNAVAILABLE.split(), False)
@@ -78,12 +82,12 @@ def convert_prices(entries: Entries, columns: Columns, given: dict[str, str]) ->
 def convert_own_fields(entries: Entries, columns: Columns) -> None:
     present = entries.sources
     if entries.table.is_text:
-        texts = entries.texts("item")
-        if rounded := next(filter(re.compile(ROUNDED_NUMBER).match, texts), None):
+        if rounded := next(filter(re.compile(ROUNDED_NUMBER).match, entries.texts("item")), None):
             raise entries.error("item", rounded, "which a spreadsheet rounded. Export it as text")
-        ids = as_ids(pl.Series(texts, dtype=pl.String))
-        if (respelled := ids.to_list()) != texts:
-            entries.replace("item", dict(zip(texts, respelled, strict=True)))
+        for name in present.keys() & {"item", "parent", "categories"}:
+            texts = entries.texts(name)
+            if (respelled := as_ids(pl.Series(texts, dtype=pl.String)).to_list()) != texts:
+                entries.replace(name, dict(zip(texts, respelled, strict=True)))
     else:
         _convert_typed(entries)
     if "available" in present:
@@ -180,12 +184,15 @@ def _convert_categories(entries: Entries, columns: Columns) -> None:
 
 
 def _list_in(text: str, separators: str) -> list[Any]:
-    """A list as JSON or Python writes it, or with separators."""
+    """A list as JSON, Python, NumPy or PostgreSQL writes it, or with separators."""
+    if re.fullmatch(r'\{(?!"[^"]*"\s*:).*\}', text):
+        return next(csv.reader([text[1:-1]], escapechar="\\"))
     if not text.startswith(("[", "'")) or text[-1] not in "]'":
         return split_list(text, separators)
     try:
         return list(orjson.loads(text))
     except orjson.JSONDecodeError:
+        text = re.sub(r"""(['"])\s+(['"])""", r"\1,\2", text)  # Else Python would join them.
         try:
             return list(ast.literal_eval(text if text[0] == "[" else f"[{text}]"))
         except (SyntaxError, TypeError, MemoryError, RecursionError) as error:
@@ -211,7 +218,7 @@ def _levels(categories: list[Any]) -> Iterator[Any]:
 def _take_flag_from_published(entries: Entries) -> None:
     """Merge a `published` column of booleans into `available`, so that drafts are hidden."""
     values = {str(fields.get("published")).lower() for fields in entries.rows.values()} - {"none"}
-    if values and values <= {"true", "false", "yes", "no", "1", "0"} and values != {"0"}:
+    if values and values <= _FLAGS and values != {"0"}:
         for fields in entries.rows.values():
             if (flag := fields.pop("published", None)) is not None:
                 is_published = availability(str(flag))
@@ -231,7 +238,11 @@ def _convert_dates(entries: Entries, columns: Columns) -> None:
                 continue
             if str(value) in _ABSENT:
                 fields[name] = None
-            elif columns.time_format or numeric.match(str(value)):
+            elif (
+                columns.time_format
+                or numeric.match(str(value))
+                or (entries.table.is_text and _DAY_NUMBER.match(str(value)))
+            ):
                 cells.append((number, name, str(value)))
     if cells:
         frame = pl.DataFrame(cells, [ROW_NUMBER, "field", "time"], orient="row")

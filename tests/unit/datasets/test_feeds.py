@@ -281,3 +281,28 @@ def test_the_real_movielens_catalog(data):
     rows = read_catalog(data / "as-published/movies.dat")
     assert len(rows) == 3883
     assert len({genre for _, fields in rows for genre in fields["categories"]}) == 18
+
+
+@pytest.mark.parametrize("cell", ["['x' 'y z']", '{x,"y z"}'])
+def test_categories_are_read_as_numpy_and_postgresql_write_them(read, cell):
+    assert read(f"sku\tcategories\na\t{cell}\n")["a"]["categories"] == ["x", "y z"]
+
+
+def test_a_databases_nulls_booleans_and_decimals(read):
+    entries = read("sku,in_stock,parent,category\na,t,12.0,3.0\nb,f,\\N,NULL\n")
+    assert entries == {
+        "a": {"available": True, "parent": "12", "categories": ["3"]},
+        "b": {"available": False},
+    }
+
+
+@pytest.mark.parametrize(("day", "time_format"), [("20240131", "%Y%m%d"), ("45322", "excel")])
+def test_a_day_as_a_number_does_not_expire_an_entry_in_1970(read, day, time_format):
+    text = f"sku,expires\na,{day}\n"
+    with pytest.raises(InputError, match=f"--time-format {time_format}"):
+        read(text)
+    assert read(text, time_format=time_format)["a"]["expires"] == 1_706_659_200_000
+
+
+def test_a_shopify_sku_of_digits_loses_its_quote(read):
+    assert list(read("Handle,Title,Variant SKU\nmug,Mug,'007\n", item="Variant SKU")) == ["007"]
