@@ -15,20 +15,23 @@ from streamrec.preprocessing.types import RESERVED, type_name
 from streamrec.wording import counted
 
 TOTAL = r"(?i)^(grand |sub)?(totals?|sum):?$"
+# A long id that was once a float, as pandas writes it. Its last digits are lost.
+_ROUNDED_FLOAT = r"^[0-9]\.[0-9]{1,16}e\+(1[6-9]|[2-9][0-9])$"
 _PLACEHOLDERS = {"user": PLACEHOLDER_USERS, "item": PLACEHOLDER_ITEMS}
 
 
 def as_ids(ids: pl.Series) -> pl.Series:
     """Ids as text, or null. A whole number and its digits are the same id.
 
-    pandas makes floats of whole numbers once one is missing, and writes them as `501.0`.
+    pandas makes floats of whole numbers once one is missing, and writes them as `501.0`. A
+    database's decimals have more zeros.
     """
     if ids.dtype.is_float():
         ids = ids.set(~_is_exact(ids).fill_null(True), None).cast(pl.Int64)
     ids = ids.cast(pl.String)
-    if ids.str.ends_with(".0").any():
-        is_whole = ids.str.contains(r"^-?[0-9]+\.0$") | ids.is_in(["", *PLACEHOLDER_USERS])
-        return ids.str.strip_suffix(".0") if is_whole.all() else ids
+    if ids.str.contains(".0", literal=True).any():
+        is_whole = ids.str.contains(r"^-?[0-9]+\.0+$") | ids.is_in(["", *PLACEHOLDER_USERS])
+        return ids.str.replace(r"\.0+$", "") if is_whole.all() else ids
     return ids
 
 
@@ -43,9 +46,10 @@ def convert_ids(rows: Rows, role: str) -> None:
     if ids.dtype.is_float():
         problem = f"the {role} {{value}} is not an exact whole number"
         rows.reject(pl.lit(~_is_exact(ids.fill_nan(None))), role, problem, _advice(role))
-    elif rows.table.is_text and ids.str.contains("E+", literal=True).any():
+    elif rows.table.is_text and ids.str.contains("+", literal=True).any():
         problem = f"the {role} {{quoted}} was rounded, as spreadsheets do"
-        rows.reject(pl.col(role).str.contains(ROUNDED_NUMBER), role, problem, "Export it as text")
+        is_rounded = pl.col(role).str.contains(f"{ROUNDED_NUMBER}|{_ROUNDED_FLOAT}")
+        rows.reject(is_rounded, role, problem, "Export it as text")
     rows.set(**{role: as_ids(rows.frame[role])})
 
 
@@ -57,6 +61,8 @@ def check_ids(rows: Rows, role: str) -> None:
         is_erasure = pl.col("type").eq_missing("erase")
         if role == "item":
             missing &= ~_blank_itemless(rows)
+        else:
+            rows.leave_out(missing & (pl.col("type") == "request"), "of requests without a user")
     other = "item" if role == "user" else "user"
     rows.reject(missing, other, f"the {role} is missing, and the {other} is {{quoted}}", advice)
 
@@ -138,11 +144,14 @@ def convert_event_times(rows: Rows, columns: Columns) -> str:
     undated = rows.frame["time"].null_count()
     if isinstance(rows.table, JsonLines) and 0 < undated < len(rows.frame):
         rows.notes.append(f"{counted(undated, 'row')} without a time took the previous row's")
-        rows.set(time=time.forward_fill().backward_fill())
+        rows.set(undated=time.is_null(), time=time.forward_fill().backward_fill())
     rows.reject(time.is_null(), "user", "the time is missing, and the user is {quoted}")
     how = convert_times(rows, columns)
     if offsets is not None:
         rows.set(timestamp=pl.col("timestamp") + offsets)
+    if "undated" in rows and "type" in rows:  # An erasure must sort after all rows above it.
+        comes_last, times = pl.col("undated") & (pl.col("type") == "erase"), pl.col("timestamp")
+        rows.set(timestamp=pl.when(comes_last).then(times.cum_max()).otherwise(times))
     return how if offsets is None else f"{how} and milliseconds"
 
 
@@ -195,7 +204,7 @@ def require_single_values(rows: Rows, roles: dict[str, str], columns: Columns) -
             flag = "user" if role.startswith(GUEST) else role.partition(".")[0]
             raise InputError(
                 f"{rows.table.name}: column {column!r} holds {dtype}, which cannot be the {flag}. "
-                f"Export it as text, or name another column with --{flag}."
+                f"Export it as text, or name another column with --{flag.replace('_', '-')}."
             )
         rows.frame = rows.frame.drop(role)
         del roles[role]

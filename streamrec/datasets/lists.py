@@ -14,6 +14,7 @@ from streamrec.wording import counted
 SEPARATORS = ",|; "
 _ITEM = pl.col("item")
 _BRACKETED = re.compile(r"""\[(\d+|'[^']*'|"[^"]*")(, ?(\d+|'[^']*'|"[^"]*"))*\]""")
+_POSTGRES_ARRAY = r"^\{([^{}:]*)\}$"
 _CODE = re.compile(r"([A-Za-z_]*)-?\d[\d-]*")
 
 
@@ -21,7 +22,10 @@ def expand_lists(rows: Rows, columns: Columns) -> None:
     """Turn a row that has a list of items into a row for each, and so none for an empty list."""
     if rows.frame.schema["item"] == pl.String:
         if columns.split_by:
-            parts = _ITEM.str.strip_chars("[]").str.split(columns.split_by)
+            cells = rows.frame["item"]
+            if (cells.str.contains(_POSTGRES_ARRAY) | (cells == "")).all():
+                cells = cells.str.strip_chars("{}")
+            parts = pl.lit(cells).str.strip_chars("[]").str.split(columns.split_by)
             part = pl.element().str.strip_chars(" '\"")
             rows.set(item=parts.list.eval(part.filter(part != "")))
         elif not columns.as_is:
@@ -72,7 +76,7 @@ def _are_lists(cells: list[str], separator: str) -> bool:
     lists = [cell.split(separator) for cell in cells if separator in cell]
     if len(lists) < 2 or 3 * len(lists) < len(cells):
         return False
-    if all(map(_BRACKETED.fullmatch, cells)):
+    if all(_BRACKETED.fullmatch(cell) or re.match(_POSTGRES_ARRAY, cell) for cell in cells):
         return True
     parts = [part.strip() for one in lists for part in one]
     varies = len({cell.count(separator) for cell in cells}) > 1

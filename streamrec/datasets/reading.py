@@ -1,6 +1,6 @@
 """`read_events`: reads each file's columns as events, validates them, and sorts all by time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,11 +8,11 @@ import polars as pl
 
 from streamrec.datasets import cells, checks, pages, users
 from streamrec.datasets.dataset import CONTEXT, Columns, Dataset
-from streamrec.datasets.formats import open_table
+from streamrec.datasets.formats import EmptyFile, open_table
 from streamrec.datasets.lists import expand_lists
 from streamrec.datasets.roles import assign_roles, header_score
 from streamrec.datasets.rows import GUEST, Rows
-from streamrec.datasets.table import ROW_ERROR, ROW_NUMBER, Table, named
+from streamrec.datasets.table import ROW_ERROR, ROW_NUMBER, Table, listed, named
 from streamrec.errors import InputError
 from streamrec.preprocessing.shares import ADVICE
 from streamrec.urls import UrlOptions, Urls
@@ -49,11 +49,29 @@ def read_events(
     could be read in two ways, raises an `InputError` that says where, and what to do. So does
     a `value` that is no number, with `needs_values` or if `columns` names its column.
     """
-    cleaner, files = Urls(urls), []
+    cleaner = Urls(urls)
+
+    def read(path: Path) -> FileEvents:
+        with open_table(path, columns, header_score(columns), urls) as table:
+            return events_of(table, columns, cleaner, needs_values)
+
+    return merged(read_each(paths, read), cleaner, limit)
+
+
+def read_each(paths: Sequence[Path], read: Callable[[Path], FileEvents]) -> list[FileEvents]:
+    """Each file's events. Empty files among others, as in Spark's folders, give a warning."""
+    files, empty = [], []
     for path in paths:
-        with open_table(Path(path), columns, header_score(columns), urls) as table:
-            files.append(events_of(table, columns, cleaner, needs_values))
-    return merged(files, cleaner, limit)
+        try:
+            files.append(read(Path(path)))
+        except EmptyFile:
+            empty.append(str(path))
+            if len(empty) == len(paths):
+                raise
+    if empty:
+        left_out = counted(len(empty), "empty file")
+        files[0].warnings.append(f"Left out {left_out}: {listed(empty, 3)}.")
+    return files
 
 
 def events_of(table: Table, columns: Columns, urls: Urls, needs_values: bool = False) -> FileEvents:

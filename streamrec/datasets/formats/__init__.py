@@ -19,7 +19,11 @@ from streamrec.datasets.table import Table
 from streamrec.errors import InputError
 from streamrec.urls import UrlOptions
 
-__all__ = ["HeaderScore", "is_text", "open_table", "table_of"]
+__all__ = ["EmptyFile", "HeaderScore", "is_text", "open_table", "table_of"]
+
+
+class EmptyFile(InputError):
+    """A file with no text at all."""
 
 
 @contextmanager
@@ -58,7 +62,7 @@ def _table(source: Source, columns: Columns, score: HeaderScore, urls: UrlOption
     if is_xml(source):
         return XmlFeed(source)
     if not any(map(str.strip, source.text())):
-        raise InputError(f"{source.name} is empty. Check the export that made it.")
+        raise EmptyFile(f"{source.name} is empty. Check the export that made it.")
     if is_json(source):
         return read_json(source, columns)
     if is_access_log(source):

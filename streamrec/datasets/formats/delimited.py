@@ -1,6 +1,7 @@
 """Reads CSV and other delimited text. Every cell stays text, so that ids keep their spelling."""
 
 import csv
+import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, tee
@@ -15,6 +16,7 @@ from streamrec.wording import counted
 _EXTRA_CELLS = "\0surplus"
 _UNIT_SEPARATOR = "\x1f"
 _MAX_CELL_LENGTH = 1 << 20
+_ESCAPE = re.compile(r'\\(["\\])')
 
 
 class _Irregular(Exception):
@@ -63,11 +65,9 @@ class DelimitedTable(Table):
             if '"' in line and separator != "::":
                 # A quoted cell may go on over the next lines. If it is never closed, they are rows.
                 lines, ahead = tee(lines)
-                text = chain([line], (more for _, more in ahead))
-                reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
                 try:
-                    cells = next(reader)
-                    for _ in range(1, reader.line_num):
+                    cells, count = _quoted_row(chain([line], (one for _, one in ahead)), separator)
+                    for _ in range(1, count):
                         _, line = next(lines)
                 except csv.Error as cause:
                     if separator != "\t":  # Most writers of tabs do not quote.
@@ -75,7 +75,7 @@ class DelimitedTable(Table):
                             f"the quotes in {quote(line.strip())} do not pair up ({cause}), and "
                             'one inside a quoted cell must be written ""'
                         )
-                del ahead, text, reader  # Or `tee` would keep every line from here on.
+                del ahead  # Or `tee` would keep every line from here on.
             self.is_cut_short = len(cells) < layout.width and not line.endswith("\n")
             yield number, cells, error
 
@@ -113,6 +113,8 @@ class DelimitedTable(Table):
         ).collect()
         cells = pl.col(pl.String)
         if len(frame) < block.count("\n"):  # A cell that spans lines moves the rows below it down.
+            if not _is_strict(block, separator):  # Stray quotes have joined rows.
+                raise _Irregular
             breaks = pl.sum_horizontal(cells.str.count_matches("\n", literal=True))
             frame = frame.with_columns(pl.col(ROW_NUMBER) + breaks.cum_sum() - breaks)
         kept = frame.select(named(name).str.strip_chars() for name in (*names, _EXTRA_CELLS))
@@ -129,6 +131,34 @@ class DelimitedTable(Table):
         error = pl.lit(None, pl.String).alias(ROW_ERROR)
         kept = kept.select(frame[ROW_NUMBER], error, *map(named, names))
         return kept.filter(~pl.col(ROW_NUMBER).is_in(unwanted[ROW_NUMBER].implode()))
+
+
+def _quoted_row(lines: Iterator[str], separator: str) -> tuple[list[str], int]:
+    """The first row's cells, and how many lines it takes. Raises `csv.Error`.
+
+    Spark and MySQL write a quote within a cell as `\\"`, which is tried if the standard form fails.
+    """
+
+    def first_row(text: Iterator[str]) -> tuple[list[str], int]:
+        reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
+        return next(reader), reader.line_num
+
+    lines, again = tee(lines)
+    try:
+        return first_row(lines)
+    except csv.Error:
+        return first_row(_ESCAPE.sub(_unescaped, line) for line in again)
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return escape[1].replace('"', '""')
+
+
+def _is_strict(block: str, separator: str) -> bool:
+    """Whether every quote begins or ends a cell, or is doubled within one."""
+    ends = rf"\x{ord(separator):02x}\n"
+    cell = rf'(?:"(?:[^"]|"")*"|[^"{ends}]*)'
+    return bool(pl.Series([block]).str.contains(rf"^{cell}(?:[{ends}]{cell})*$").item())
 
 
 def _is_padded(block: str, separator: str) -> bool:
