@@ -12,7 +12,7 @@ from streamrec.datasets.dataset import CONTEXT
 from streamrec.datasets.formats import is_text, table_of
 from streamrec.datasets.formats.source import open_source
 from streamrec.datasets.names import best_matches
-from streamrec.datasets.reading import FileEvents, events_of, merged
+from streamrec.datasets.reading import FileEvents, events_of, merged, read_each
 from streamrec.datasets.roles import header_score, holds_only_erasures
 from streamrec.datasets.table import Table
 from streamrec.training.records import Lines, map_records
@@ -32,7 +32,7 @@ def read_dataset(
     A file whose records fit the settings is decoded as a topic is. Any other is read by columns.
     """
     urls = Urls(settings.urls)
-    files = [_read_file(Path(path), columns, settings, urls) for path in paths]
+    files = read_each(paths, lambda path: _read_file(path, columns, settings, urls))
     return select_events(merged(files, urls, limit), settings)
 
 
@@ -48,7 +48,7 @@ def _read_file(path: Path, columns: Columns, settings: Settings, urls: Urls) -> 
         score = header_score(columns, also=_own_paths(settings.fields))
         with table_of(source, columns, score, settings.urls) as table:
             maps = may_map and _needs_mapping(table, settings)
-            if maps and (found := map_records(table, mapping, skip_bad)):
+            if maps and (found := map_records(table, _with_types(mapping, table), skip_bad)):
                 return found
             found = events_of(table, _with_paths(columns, table, settings.fields), urls)
     if settings.only:
@@ -65,10 +65,25 @@ def _needs_mapping(table: Table, settings: Settings) -> bool:
     if not (settings.only or _own_paths(fields)):
         return False
     present = {key: [p for p in getattr(fields, key) if p in table.sample] for key in _ROLES}
-    if not present["type"] and best_matches("type", table.sample):
+    if any(path in table.sample for path in settings.only):
+        return True
+    if _other_type_columns(table, fields):
         return holds_only_erasures(table)
-    is_filtered = any(path in table.sample for path in settings.only)
-    return not table.is_text or is_filtered or any(len(paths) > 1 for paths in present.values())
+    return not table.is_text or any(len(paths) > 1 for paths in present.values())
+
+
+def _other_type_columns(table: Table, fields: FieldNames) -> list[str]:
+    """The columns that hold the types, if `[fields]` names none that the table has."""
+    is_named = any(path in table.sample for path in fields.type)
+    return [] if is_named else best_matches("type", table.sample)
+
+
+def _with_types(settings: Settings, table: Table) -> Settings:
+    """The settings, with an export's own column of types as the last resort for `fields.type`."""
+    paths = (*settings.fields.type, *_other_type_columns(table, settings.fields))
+    return settings.model_copy(
+        update={"fields": settings.fields.model_copy(update={"type": paths})}
+    )
 
 
 def _own_paths(fields: FieldNames) -> list[str]:

@@ -8,8 +8,10 @@ import numpy as np
 import polars as pl
 
 from streamrec.config.settings import Settings
-from streamrec.datasets.cells import number_repeated_ids
+from streamrec.datasets.cells import convert_ids, number_repeated_ids
 from streamrec.datasets.dataset import CONTEXT_KEY, ORDER_KEY
+from streamrec.datasets.formats.delimited import DelimitedTable
+from streamrec.datasets.formats.frames import FrameTable
 from streamrec.datasets.formats.json_records import JsonLines
 from streamrec.datasets.formats.source import Source
 from streamrec.datasets.reading import FileEvents
@@ -43,13 +45,23 @@ class Lines(Table):
 
 
 def map_records(table: Table, settings: Settings, skip_bad: bool) -> FileEvents | None:
-    """A table's events by the service's decoder, or None if its first records do not fit."""
-    chunks = _decode(table, settings)
-    first = next(chunks, None)
-    if first is None or not _fits(first[1], needs_times=not isinstance(table, Lines)):
+    """A table's events by the service's decoder, or None if its records do not fit.
+
+    That shows in the first records that are not all skipped.
+    """
+    if isinstance(table, DelimitedTable):
+        table = _with_exact_ids(table, settings, skip_bad)
+    chunks, frames, fits = _decode(table, settings), [], False
+    for numbers, batch in chunks:
+        frames.append(_frame(numbers, batch))
+        if (batch.actions != Action.IGNORE.value).any():
+            fits = _fits(batch, needs_times=not isinstance(table, Lines))
+            break
+        fits = fits or _are_rightly_skipped(batch, table, settings)
+    if not fits:
         return None
-    frames = (_frame(*chunk) for chunk in chain([first], chunks))
-    rows = Rows(table, table.joined(frames), skip_bad)
+    frame = table.joined(chain(frames, (_frame(*chunk) for chunk in chunks)))
+    rows = Rows(table, frame, skip_bad)
     untrusted = pl.col(ROW_ERROR).str.starts_with("untrusted erase")
     rows.reject(untrusted, ROW_ERROR, "{value}", "Put your own erasures in a file of their own")
     rows.reject(pl.col(ROW_ERROR).is_not_null(), ROW_ERROR, "{value}")
@@ -83,6 +95,19 @@ def _decode(table: Table, settings: Settings) -> Iterator[Chunk]:
             yield [record.number for record in records], decoder.map_fields(parsed)
 
 
+def _with_exact_ids(table: Table, settings: Settings, skip_bad: bool) -> Table:
+    """The columns that the settings name, with ids such as `501.0` spelled as on the topic."""
+    fields = settings.fields
+    wanted = {*fields.all_paths, *settings.only, "type", "user"}
+    rows = Rows(table, table.read([name for name in table.sample if name in wanted]), skip_bad)
+    for name in (*fields.user, *fields.item, *fields.referrer):
+        if name in rows:
+            convert_ids(rows, name)
+    exact = FrameTable(table.name, table.file_format, rows.frame.lazy())
+    exact.unit, exact.notes = table.unit, table.notes + rows.notes
+    return exact
+
+
 def _chunks(elements: Iterator[Element]) -> Iterator[list[Element]]:
     return iter(lambda: list(islice(elements, _CHUNK_RECORDS)), [])
 
@@ -93,6 +118,14 @@ def _fits(events: EventBatch, needs_times: bool) -> bool:
     is_dated = (events.times != UNDATED) | (not needs_times)
     is_mostly_valid = 2 * np.count_nonzero(events.actions == REJECTED) <= len(erases)
     return bool(erases.all() or (is_mostly_valid and (has_item & is_dated).any()))
+
+
+def _are_rightly_skipped(events: EventBatch, table: Table, settings: Settings) -> bool:
+    """Whether records were skipped for what they say, and not for lack of the filters' fields."""
+    types = set(events.types.tolist()) - {""}
+    if not settings.event_types().allows(None):
+        types.discard(NO_TYPE)
+    return bool(types) and (isinstance(table, Lines) or table.sample.keys() >= settings.only.keys())
 
 
 def _frame(numbers: Sequence[int], events: EventBatch) -> pl.DataFrame:

@@ -60,6 +60,8 @@ def _without_other_types(dataset: Dataset, settings: EventSettings) -> Dataset:
     allowed = names.is_in([name for name in names.unique() if types.allows(name)])
     skipped = ~allowed | events.select(IS_SKIPPED).to_series()
     if skipped.all():
+        if allowed.any():
+            raise InputError("the settings skip every event. Check [only], [types] and [urls].")
         found = ", ".join(map(repr, events["type"].unique(maintain_order=True).head(3)))
         raise InputError(
             f"no event has a type that is in only_types; some are {found}. "

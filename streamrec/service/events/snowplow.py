@@ -25,6 +25,7 @@ _COLUMNS = {
     "se_action": 54,
     "se_label": 55,
     "se_property": 56,
+    "ti_orderid": 67,
     "ti_sku": 68,
     "derived_tstamp": 124,
     "event_name": 126,

@@ -123,3 +123,59 @@ def test_a_decoder_reads_each_line_of_a_file_that_it_understands(read, monkeypat
     config = 'decoder = "json:decode_tildes"'
     _, dataset = read(config, f"a~x~{T}\n", f"user,item,time\nb,y,{T + 1}\n")
     assert dataset.events.select(pl.col("user", "item")).rows() == [("a", "x"), ("b", "y")]
+
+
+VIEW = {"event": "Product Viewed", "anonymousId": "a", "properties.product_id": "x", "timestamp": T}
+
+
+def test_a_part_without_events_keeps_its_logins_and_an_empty_one_is_named(read):
+    login = {"type": "identify", "anonymousId": "a", "userId": "ann", "timestamp": T + 1}
+    _, dataset = read(SEGMENT, "", [VIEW], [login])
+    assert dataset.events.select("user", "item", "guest").rows() == [
+        ("a", "x", None),
+        ("ann", "", "a"),
+    ]
+    assert dataset.warnings[0].startswith("Left out 1 empty file: ")
+
+
+def test_records_fit_though_the_first_thousands_are_skipped(read):
+    page = {"type": "page", "anonymousId": "a", "timestamp": T}
+    order = page | {"event": "Order Completed", "properties": {"products": [{"product_id": "y"}]}}
+    assert read(SEGMENT, [*[page] * 4100, VIEW, order])[1].events["item"].to_list() == ["x", "y"]
+
+
+@pytest.mark.parametrize("others", [{}, {"action": "view"}])
+def test_only_filters_whole_files_and_those_with_an_unmapped_type(read, others):
+    config, event = '[only]\nsite = "main"', {"user": 1, "timestamp": T} | others
+    main, test = ([event | {"item": site, "site": site}] for site in ("main", "test"))
+    assert read(config, main, test)[1].events["item"].to_list() == ["main"]
+    with pytest.raises(InputError, match="the settings skip every event"):
+        read(config, test)
+
+
+def test_a_mapped_table_has_the_ids_of_the_topic(read):
+    header = "userId,anonymousId,event,properties.product_id,timestamp\n"
+    _, dataset = read(SEGMENT, f"{header}501.0,a,Product Viewed,7.0,{T}\n,b,Product Viewed,8.0,{T}")
+    assert dataset.events.select("user", "item").rows() == [("501", "7"), ("b", "8")]
+    with pytest.raises(InputError, match=r"line 2: the userId .* was rounded"):
+        read(SEGMENT, f"{header}4.00638E+12,a,Product Viewed,7,{T}")
+
+
+def test_the_lines_of_snowplows_older_orders_are_one_basket(read):
+    def line(sku, time):
+        values = {12: "ann", 67: "order-1", 68: sku, 124: str(time), 126: "transaction_item"}
+        return "\t".join(values.get(place, "") for place in range(131)) + "\n"
+
+    config = (CHECKOUT / "configs/snowplow.toml").read_text()
+    first, second = as_batch(read(config, line("x", T) + line("y", T + 3))[1].events, {}).orders
+    assert first == second != 0
+
+
+def test_a_dump_of_the_topic_may_have_late_events_erasures_and_requests(read):
+    records = [
+        {"user": "ann", "item": "x", "timestamp": T + 9},
+        {"user": "bob", "item": "x", "timestamp": T},
+        {"type": "erase", "user": "ann"},
+        {"type": "request", "scenario": "similar", "items": ["x"]},
+    ]
+    assert known_users(*read("", records), ["ann", "bob"]) == ["bob"]
