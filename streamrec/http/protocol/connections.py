@@ -1,6 +1,7 @@
 """Limits on HTTP connections: how many, how slow, and how large a request.
 
 uvicorn only times out a connection that has had a response, and reads headers of any size.
+It also drops the body of a request that offers an upgrade, as Java's client does by default.
 """
 
 import asyncio
@@ -10,6 +11,7 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 TIMEOUT_SECONDS = 10
@@ -67,7 +69,7 @@ class LimitedProtocol(HttpToolsProtocol):
         super().__init__(**arguments)
         self._table = table
         self._request_bytes, self._limit = 0, MAX_REQUEST_BYTES
-        self._is_refused = False
+        self._is_refused = self._must_parse_again = False
         self._unanswered: deque[RequestResponseCycle] = deque()
         self.url = b""
 
@@ -92,23 +94,41 @@ class LimitedProtocol(HttpToolsProtocol):
             else:
                 chunk, data = data[:remaining], data[remaining:]
                 self._request_bytes += len(chunk)
-                super().data_received(chunk)
+                self._parse(chunk)
 
     def on_headers_complete(self) -> None:
+        if self.parser.should_upgrade() and self.parser.get_method() == b"POST":
+            self._must_parse_again = True
+            return
         super().on_headers_complete()
         self._unanswered.append(self.cycle)
         if self.scope["method"] == "POST":
             self._limit = MAX_POST_BYTES
 
     def on_message_complete(self) -> None:
-        self._request_bytes, self._limit = 0, MAX_REQUEST_BYTES
-        super().on_message_complete()
+        if not self._must_parse_again:
+            self._request_bytes, self._limit = 0, MAX_REQUEST_BYTES
+            super().on_message_complete()
 
     def on_response_complete(self) -> None:
         self._unanswered.popleft()
         if not self.transport.is_closing():
             self._table.renew(self.transport)
         super().on_response_complete()
+
+    def _parse(self, data: bytes) -> None:
+        """uvicorn's `data_received`, except that a POST is parsed again without its `Upgrade`."""
+        self._unset_keepalive_if_required()
+        try:
+            self.parser.feed_data(data)
+        except HttpParserError:
+            self.send_400_response("Invalid HTTP request received.")
+        except HttpParserUpgrade as upgrade:
+            if self._must_parse_again:
+                head = [b"POST %b HTTP/%b" % (self.url, self.parser.get_http_version().encode())]
+                head += [b"%b: %b" % header for header in self.headers if header[0] != b"upgrade"]
+                self.parser, self._must_parse_again = HttpRequestParser(self), False
+                self._parse(b"\r\n".join([*head, b"", data[upgrade.args[0] :]]))
 
     def _refuse(self) -> None:
         """Answer a request that is too large, and discard the rest of it.
