@@ -5,7 +5,9 @@ import os
 import socket
 import sys
 import traceback
+from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import uvicorn
 import uvloop
@@ -32,18 +34,8 @@ def serve(pipe_descriptor: int, engine_arena: int, http_arena: int, listener: in
     backend = Backend(Arena(engine_arena), Arena(http_arena), number, options.processes)
     app, connections = build_app(backend, options, address), ConnectionTable(options.processes)
 
-    async def listen() -> None:
-        """Apply the service's messages. They and requests take turns, so nothing needs a lock."""
-        while True:
-            # A large message arrives in pieces, so only a blocking read keeps its framing.
-            method, arguments = await asyncio.to_thread(pipe.receive)
-            getattr(backend, method)(*arguments)
-            if method == "attach":
-                connections.fit_beside_own_files()
-                backend.limit_waiting(_LOCK_SECONDS)
-
     async def main(app: FastAPI) -> None:
-        listening = asyncio.create_task(listen())
+        listening = asyncio.create_task(listen(pipe, backend, connections))
         listening.add_done_callback(_exit)
         connections.tick()
         config = uvicorn.Config(
@@ -63,10 +55,35 @@ def serve(pipe_descriptor: int, engine_arena: int, http_arena: int, listener: in
     uvloop.run(main(app))
 
 
+async def listen(pipe: Pipe, backend: Backend, connections: ConnectionTable) -> None:
+    """Apply the service's messages. They and requests take turns, so nothing needs a lock."""
+    loop, messages = asyncio.get_running_loop(), asyncio.Queue[Any]()
+
+    def receive() -> None:
+        """Empty the pipe however busy the event loop is, since a full one stops the service."""
+        with suppress(OSError):  # as when the service dies in the middle of a message
+            while True:
+                loop.call_soon_threadsafe(messages.put_nowait, pipe.receive())
+        raise EOFError
+
+    async def apply() -> None:
+        while True:
+            method, arguments = await messages.get()
+            if method == "attach":
+                # It may compile for a minute. No route reads what it builds before the next status.
+                await asyncio.to_thread(backend.attach, *arguments)
+                connections.fit_beside_own_files()
+                backend.limit_waiting(_LOCK_SECONDS)
+            else:
+                getattr(backend, method)(*arguments)
+
+    await asyncio.gather(asyncio.to_thread(receive), apply())
+
+
 def _exit(listening: asyncio.Task[None]) -> None:
     """End the process: if a message failed, it would never be ready or its figures would stall."""
     error = listening.exception()
-    has_service_gone = isinstance(error, EOFError | OSError)
+    has_service_gone = isinstance(error, EOFError)
     if not has_service_gone:
         traceback.print_exception(error)
     os._exit(0 if has_service_gone else 1)
