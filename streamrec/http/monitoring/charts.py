@@ -44,7 +44,8 @@ def draw(chart: Chart, series: Series, width: int) -> bytes:
         no_data_text="Nothing measured lately",
         value_formatter=lambda value: f"{value:.2f}" if is_main else f"{value:,.10g}",
     )
-    for name, points in series.items():
+    # No model is known during a start, and pygal fails without a series.
+    for name, points in (series or {"": []}).items():
         plot.add(name, points[:: -(len(points) // _MAX_POINTS + 1)][::-1])
     svg: bytes = plot.render()
     return svg
