@@ -88,8 +88,10 @@ def _reachable(host: str) -> str:
         return host
     name = socket.gethostname()
     with suppress(OSError):
+        found = socket.getaddrinfo(name, None, socket.AF_UNSPEC if ":" in host else socket.AF_INET)
+        address = str(min(found, key=lambda one: one[0])[4][0])  # IPv4, if there is one
         # A container's name is known only to itself, and some systems give a loopback address.
-        if not ipaddress.ip_address(address := socket.gethostbyname(name)).is_loopback:
+        if not ipaddress.ip_address(address).is_loopback:
             return address
     return name
 
@@ -106,6 +108,9 @@ def _listen(address: str, has_token: bool) -> socket.socket:
                 f"{host} can be reached from other machines, and lists show what users did. "
                 "Set STREAMREC_WEB_TOKEN to a long secret, or bind to 127.0.0.1."
             )
-        return socket.create_server(endpoint, family=family, backlog=1024)
+        takes_ipv4 = endpoint[0] == "::" and socket.has_dualstack_ipv6()
+        return socket.create_server(
+            endpoint, family=family, backlog=1024, dualstack_ipv6=takes_ipv4
+        )
     except OSError as error:
         raise InputError(f"cannot listen on {address}: {error.strerror}") from None

@@ -3,6 +3,7 @@
 import http.client
 import json
 import re
+import socket
 from contextlib import ExitStack, closing, contextmanager
 from urllib.parse import urlsplit
 
@@ -14,7 +15,7 @@ from streamrec.config.http import HttpSettings, WebOptions
 from streamrec.config.settings import Settings
 from streamrec.engine import Engine
 from streamrec.errors import ServiceError
-from streamrec.http.process import HttpProcess
+from streamrec.http.process import HttpProcess, _listen, _reachable
 from streamrec.state.arena import Arena
 from streamrec.training.trainer import train
 from tests.support.http_app import READY
@@ -29,6 +30,33 @@ def test_a_message_that_cannot_be_applied_is_not_passed_over():
         process.attach("no config", None)
         with pytest.raises(ServiceError, match="the HTTP process died"):
             wait_for(lambda: process.send_metrics([]), 60)
+
+
+def test_all_addresses_of_ipv6_include_those_of_ipv4():
+    with _listen("[::]:0", has_token=True) as listener:
+        socket.create_connection(("127.0.0.1", listener.getsockname()[1])).close()
+
+
+@pytest.mark.parametrize(
+    ("host", "addresses", "advertised"),
+    [
+        ("::", ["fd00::7"], "fd00::7"),
+        ("::", ["fd00::7", "10.0.0.7"], "10.0.0.7"),
+        ("0.0.0.0", ["fd00::7"], "pod"),
+        ("0.0.0.0", ["127.0.1.1"], "pod"),
+    ],
+)
+def test_other_shards_get_an_address_that_is_listened_on(monkeypatch, host, addresses, advertised):
+    def resolve(_name, _port, wanted):
+        families = {one: socket.AF_INET6 if ":" in one else socket.AF_INET for one in addresses}
+        found = [(its, 0, 0, "", (one, 0)) for one, its in families.items() if wanted in (0, its)]
+        if not found:
+            raise socket.gaierror
+        return found
+
+    monkeypatch.setattr(socket, "gethostname", lambda: "pod")
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
+    assert _reachable(host) == advertised
 
 
 @contextmanager
