@@ -22,7 +22,7 @@ _EXCEL_1970 = 25_569
 
 _UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-PACKED_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?$"
+_PACKED_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?$"
 _PACKED_PATTERNS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _DATE_LIKE = re.compile(
     r"\d{1,4}([-/.])(\d\d?|[a-z]{3,9})\1\d{2,4}($|[ T:,Z+])|\d{8}T\d{6}"
@@ -158,7 +158,7 @@ def _refuse_ambiguous_numbers(rows: Rows, numbers: pl.Series) -> None:
     value = str(rows.frame["time"][row])
     if numbers.is_between(30_000, 60_000).all():
         meaning, time_format = "a spreadsheet's count of days", "excel"
-    elif re.match(PACKED_DATE, value) and numbers.cast(pl.String).str.contains(PACKED_DATE).all():
+    elif re.match(_PACKED_DATE, value) and numbers.cast(pl.String).str.contains(_PACKED_DATE).all():
         meaning, time_format = "a date without separators", _PACKED_PATTERNS[len(value)]
     else:
         return

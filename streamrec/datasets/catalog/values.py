@@ -21,7 +21,7 @@ from streamrec.datasets.names import snake_case, split_type
 from streamrec.datasets.numbers import parse_numbers
 from streamrec.datasets.rows import Rows
 from streamrec.datasets.table import ROW_NUMBER, quote
-from streamrec.datasets.times import PACKED_DATE, ROUNDED_NUMBER, convert_times
+from streamrec.datasets.times import ROUNDED_NUMBER, convert_times
 from streamrec.preprocessing.numbers import parse_amount
 from streamrec.preprocessing.placeholders import PLACEHOLDER_USERS
 
@@ -38,8 +38,6 @@ _CODE = re.compile(
     r"(\w+_)?(id|ids|sku|gtin|ean|upc|isbn|mpn|asin|barcode|code|no|number|zip|phone|parent|name"
     r"|title|description|brand|model|size|handle|item|version)(_\d+)?|gtin_\w+|(item|product|parent)id"
 )
-# Numbers that are more likely a spreadsheet's count of days, or YYYYMMDD, than an epoch time.
-_DAY_NUMBER = re.compile(rf"[3-5]\d{{4}}(\.\d+)?$|{PACKED_DATE}")
 _NO_CATEGORY = ("", "(no genres listed)")
 _AVAILABILITY = dict.fromkeys(_AVAILABLE.split(), True)
 _AVAILABILITY |= dict.fromkeys(_UNAVAILABLE.split(), False)
@@ -238,11 +236,7 @@ def _convert_dates(entries: Entries, columns: Columns) -> None:
                 continue
             if str(value) in _ABSENT:
                 fields[name] = None
-            elif (
-                columns.time_format
-                or numeric.match(str(value))
-                or (entries.table.is_text and _DAY_NUMBER.match(str(value)))
-            ):
+            elif columns.time_format or numeric.match(str(value)):
                 cells.append((number, name, str(value)))
     if cells:
         frame = pl.DataFrame(cells, [ROW_NUMBER, "field", "time"], orient="row")

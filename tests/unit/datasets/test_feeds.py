@@ -296,13 +296,5 @@ def test_a_databases_nulls_booleans_and_decimals(read):
     }
 
 
-@pytest.mark.parametrize(("day", "time_format"), [("20240131", "%Y%m%d"), ("45322", "excel")])
-def test_a_day_as_a_number_does_not_expire_an_entry_in_1970(read, day, time_format):
-    text = f"sku,expires\na,{day}\n"
-    with pytest.raises(InputError, match=f"--time-format {time_format}"):
-        read(text)
-    assert read(text, time_format=time_format)["a"]["expires"] == 1_706_659_200_000
-
-
 def test_a_shopify_sku_of_digits_loses_its_quote(read):
     assert list(read("Handle,Title,Variant SKU\nmug,Mug,'007\n", item="Variant SKU")) == ["007"]
