@@ -29,6 +29,7 @@ _USERS = 5
 _PATIENCE, _PATIENCE_PER_EVENT = 1000, 100
 # How many events are recent, of those that were not late. If all are at stake, the clock stays.
 _RECENT = 1000
+_HOUR = DAY // 24
 # Indexes into a reading. An event's time plus OFFSET is its place on the scale of ELAPSED.
 _READING = 7
 ELAPSED, OFFSET, ELAPSED_BEFORE, _LATE, _AT_STAKE, _NEXT_RECENT, _NEXT_SLOT = range(_READING)
@@ -51,7 +52,8 @@ class StreamClock(Aggregate):
         self.latest = self.by_item.fixed("reading", np.int64, _READING)
         self.of_step = self.by_user.unsaved(np.int64, _READING)  # as of the step being learned
         self._shared = self.by_item.fixed("shared", np.int64, 2, default=0)
-        # The recent events' places, in a ring. Other shards' events are among them.
+        # The recent events' places, in a ring. Other shards' events are among them. They are in
+        # whole hours, since they outlast an erasure, and an exact time could tell whose one was.
         self._recent = self.by_item.fixed("recent", np.int64, _RECENT)
         self._report = 0, 0  # our own time and the epoch, as of that step
         # Called when another shard has moved the clock, with `of_step` saying how far.
@@ -153,13 +155,13 @@ def _advance(
 def _note_recent(reading: I64, recent: I64, time: int) -> None:
     place, slot = time + reading[OFFSET], reading[_NEXT_RECENT]
     if place >= reading[ELAPSED] - DAY:
-        recent[slot], reading[_NEXT_RECENT] = place, slot + 1 if slot + 1 < _RECENT else 0
+        recent[slot], reading[_NEXT_RECENT] = place // _HOUR, slot + 1 if slot + 1 < _RECENT else 0
 
 
 @jitable
 def _is_outnumbered(reading: I64, recent: I64, time: int) -> bool:
     """Whether the run of late events, which has reached `time`, is enough to set the clock back."""
-    at_stake, bound = 0, time + reading[OFFSET] + DAY
+    at_stake, bound = 0, (time + reading[OFFSET] + DAY) // _HOUR
     for place in recent:
         at_stake += place > bound
     # The most in the whole run, or one that is about to catch up would need the fewest.
