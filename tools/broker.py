@@ -10,11 +10,10 @@ import json
 import os
 import secrets
 import signal
-import socket
 import subprocess
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -27,6 +26,7 @@ from tools.broker_settings import (
     secure_settings,
 )
 from tools.jars import BrokerError, classpath, java_tool, missing_tools, run
+from tools.ports import reserve_port
 
 __all__ = ["Broker", "BrokerError", "missing_tools"]
 
@@ -120,7 +120,8 @@ class Broker:
         saved = self.directory / "identity.json"
         if not saved.exists():
             self.directory.mkdir(parents=True, exist_ok=True)
-            ports = _free_ports("CONTROLLER", "PLAIN", *(["SECURE"] if self._secure else []))
+            listeners = ("CONTROLLER", "PLAIN", *(["SECURE"] if self._secure else []))
+            ports = {name: reserve_port() for name in listeners}
             saved.write_text(json.dumps({"ports": ports, "password": secrets.token_hex(12)}))
         identity = json.loads(saved.read_text())
         return identity["ports"], identity["password"]
@@ -177,11 +178,3 @@ class Broker:
             time.sleep(_POLL_SECONDS)
         if self._child and not self.pid:
             self._child.wait()
-
-
-def _free_ports(*listeners: str) -> dict[str, int]:
-    with ExitStack() as held:  # All are held at once, so that no two are the same.
-        return {
-            name: held.enter_context(socket.create_server((HOST, 0))).getsockname()[1]
-            for name in listeners
-        }

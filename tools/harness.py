@@ -7,7 +7,6 @@ import json
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -47,19 +46,6 @@ def wait_for(check: Callable[[], Found], seconds: float = WAIT_SECONDS) -> Found
             raise TimeoutError(f"nothing came of {seconds} s of waiting")
         time.sleep(0.05)
     return found
-
-
-def reserve_port() -> int:
-    """A free port on loopback, for a server that sets SO_REUSEADDR and will start within a minute.
-
-    A closed connection is left in TIME_WAIT there, so the system gives the port to nobody else.
-    """
-    with (
-        socket.create_server(("127.0.0.1", 0)) as server,
-        socket.create_connection(server.getsockname()),
-    ):
-        server.accept()[0].close()
-        return server.getsockname()[1]
 
 
 class Instance:

@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -157,16 +158,16 @@ def _encode_exactly(
     events: U32, _: StringColumn, __: I64, lists: RankedLists, ids: Vocabulary, ___: int
 ) -> list[bytes]:
     """An `Encoder` that keeps the exact scores. For a broken list it gives the complaint."""
-    messages = []
+    messages, name_of = [], cache(ids.name)
     for event in events:
         size, width = lists.size[event], lists.items.shape[1]
         numbers = lists.items[event, :size].tolist()
         found: ScoredList | str
         if not 0 <= size <= width:
             found = f"`rank` left a list's size at {size}, not 0 to {width}"
-        elif not all(NULL_NUMBER < number < ids.count for number in numbers):
+        elif numbers and not NULL_NUMBER < min(numbers) <= max(numbers) < ids.count:
             found = f"a list holds a number that is no item's: {numbers}"
         else:
-            found = ScoredList([*map(ids.name, numbers)], lists.scores[event, :size].tolist())
+            found = ScoredList([*map(name_of, numbers)], lists.scores[event, :size].tolist())
         messages.append(pickle.dumps(found))
     return messages

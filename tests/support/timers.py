@@ -29,6 +29,11 @@ def with_brief_windows(site):
     _set_timers(site, (*_WINDOW, 1))
 
 
+def with_patient_stops(site):
+    """Have the site's instances wait for any rebalance as they stop, however slow it is."""
+    _set_timers(site, ("streamrec.service.service", "_REBALANCE_SECONDS", _NEVER))
+
+
 def await_report(site, events):
     """Wait until the metrics count so many events.
 

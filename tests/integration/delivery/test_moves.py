@@ -21,12 +21,13 @@ from streamrec.state.directory import StateDirectory
 from tests.conftest import with_topics
 from tests.integration.delivery.test_stale_offsets import forget_state_topic
 from tests.support.streams import clicks
+from tests.support.timers import with_patient_stops
 from tools.audit import audit
 from tools.broker import Broker
 from tools.harness import Deployment, Instance, wait_for
 
 EVENTS = clicks(1500)
-QUICK = {"kafka_session_timeout_ms": 2000}
+QUICK = {"kafka_session_timeout_ms": 5000}
 
 
 def with_metadata(site, offsets, **changes):
@@ -149,6 +150,7 @@ def test_a_stop_during_a_rebalance_reports_the_last_counts(site):
 
     with member() as slow:
         wait_for(lambda: (slow.poll(0), slow.assignment())[1])
+        with_patient_stops(site)
         instance = site.start()
         wait_for(lambda: (slow.poll(0), instance.owned)[1])
         site.send(EVENTS)

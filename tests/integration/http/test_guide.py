@@ -15,7 +15,8 @@ from confluent_kafka.admin import NewTopic
 from playwright.sync_api import expect, sync_playwright
 
 from tests.conftest import CHECKOUT
-from tools.harness import reserve_port, wait_for
+from tools.harness import wait_for
+from tools.ports import reserve_port
 
 
 class Guide:

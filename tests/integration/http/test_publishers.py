@@ -12,7 +12,8 @@ from playwright.sync_api import sync_playwright
 from tests.conftest import CHECKOUT
 from tests.support.http_service import DAY, Shop, now, send_entries
 from tests.support.pages import about, attributes, prose
-from tools.harness import reserve_port, wait_for
+from tools.harness import wait_for
+from tools.ports import reserve_port
 
 HOME = "https://example.org"
 

@@ -76,10 +76,10 @@ def test_a_restart_searches_only_for_what_has_changed(engine, monkeypatch):
     vectors = unit_vectors(300)
     embedded(engine, vectors)
     lists, checkpoint = [like(engine, str(at)) for at in range(30)], engine.snapshot()
-    searched, take = [], vector_indexer.VectorIndexer._list
+    searched, take = [], vector_indexer.VectorIndexer._store_neighbours
     monkeypatch.setattr(
         vector_indexer.VectorIndexer,
-        "_list",
+        "_store_neighbours",
         lambda self, items, found: (searched.extend(items), take(self, items, found)),
     )
     with engine_for("popular", checkpoint=checkpoint) as resumed:
