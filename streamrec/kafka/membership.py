@@ -26,7 +26,8 @@ _DEFAULTS = {
     # The group's leader is the one who notices added partitions.
     "topic.metadata.refresh.interval.ms": 5000,
 }
-_LEAVE_SECONDS = 0.2
+# Leaving takes a few polls. They are counted, not timed, so that a stall does not cut it short.
+_LEAVE_POLLS = 10
 # A consumer that has lost the group's coordinator does not always find it again.
 _TIMEOUT_SECONDS = 45.0
 
@@ -93,8 +94,7 @@ class Membership:
         """Leave the group, which starts a rebalance."""
         with suppress(KafkaException):
             self.consumer.unsubscribe()
-            deadline = time.monotonic() + _LEAVE_SECONDS
-            while time.monotonic() < deadline:
+            for _ in range(_LEAVE_POLLS):
                 self.consumer.poll(0.02)
         self.joined, self.assignment = False, None
 

@@ -29,6 +29,8 @@ _TYPICAL_ROW_BYTES = 200
 _ERASURE_WEIGHT = 20
 # A partition with lag that sends nothing for this long stops holding up the others.
 _STARVATION_SECONDS = 2.0
+# A longer gap between two looks was a stall of our own, and is not held against the partition.
+_MAX_GAP_SECONDS = 0.5
 _RETRY_SECONDS, _REMINDER_SECONDS = 1.0, 30.0
 
 
@@ -41,7 +43,8 @@ class PartitionReader:
     slot: int  # in the `RecordBuffer`
     fetched: int  # the first offset that has not been buffered
     paused: bool = False
-    starved_since: float | None = None
+    starved_for: float = 0.0  # seconds
+    last_look: float = 0.0
 
     @property
     def number(self) -> int:
@@ -50,11 +53,10 @@ class PartitionReader:
     def is_awaited(self, limit: int, is_empty: bool) -> bool:
         """Whether records from before `limit` are on their way, and still worth waiting for."""
         is_done = self.fetched >= limit or self.consumer.is_at_end(self.number, self.fetched)
-        if is_done or not is_empty:
-            self.starved_since = None
-            return not is_done
-        self.starved_since = self.starved_since or time.monotonic()
-        return time.monotonic() < self.starved_since + _STARVATION_SECONDS
+        now = time.monotonic()
+        gap, self.last_look = min(now - self.last_look, _MAX_GAP_SECONDS), now
+        self.starved_for = self.starved_for + gap if is_empty and not is_done else 0.0
+        return not is_done and self.starved_for < _STARVATION_SECONDS
 
     def throttle(self, buffered: int, capacity: int) -> None:
         """Pause the partition once over `capacity` is buffered, until half of that is gone."""

@@ -2,6 +2,7 @@
 
 import json
 from itertools import chain
+from unittest.mock import Mock
 
 from confluent_kafka import Message
 from hypothesis import given
@@ -13,7 +14,7 @@ from streamrec.kafka.settings import TopicPartition
 from streamrec.pipeline.decoding import Decoder
 from streamrec.service.source.merge import MergedSource
 from streamrec.service.source.offsets import OffsetTable, partition_of
-from streamrec.service.source.reader import TopicReader
+from streamrec.service.source.reader import PartitionReader, TopicReader
 from streamrec.service.source.records import KEY, OFFSET
 from streamrec.service.source.unkeyed import UnkeyedDetector
 
@@ -122,3 +123,16 @@ def test_after_an_abort_it_goes_back_to_the_commit():
     source.seek_to_offsets()
     assert drain(source) == [(0, 1), (0, 2)]
     assert offsets[TopicPartition(TOPIC, 0)].learned == 3
+
+
+def test_a_stall_of_our_own_does_not_end_the_wait_for_a_partition(monkeypatch):
+    now = [100.0]
+    monkeypatch.setattr("streamrec.service.source.reader.time", Mock(monotonic=lambda: now[0]))
+    partition = PartitionReader(Mock(partition=TopicPartition(TOPIC, 0)), Consumer([[1]], 1), 0, 0)
+
+    def is_awaited_after(seconds):
+        now[0] += seconds
+        return partition.is_awaited(1, is_empty=True)
+
+    assert [*map(is_awaited_after, [0, 60, 0.1])] == [True] * 3
+    assert [*map(is_awaited_after, [0.1] * 20)][-1] is False
