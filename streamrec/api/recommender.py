@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn, Self, TypeGuard
 from uuid import UUID
 
+import numpy as np
 import polars as pl
 
 from streamrec import clock
@@ -214,7 +215,7 @@ class Recommender:
             now=clock.now_ms(),
             user=None if user is None else str(user),
             history=self._urls.pages(history) or [""] * len(history),
-            context={name: str(value) for name, value in context.items()} if context else {},
+            context={str(name): _level(one) for name, one in context.items()} if context else {},
             exclude=self._urls.pages(_ids(exclude, "exclude")),
             scenario=scenario,
             filter=filter,
@@ -302,6 +303,13 @@ class Recommender:
 
 def _is_id(value: object) -> TypeGuard[Id]:
     return isinstance(value, str | Integral | UUID)
+
+
+def _level(value: object) -> str:
+    """A context value as events spell it: True is `true`, and 25.0 is `25`."""
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _ids(given: Iterable[Id] | None, name: str) -> list[str]:

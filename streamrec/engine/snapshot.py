@@ -101,6 +101,8 @@ def _restore(state: SharedState, checkpoint: Checkpoint) -> None:
     state.items.load(under("items", arrays), items, items)
     state.store.learned[0] = header.events
     state.aggregates.load(under("aggregates", arrays))
+    if header.events and (new := sorted(state.config.types.keys() - header.rules.get("types", {}))):
+        log.info("these types are newly named, so only later events have them", types=new)
 
     matches = [_match(slot, checkpoint) for slot in state.slots]
     if header.models and not any(matches):

@@ -22,6 +22,7 @@ from streamrec.filtering.terms import (
     Term,
     fields_of,
 )
+from streamrec.preprocessing.times import FIRST_MILLISECONDS
 from streamrec.preprocessing.values import UNDATED, read_time
 
 MAX_CHARACTERS, MAX_TESTS, MAX_DEPTH = 10_000, 50, 8
@@ -144,7 +145,9 @@ def _comparison(operator: Comparison, left: Any, right: Any) -> Term:
     if _text(left) is not None and _text(right) is None:
         return _comparison(_MIRRORED[operator], right, left)
     if (text := _text(right)) is None:
-        return Compare(operator, _number(left), _number(right))
+        term = Compare(operator, _number(left), _number(right))
+        _refuse_unquoted_date(left, right)
+        return term
     if isinstance(left, exp.Column) and _field(left) in _DATE_FIELDS:
         return Compare(operator, _field(left), _date(_field(left), text))
     if isinstance(left, exp.Column) and operator == "=":
@@ -211,6 +214,14 @@ def _date(field: str, text: str) -> float:
     if time == UNDATED:
         raise InputError(f"{field} is a date, and {text[:60]!r} is none. Write it as '2026-01-31'.")
     return float(time)
+
+
+def _refuse_unquoted_date(subject: Any, value: Any) -> None:
+    """SQL reads 2026-01-31 as a subtraction, and the result would be a moment in 1970."""
+    if isinstance(subject, exp.Column) and (field := _field(subject)) in _DATE_FIELDS:
+        numbers = [float(one.this) for one in value.find_all(exp.Literal) if one.is_number]
+        if 0 < max(numbers, default=0) < FIRST_MILLISECONDS and not value.find(exp.Column):
+            raise InputError(f"{field} is a date. Write it in quotes, as '2026-01-31'.")
 
 
 def _unsupported(node: Any) -> InputError:

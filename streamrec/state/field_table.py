@@ -331,7 +331,9 @@ class _Dictionary:
 
 
 def _is_number(name: str, value: Any) -> bool:
-    return type(value) in (int, float, bool) and name not in _TEXT_FIELDS
+    """A whole number that a float would round is an id, and is kept as text."""
+    is_exact = type(value) in (float, bool) or (type(value) is int and abs(value) <= 2**53)
+    return is_exact and name not in _TEXT_FIELDS
 
 
 def _texts(value: Any) -> list[str]:

@@ -65,7 +65,7 @@ def find_problem(state: SharedState, uses: Uses) -> str | None:
         if wanted == "text" and has_numbers and not has_text:
             return f"the field {name} holds numbers or booleans. Write its values without quotes."
         if wanted == "numbers" and has_text and not has_numbers:
-            return f"the field {name} holds text. Quote its values, or load it as numbers."
+            return f"the field {name} holds text. Put its values in 'single quotes'."
         if not (has_numbers or has_text or name in state.aggregates.former_fields):
             message = unknown("catalog field", name, sorted({*fields.names(), *own_numbers}))
             is_full = len(fields.names()) >= MAX_COLUMNS

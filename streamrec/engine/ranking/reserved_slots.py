@@ -35,7 +35,7 @@ class ReservedSlots:
         place(lists, slots, PROMOTED, nothing.which, grouping, 1, lists, self._placed_by)
         if self._promotions:
             self._context.filters.selections.warm_up()
-            copy_members(lists, nothing.which, item_filter.conditions.sets, lists)
+            copy_members(lists, nothing.which, grouping, item_filter.conditions.sets, lists)
         if self._explorer:
             self._explorer.propose(nothing, item_filter, lists, slots)
 
@@ -50,7 +50,7 @@ class ReservedSlots:
             matching = context.filters.within(
                 item_filter, request._replace(terms=request.terms + terms)
             )
-            copy_members(draft, which, matching.conditions.sets, proposals)
+            copy_members(draft, which, grouping, matching.conditions.sets, proposals)
             context.backfill.fill(PartialLists(request, matching, grouping, depth, proposals))
             slots = np.zeros((queries, size), np.bool_)
             slots[:, positions[positions < size]] = True

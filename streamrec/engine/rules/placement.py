@@ -11,14 +11,19 @@ RANKED, PROMOTED, EXPLORED = range(3)
 
 
 @kernel
-def copy_members(draft: RankedLists, which: U32, sets: I64, lists: RankedLists) -> None:
-    """Copy the best items of each draft that are in its query's set."""
+def copy_members(
+    draft: RankedLists, which: U32, grouping: Grouping, sets: I64, lists: RankedLists
+) -> None:
+    """Copy the best items of each draft that are in its query's set, one for each group."""
     for query in which:
         kept = 0
         for item in draft.items[query, : draft.size[query]]:
             if kept < lists.items.shape[1] and contains(sets, query, item):
                 lists.items[query, kept] = item
-                kept += 1
+                is_new = True
+                for other in lists.items[query, :kept]:
+                    is_new &= not _conflicts(grouping, item, other)
+                kept += is_new
         lists.size[query] = kept
 
 

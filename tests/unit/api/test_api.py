@@ -190,3 +190,15 @@ def test_entries_may_come_singly_and_a_filter_puts_candidates_last():
 def test_pickling_points_to_save():
     with pytest.raises(TypeError, match="save and load"):
         pickle.dumps(streamrec.Recommender("markov"))
+
+
+def test_context_values_are_spelled_as_in_events():
+    events = [
+        {"user": f"u{n}", "item": "ab"[n % 2], "app": n % 2 == 0, "zone": float(n % 2)}
+        for n in range(200)
+    ]
+    model = streamrec.Recommender().learn(
+        events, columns=streamrec.Columns(context=("app", "zone"))
+    )
+    for name, value, text in [("app", False, "false"), ("zone", 1.0, "1")]:
+        assert model.recommend(context={name: value}) == model.recommend(context={name: text})

@@ -130,3 +130,17 @@ def test_a_bad_filter_is_refused_with_its_cause(site, text, cause):
     with pytest.raises(QueryError, match=cause) as refusal:
         site.items(filter=text)
     assert refusal.value.parameter == "filter"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("published > 2026-01-31", "published is a date"),
+        ("expires BETWEEN 2026 AND 2027", "expires is a date"),
+        ('brand = "acme"', "single quotes"),
+    ],
+)
+def test_a_value_without_single_quotes_is_refused(text, cause):
+    with site_with() as site, pytest.raises(QueryError, match=cause):
+        site.stock({"a": {"brand": "acme", "published": NOW - DAY}})
+        site.items(filter=text)

@@ -20,6 +20,7 @@ from streamrec.jit import jitable, kernel
 from streamrec.models.contract import ItemFilter, Model, Queries, RankedLists, allows, history_of
 from streamrec.models.selection import Board, add, select
 from streamrec.state.arrays import F64, I64, U32
+from streamrec.state.rows import SIZE
 
 # Picks of one item that are closer than this, in milliseconds, are one occasion.
 _OCCASION = 30 * 60_000
@@ -35,6 +36,7 @@ class _Picks(NamedTuple):
     typed_items: U32
     typed_values: I64
     user_time: I64
+    history_heads: U32
     items: U32  # the latest first
     ages: F64  # in milliseconds
     item_stats: F64  # by item: its occasions, and the ages of the latest and the earliest, or zeros
@@ -52,6 +54,7 @@ class _HistorySource(Source):
             typed_items=typed.keys,
             typed_values=typed.values.view(np.int64),
             user_time=state.store.user_time,
+            history_heads=state.store.histories.heads,
             items=np.zeros(longest, np.uint32),
             ages=np.zeros(longest),
             item_stats=np.zeros((state.item_ids.capacity, 3)),
@@ -170,6 +173,7 @@ def _read_picks(picks: _Picks, queries: Queries, spans: I64, query: int, now: in
     elapsed = float(max(now - picks.user_time[queries.user[query]], 0))
     for at in range(len(items) - 1, max(len(items) - len(picks.items), 0) - 1, -1):
         picks.items[count], picks.ages[count] = items[at], elapsed
-        elapsed += 1000.0 * gaps[at]
+        # A given item's gap is the time since the user's last event, which is counted already.
+        elapsed += 1000.0 * gaps[at] * (at < picks.history_heads[queries.user[query], SIZE])
         count += 1
     return count

@@ -64,8 +64,9 @@ class SimilarSource(Source):
         has_graph = self._sources.graph is not _NO_GRAPH
         work = self._workspace(lists.items.shape[1])
         followers = _NO_FOLLOWERS if has_graph else self._followers(request, item_filter, work)
-        queries, which = request.queries, request.which
-        rank_similar(self._sources, work, queries, which, item_filter, followers, lists)
+        # If no given item is known, the user's latest must not take its place.
+        queries = request.queries if request.given else request.given_items()
+        rank_similar(self._sources, work, queries, request.which, item_filter, followers, lists)
 
     def explain(
         self, request: Request, item_filter: ItemFilter, listed: U32

@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from structlog.testing import capture_logs
 
 from streamrec.engine import KINDS, LEARN
 from streamrec.state import checkpoint
@@ -179,3 +180,12 @@ def test_what_a_checkpoint_lacks_is_rebuilt_from_its_histories():
 def test_a_checkpoint_of_format_1_has_popular_items_at_once():
     with site_with(checkpoint=checkpoint.read(FORMAT_1 / "models" / "popular.srec")) as site:
         assert min(len(site.scores(kind)) for kind in ("popular", "trending", "new")) >= 10
+
+
+def test_a_type_that_was_not_named_in_training_is_logged():
+    with site_with(types={"cart": 2}) as site:
+        site.learn([("ann", "a", NOW, "purchase"), ("ann", "b", NOW, "cart")])
+        saved = site.engine.snapshot()
+    scenarios = {"next": {"hide": ["purchase", "cart"]}}
+    with capture_logs() as logs, site_with(scenarios, checkpoint=saved):
+        assert [one["types"] for one in logs if "types" in one] == [["purchase"]]

@@ -203,3 +203,18 @@ def test_a_strangers_candidates_go_by_what_visits_begin_with_now():
     with site_with(model="blend") as site:
         site.rate(yesterday=3000, other=3000, today=1500)
         assert site.items(user="stranger", candidates=["yesterday", "today"])[0] == "today"
+
+
+def test_similar_to_an_unknown_item_is_not_about_the_users_latest():
+    with site_with({"similar": {"fill": False}}) as site:
+        site.stock({"a": {"title": "red mug"}, "b": {"title": "blue mug"}, "c": {"title": "bag"}})
+        site.learn([("ann", "a")])
+        assert site.items("similar", "ann") == ["b"]
+        assert site.items("similar", "ann", ["unknown"]) == []
+
+
+def test_a_given_item_does_not_age_the_users_own():
+    with site_with({"recent": {"days": 7}}) as site:
+        site.learn([("ann", "own", NOW - 4 * DAY)])
+        site.rate(page=5)
+        assert site.items("recent", "ann", ["page"]) == ["page", "own"]

@@ -205,3 +205,19 @@ def test_fields_are_checked_once_there_is_a_catalog_and_stay_known_after_a_resta
 def test_a_bad_scenario_is_refused_by_name(rules, cause):
     with pytest.raises(InputError, match=cause):
         config_of("popular", scenarios={"home-page": rules})
+
+
+def test_one_products_variants_do_not_use_up_a_promotion():
+    rules = {"n": 4, "one_per": "parent", "promote": [{"filter": "sale", "slots": [1, 2]}]}
+    shirts = {f"shirt{size}": {"parent": "shirt", "sale": True} for size in range(6)}
+    with site_with({"next": rules}) as site:
+        site.rate(a=9, b=8, c=7, **dict.fromkeys(shirts, 3), hat=1)
+        site.stock(shirts | {"hat": {"sale": True}})
+        assert site.items() == ["shirt0", "hat", "a", "b"]
+
+
+def test_long_whole_numbers_stay_distinct():
+    with site_with({"popular": {"one_per": "parent"}}) as site:
+        site.rate(a=2, b=1)
+        site.stock({"a": {"parent": 2**60}, "b": {"parent": 2**60 + 1}})
+        assert site.items("popular") == ["a", "b"]
