@@ -36,6 +36,12 @@ class WebOptions(Options):
     processes: Annotated[int, Field(ge=1, le=64)] = 1
     """How many processes serve HTTP. They share one copy of the model and the catalog."""
 
+    @field_validator("token", mode="before")
+    @classmethod
+    def _stripped(cls, token: object) -> object:
+        """Drop the line break of a secret that came from a file, since no header could match it."""
+        return token.strip() if isinstance(token, str) else token
+
     @field_validator("origins")
     @classmethod
     def _can_match(cls, origins: tuple[str, ...]) -> tuple[str, ...]:

@@ -21,6 +21,7 @@ from streamrec.cli.terminal import progress
 from streamrec.config.settings import Settings
 from streamrec.csv_text import as_cell
 from streamrec.datasets import Columns
+from streamrec.datasets.cells import as_ids
 from streamrec.datasets.formats.source import open_source
 from streamrec.datasets.names import best_matches
 from streamrec.engine import (
@@ -40,6 +41,9 @@ from streamrec.state.checkpoint import Checkpoint
 from streamrec.state.directory import StateDirectory
 from streamrec.state.header import Header
 from streamrec.training.catalog_replay import upsert_in_batches
+
+# A title or Excel's `sep=` line may come before the names of the columns.
+_LINES_ABOVE_HEADER = 20
 
 _STANDARD_OUTPUT = Path("-")
 
@@ -229,8 +233,13 @@ def _read_users(path: Path, encoding: str | None) -> list[str]:
     """The ids in a CSV file's column of users, or else the file's lines."""
     with open_source(path, encoding) as source:
         lines = "".join(source.text()).split("\n")
-    delimiter = max(",;\t", key=lines[0].count)
-    rows = csv.DictReader(lines, restval="", delimiter=delimiter, skipinitialspace=True)
-    if columns := best_matches("user", rows.fieldnames or ()):
-        lines = [row[columns[0]] for row in rows]
-    return [*filter(None, map(str.strip, lines))]
+    for at, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
+        delimiter = max(",;\t", key=line.count)
+        rows = csv.DictReader(lines[at:], restval="", delimiter=delimiter, skipinitialspace=True)
+        # Further down, a lone name may be an id, such as `member`.
+        if (at == 0 or delimiter in line) and (
+            found := best_matches("user", rows.fieldnames or ())
+        ):
+            lines = [row[found[0]] for row in rows]
+            break
+    return as_ids(pl.Series([*filter(None, map(str.strip, lines))], dtype=pl.String)).to_list()

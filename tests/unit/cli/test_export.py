@@ -105,6 +105,12 @@ def test_named_users_get_lists_in_their_order(export, tmp_path, users):
     assert "1 of them are unknown" in done.stderr
 
 
+def test_users_may_come_under_a_title_and_as_pandas_writes_numbers(export, tmp_path):
+    (tmp_path / "users").write_text("Newsletter\n\nemail,user_id\na@example.com,501.0\n")
+    done = export("--output", "-", "--users", "users", "-n", "1")
+    assert pl.read_csv(done.stdout_bytes, infer_schema=False)["user"].to_list() == ["501"]
+
+
 def test_without_kafka_or_a_file_the_checkpoints_own_catalog_applies(export):
     export("--output", "a.csv", "--filter", "price < 5")
     assert set(pl.read_csv("a.csv")["item"]) == {"i0", "i1", "i2", "i4"}
