@@ -81,14 +81,21 @@ def search(top: TopK, end: int, work: Workspace, found: int) -> int:
 def _search_listed(top: TopK, items: U32, count: int, work: Workspace, found: int) -> int:
     values, size, kept = top.column.values, top.size, work.block_bounds
     # Values often rise with the numbers, and then the best come first from the end.
-    is_reversed = len(items) > 0 and values[items[-1]] > values[items[0]]
-    ordered = items[:: -1 if is_reversed else 1]
+    if len(items) > 0 and values[items[-1]] > values[items[0]]:
+        for at in range(len(items) // 2):
+            items[at], items[-1 - at] = items[-1 - at], items[at]
+    bitmap = members_of(top.item_filter.conditions.sets, top.query).bitmap
     least, last = top.floor, count  # what an item must beat
     done = 0
     # Each round takes more items, since the results so far rule out more of them.
     while done < len(items):
         stop = 2 * done + _FIRST_ROUND
-        for item in kept[: _keep_at_least(top.column, least, ordered[done:stop], kept)]:
+        some = kept[: _keep_at_least(top.column, least, items[done:stop], kept)]
+        for item in some:
+            prefetch(top.item_filter.hidden, item // 4)
+            prefetch(work.taken, item // 4)
+            prefetch(bitmap, item // 32)
+        for item in some:
             if _beats(values[item], item, least, last):
                 found = _offer(top, item, work, found)[0]
                 if found == size:
