@@ -34,7 +34,6 @@ from streamrec.models.blend.simd import (
     Vector,
     bits_as_number,
     if_positive,
-    largest,
     load,
     load4,
     maximum,
@@ -113,11 +112,18 @@ class Extent(NamedTuple):
     repeats: int
 
 
-class NextReads(NamedTuple):
-    """What is read of each candidate after `gather`, which starts fetching it."""
+class Admission(NamedTuple):
+    """Which items are worth a slot. A selective filter thus spares most of the work."""
 
-    members: U64  # the filter's bitmap, if there is one. Only its members' embeddings are read
-    embeddings: Table
+    members: U64  # the filter's bitmap; empty for all items
+    last: int  # the history's last item, whose evidence is a feature even if it cannot be listed
+    embeddings: Table  # the items'. `gather` starts fetching those of the admitted
+
+
+@jitable
+def admits(admission: Admission, item: int) -> bool:
+    members, last, _ = admission
+    return len(members) == 0 or is_member(members, item) | (item == last)
 
 
 @jitable
@@ -151,7 +157,12 @@ def prefetch_rows(graph: Graph, history: U32, budget: Budget) -> None:
 
 @jitable
 def gather(
-    candidates: Candidates, count: int, graph: Graph, history: U32, budget: Budget, reads: NextReads
+    candidates: Candidates,
+    count: int,
+    graph: Graph,
+    history: U32,
+    budget: Budget,
+    admission: Admission,
 ) -> int:
     """Add the rows of a history that is not empty to `count` slots. Returns how many are in use."""
     neighbours, edges = read(graph.rows, history[-1])
@@ -161,7 +172,9 @@ def gather(
         source = history[np.uint32(len(history) - 1 - back)]
         scale = load4(_ONES, 0) * _ROW_WEIGHTS[back] / mass(graph, source)
         depth = _depth_of(budget, back)
-        count = _add_row(candidates, count, graph, source, depth, min(back, EARLIER), scale, reads)
+        count = _add_row(
+            candidates, count, graph, source, depth, min(back, EARLIER), scale, admission
+        )
         if back == 0:
             for source in neighbours[: budget.hops]:
                 prefetch_front(graph, source)
@@ -169,7 +182,7 @@ def gather(
     norm = strength(mass(graph, history[-1]))
     for at, source in enumerate(neighbours[: budget.hops]):
         scale = load4(_ONES, 0) * strength(load4(edges, at)) / (mass(graph, source) * norm)
-        count = _add_row(candidates, count, graph, source, _HOP_DEPTH, NEIGHBOURS, scale, reads)
+        count = _add_row(candidates, count, graph, source, _HOP_DEPTH, NEIGHBOURS, scale, admission)
     return count
 
 
@@ -187,7 +200,7 @@ def _add_row(
     depth: int,
     group: int,
     scale: Vector,
-    reads: NextReads,
+    admission: Admission,
 ) -> int:
     slot_of, evidence = candidates.slot_of, candidates.evidence
     targets, edges = read(graph.rows, source)
@@ -195,14 +208,17 @@ def _add_row(
         prefetch(edges, 4 * at)
     is_large = graph.rows.end[0] > _CACHED_EDGES
     for item in targets[: depth * is_large]:
-        prefetch(slot_of, item // 2)
-    # Whether an item is new cannot be predicted, so nothing here branches on it.
+        if len(admission.members):
+            prefetch(admission.members, item // 32)
+        else:
+            prefetch(slot_of, item // 2)
     for at in range(min(len(targets), depth)):
         item = targets[at]
-        if is_large and len(reads.members):
-            prefetch(reads.members, item // 32)
-        elif is_large:
-            prefetch_embedding(reads.embeddings, item)
+        if not admits(admission, item):
+            continue
+        if is_large:
+            prefetch_embedding(admission.embeddings, item)
+        # Whether an item is new cannot be predicted, so nothing here branches on it.
         is_new = int(slot_of[item] == 0)
         slot = slot_of[item] | (count & -is_new)
         slot_of[item], candidates.items[np.uint32(count)] = slot, item
@@ -222,10 +238,13 @@ def add_candidate(candidates: Candidates, count: int, item: int) -> int:
 
 
 @jitable
-def add_top_items(candidates: Candidates, count: int, popularity: Popularity) -> int:
+def add_top_items(
+    candidates: Candidates, count: int, popularity: Popularity, admission: Admission
+) -> int:
     """Add the top items that have no reserved slot. Returns how many slots are in use."""
     for item in popularity.top_items[RESERVED - 1 :]:
-        count = add_candidate(candidates, count, item) if item != NULL_NUMBER else count
+        if item != NULL_NUMBER and admits(admission, item):
+            count = add_candidate(candidates, count, item)
     return count
 
 
@@ -256,14 +275,11 @@ def match_with(
     """Write the `matches` and `factors` of the slots from `first` to before `count`."""
     trust = trust_in(embeddings)
     for block in range(first // LANES, blocks(count)):
-        numbers = bits_as_number(load(candidates.listable, block))
-        if largest(numbers) == 0:  # A filter has ruled out the whole block.
-            store(candidates.factors, block, numbers)
-            continue
         items = candidates.listable[np.uint32(block * LANES) :]
         match = matches(embeddings.items, items, user, candidates.products)
         match = minimum(maximum(match, _MIN_MATCH), _MAX_MATCH) * trust
         store(candidates.matches, block, match)
+        numbers = bits_as_number(load(candidates.listable, block))
         store(candidates.factors, block, if_positive(numbers, exp(match * _MATCH_POWER), 0.0))
 
 

@@ -25,8 +25,10 @@ from streamrec.models.blend.candidates import (
     RELATED_DEPTHS,
     RESERVED,
     SIBLING_TAGS,
+    Admission,
     Candidates,
     add_candidate,
+    admits,
 )
 from streamrec.models.blend.graph import NEXT, Graph
 from streamrec.models.blend.popularity import (
@@ -97,14 +99,15 @@ def add_related(
 
 @jitable
 def prefetch_siblings(
-    candidates: Candidates, tags: Tags, popularity: Popularity, own: Array
+    candidates: Candidates, tags: Tags, popularity: Popularity, own: Array, admission: Admission
 ) -> None:
     """Start fetching what `add_siblings` will read."""
     for tag in own[:SIBLING_TAGS]:
         for item in tags.siblings[bucket_of(tag)][: SIBLINGS * (tag != 0)]:
             prefetch_tags(tags, item)
-            prefetch_counts(popularity, item)
-            prefetch(candidates.slot_of, item // 2)
+            admitted = item * admits(admission, item)
+            prefetch_counts(popularity, admitted)
+            prefetch(candidates.slot_of, admitted // 2)
 
 
 @jitable
@@ -116,6 +119,7 @@ def add_siblings(
     popularity: Popularity,
     last: int,
     own: Array,
+    admission: Admission,
 ) -> int:
     """Add the items that share one of the last item's `own` tags. Returns the slots in use."""
     tag_count = 0
@@ -127,7 +131,7 @@ def add_siblings(
         for item in siblings:
             size += has_tag(tags, item, tag)
         for item in siblings:
-            if item != last and has_tag(tags, item, tag):
+            if item != last and admits(admission, item) and has_tag(tags, item, tag):
                 count = add_candidate(candidates, count, item)
                 lanes = candidates.trends[candidates.slot_of[item]]
                 _add_evidence(lanes, _LAST, popularity, item, 1 / (size * tag_count))

@@ -10,9 +10,9 @@ from streamrec.models.blend import context, mixture, reranker
 from streamrec.models.blend.budget import Budget, BudgetRange, budget_at
 from streamrec.models.blend.candidates import (
     RESERVED,
+    Admission,
     Candidates,
     Extent,
-    NextReads,
     add_candidate,
     add_top_items,
     add_trends,
@@ -125,10 +125,11 @@ def score_candidates(
     last_tags = last_tags if workspace.uses_tags and tags.in_use[0] else last_tags[:0]
 
     # 1. Gather the candidates, filter them, and score them by the mixture and their embeddings.
-    extent = _gather_all(budget, params, workspace, history, last_tags, item_filter, query, given)
+    admission, repeats = _admission_of(params, item_filter, query, last), item_filter.repeats
+    extent = _gather_all(budget, params, workspace, history, last_tags, admission, repeats, given)
     is_wide = params.popularity.clock[0] < WIDEN_UNTIL or len(given) > 0 or last == NULL_NUMBER
     if is_wide:
-        extent = _widened(candidates, extent, params.popularity)
+        extent = _widened(candidates, extent, params.popularity, admission)
     count = extent.slots
     if len(given):
         keep_only(candidates, count, given)
@@ -172,26 +173,25 @@ def _gather_all(
     workspace: Workspace,
     history: U32,
     last_tags: Array,
-    item_filter: ItemFilter,
-    query: int,
+    admission: Admission,
+    repeats: bool,
     given: U32,
 ) -> Extent:
     """Give a slot, with its evidence, to the candidates of every source."""
     candidates, graph, popularity = workspace.candidates, params.graph, params.popularity
     if len(last_tags):
-        prefetch_siblings(candidates, params.tags, popularity, last_tags)
+        prefetch_siblings(candidates, params.tags, popularity, last_tags, admission)
         prefetch_profile(params.tags, history)
-    reads = _next_reads(params, item_filter, query)
-    count = gather(candidates, RESERVED, graph, history, budget, reads)
+    count = gather(candidates, RESERVED, graph, history, budget, admission)
     with_trends, with_repeats, last = RESERVED, 0, history[-1]
     if params.related.pages[0]:
         count = add_related(candidates, count, params.related, graph, popularity, history)
         with_trends = count
     if len(last_tags) and params.related.status[last] == NO_PAGE:
         count = with_trends = add_siblings(
-            candidates, count, params.tags, graph, popularity, last, last_tags
+            candidates, count, params.tags, graph, popularity, last, last_tags, admission
         )
-    if item_filter.repeats and last != NULL_NUMBER:
+    if repeats and last != NULL_NUMBER:
         count = with_repeats = add_repeats(candidates, count, history)
     for item in given:
         count = add_candidate(candidates, count, item)
@@ -199,14 +199,17 @@ def _gather_all(
 
 
 @jitable
-def _next_reads(params: Parameters, item_filter: ItemFilter, query: int) -> NextReads:
-    return NextReads(members_of(item_filter.conditions.sets, query).bitmap, params.embeddings.items)
+def _admission_of(params: Parameters, item_filter: ItemFilter, query: int, last: int) -> Admission:
+    members = members_of(item_filter.conditions.sets, query).bitmap
+    return Admission(members, int(np.int64(last)), params.embeddings.items)
 
 
 @jitable
-def _widened(candidates: Candidates, extent: Extent, popularity: Popularity) -> Extent:
+def _widened(
+    candidates: Candidates, extent: Extent, popularity: Popularity, admission: Admission
+) -> Extent:
     """Add all the top items. Every slot is then to have its trends."""
-    count = add_top_items(candidates, extent.slots, popularity)
+    count = add_top_items(candidates, extent.slots, popularity, admission)
     return Extent(count, count, extent.repeats)
 
 
@@ -252,12 +255,12 @@ def widen_and_rescore(
     """Add candidates, for a list longer than the shortlist: more edges, and popular items."""
     candidates, embeddings, extent = workspace.candidates, params.embeddings, state.extent
     widest = budget_at(params.budgets, 1.0)
+    admission = _admission_of(params, item_filter, query, NULL_NUMBER)
     if budget != widest and len(user.history):
         clear_evidence(candidates, extent.slots)
-        reads = _next_reads(params, item_filter, query)
-        count = gather(candidates, extent.slots, params.graph, user.history, widest, reads)
+        count = gather(candidates, extent.slots, params.graph, user.history, widest, admission)
         extent = Extent(count, extent.trends, extent.repeats)
-    extent, first = _widened(candidates, extent, params.popularity), state.extent.slots
+    extent, first = _widened(candidates, extent, params.popularity, admission), state.extent.slots
     apply_filter(candidates, first, extent.slots, user.history, item_filter, query)
     add_trends(candidates, extent.slots, params.popularity)
     match_with(candidates, first, extent.slots, embeddings, user_embedding(embeddings, user))

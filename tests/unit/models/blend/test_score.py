@@ -1,10 +1,12 @@
-"""Scores for given candidates."""
+"""Scores for given candidates, and for those that pass a filter."""
 
 import numpy as np
 import pytest
 
 from streamrec.engine import LEARN
+from streamrec.models.conditions import Conditions, blank_rows
 from streamrec.models.contract import MAX_CANDIDATES, NO_GAP, ItemFilter, Queries, RankedLists
+from streamrec.models.item_sets import ItemSet, table_of
 from tests.support.streams import clicks, engine_for, feed
 
 
@@ -32,6 +34,24 @@ def test_a_thousand_candidates_score_as_in_a_list_of_them_alone(engine):
     assert lists.items[0, 0] == candidates[scores.argmax()]
     with pytest.raises(ValueError, match="at most 1,000"):
         model.score(queries, 0, np.arange(1, MAX_CANDIDATES + 2, dtype=np.uint32))
+
+
+@pytest.mark.parametrize("every", [2, 50])
+def test_leaving_out_what_fails_a_filter_gives_the_list_that_hiding_it_does(engine, every):
+    model, queries = engine.models[0], after(engine, "i10", "i11")
+    passes = np.zeros(model.section.capacity, np.bool_)
+    passes[engine.item_ids.numbers([f"i{at}" for at in range(0, 1500, every)])] = True
+    bitmap = np.packbits(passes[:2048], bitorder="little").view(np.uint64)
+    conditions = Conditions(blank_rows(1), sets=table_of([ItemSet(bitmap, None)]))
+    first, expected, found = (
+        np.zeros(1, np.uint32),
+        RankedLists.empty(1, 9),
+        RankedLists.empty(1, 9),
+    )
+    model.rank(queries, first, ItemFilter(~passes, False), expected)
+    model.rank(queries, first, ItemFilter(np.zeros_like(passes), False, conditions), found)
+    assert found.items.tolist() == expected.items.tolist()
+    assert found.scores == pytest.approx(expected.scores, rel=1e-3)
 
 
 def test_the_user_s_own_items_are_scored(engine):
