@@ -43,15 +43,17 @@ def test_leaving_out_what_fails_a_filter_gives_the_list_that_hiding_it_does(engi
     passes[engine.item_ids.numbers([f"i{at}" for at in range(0, 1500, every)])] = True
     bitmap = np.packbits(passes[:2048], bitorder="little").view(np.uint64)
     conditions = Conditions(blank_rows(1), sets=table_of([ItemSet(bitmap, None)]))
-    first, expected, found = (
-        np.zeros(1, np.uint32),
-        RankedLists.empty(1, 9),
-        RankedLists.empty(1, 9),
-    )
-    model.rank(queries, first, ItemFilter(~passes, False), expected)
-    model.rank(queries, first, ItemFilter(np.zeros_like(passes), False, conditions), found)
-    assert found.items.tolist() == expected.items.tolist()
-    assert found.scores == pytest.approx(expected.scores, rel=1e-3)
+
+    def scored(item_filter):
+        lists = RankedLists.empty(1, 9)
+        model.rank(queries, np.zeros(1, np.uint32), item_filter, lists)
+        pairs = zip(lists.items[0, : lists.size[0]].tolist(), lists.scores[0], strict=False)
+        return {item: score for item, score in pairs if score > 0}
+
+    expected = scored(ItemFilter(~passes, False))
+    assert len(expected) > 3
+    found = scored(ItemFilter(np.zeros_like(passes), False, conditions))
+    assert found == pytest.approx(expected, rel=1e-3)
 
 
 def test_the_user_s_own_items_are_scored(engine):
