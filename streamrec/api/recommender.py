@@ -68,8 +68,12 @@ class Recommender:
         scenarios: Table | None = None,
         _resumed: Checkpoint | None = None,
     ) -> None:
+        stored = _resumed.service_arrays if _resumed else {}
+        entries = dict(stored_entries(stored))
         # A model that was allowed more than the usual limits must not be cut down by loading it.
         saved = _resumed.header.rules | {"limits": _resumed.header.room} if _resumed else {}
+        if not entries:  # As after `train` without --catalog. Every list would be empty.
+            saved.pop("catalog_only", None)
         rules = {"repeats": repeats, "types": types or {}, "scenarios": scenarios or {}}
         config = config_of(model, top=top, batch=batch, seed=seed, urls=urls, **saved | rules)
         self._urls = Urls(config.urls)
@@ -80,7 +84,6 @@ class Recommender:
         # A service's offsets and erasure markers are kept, or it would learn its topic again.
         self._topics = _resumed.header.topics if _resumed else []
         self._shard = Shard.parse(_resumed.header.shard) if _resumed else WHOLE
-        stored = _resumed.service_arrays if _resumed else {}
         self._service_arrays = {name: array.copy() for name, array in stored.items()}
         self._query_engine = self._engine.query_engine()
         weakref.finalize(self, self._engine.__exit__)
@@ -89,7 +92,7 @@ class Recommender:
         )
         self._has_catalog = False
         self._had_content = self._lacks_content = lacks_content(stored)
-        if entries := dict(stored_entries(stored)):
+        if entries:
             self._add_entries(entries)
             # The service withheld these, since it could not read their records.
             self._engine.remove_missing(clock.now_ms())

@@ -57,6 +57,20 @@ def test_train_saves_its_whole_catalog(command, tmp_path):
     assert cheap(tmp_path / "s") == ["jam", "cup"]
 
 
+def test_catalog_only_comes_back_only_with_a_catalog(command, tmp_path):
+    events, catalog, config = (tmp_path / name for name in ("e.csv", "c.jsonl", "s.toml"))
+    events.write_text("user,item,timestamp\nann,tea,1\nann,jam,2\nann,cup,3\n")
+    catalog.write_text('{"item": "cup"}')
+    config.write_text('model = "markov"\ncatalog_only = true')
+
+    def listed(state, *flags):
+        command("train", events, "--config", config, "--state-dir", tmp_path / state, *flags)
+        return set(dict(Recommender.load(tmp_path / state).recommend(items="tea")))
+
+    assert listed("with", "--catalog", catalog) == {"cup"}
+    assert listed("without") == {"jam", "cup"}
+
+
 def test_rules_without_a_catalog_are_refused(tmp_path):
     with pytest.raises(InputError, match="the scenario cheap needs a catalog"):
         cheap(Recommender("markov").learn(ROWS).save(tmp_path))
