@@ -10,6 +10,9 @@ from streamrec.state.arrays import I64
 
 # The time is the median of this many events, so two strays in a row go unnoticed.
 _MEDIAN_OF = 5
+# Setting the clock back takes this many late events for each timely one since it last leapt. So a
+# burst from the future is soon undone, and a backfill into a live stream leaves the clock alone.
+_LATE_PER_TIMELY = 10
 
 
 class Clock(NamedTuple):
@@ -17,8 +20,9 @@ class Clock(NamedTuple):
 
     times: I64  # of the latest events, oldest first
     now: I64  # when the present period began
+    patience: I64  # how many more late events it takes to set the clock back
     period: int  # milliseconds
-    max_lag: int  # how far time must fall behind before the clock is set back
+    max_lag: int  # a greater move forward is a leap, and a time further behind is late
 
     @classmethod
     def declare(cls, section: ArrayGroup, period: float, max_lag: float) -> Self:
@@ -26,6 +30,7 @@ class Clock(NamedTuple):
         return cls(
             times=section.fixed("clock/times", np.int64, _MEDIAN_OF),
             now=section.fixed("clock/now", np.int64, 1),
+            patience=section.fixed("clock/patience", np.int64, 1, default=0),
             period=max(round(period * 1000), 1),
             max_lag=round(max_lag * 1000),
         )
@@ -41,9 +46,17 @@ def tick(clock: Clock, time: int) -> int:
     times[-1] = time
     now = _median(times) // clock.period * clock.period
     ended = 0 if starting else max(now - clock.now[0], 0) // clock.period
-    if starting or ended or now < clock.now[0] - clock.max_lag:
+    clock.patience[0] += -1 if is_late(clock, now) else _LATE_PER_TIMELY
+    if starting or clock.patience[0] < 0 or now > clock.now[0] + clock.max_lag:
+        clock.now[0], clock.patience[0] = now, 0
+    elif ended:
         clock.now[0] = now
     return int(ended)
+
+
+@inline
+def is_late(clock: Clock, time: int) -> bool:
+    return bool(time < clock.now[0] - clock.max_lag)
 
 
 @inline

@@ -71,6 +71,16 @@ def test_trending_goes_on_after_a_burst_from_the_future():
         assert list(ask(engine, "stranger")) == ["new"]
 
 
+def test_trending_is_unmoved_by_a_backfill():
+    month = 30 * 86_400_000
+    old = [("u1", "old", EVENTS[0][2] - month + at * month // 60) for at in range(50)]
+    check(
+        "trending:hours=1",
+        lambda _: Counter(item for _, item, _ in EVENTS),
+        [*EVENTS[:400], *old, *EVENTS[400:]],
+    )
+
+
 @pytest.mark.parametrize("fade", [0, 0.1])
 def test_markov_lists_the_probabilities_of_what_follows(fade):
     rows, last = defaultdict(Counter), {}
