@@ -91,6 +91,16 @@ def _range(text: str, values: str) -> Range:
     return Range(low, high)
 
 
+def with_fractions(spec: ModelSpec, space: Space) -> Space:
+    """The space with ranges such as `0..1` made continuous, for options that take fractions."""
+    space = dict(space)
+    for name, values in space.items():
+        if isinstance(values, Range):
+            parsed = varied(spec, {name: values.low}).options.model_dump()[name]
+            space[name] = Range(*map(float, values)) if isinstance(parsed, float) else values
+    return space
+
+
 def varied(spec: ModelSpec, values: dict[str, Any]) -> ModelSpec:
     """The same model with some options replaced."""
     pairs = (f"{name}={value}" for name, value in (options_in(spec.label) | values).items())

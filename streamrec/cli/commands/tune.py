@@ -16,7 +16,7 @@ from streamrec.errors import InputError
 from streamrec.evaluation import table
 from streamrec.evaluation.comparison import Comparison
 from streamrec.evaluation.protocols import Method
-from streamrec.evaluation.spaces import default_space, parse_space
+from streamrec.evaluation.spaces import default_space, parse_space, with_fractions
 from streamrec.evaluation.tuning import Measure, Tuner
 from streamrec.wording import aligned
 
@@ -88,7 +88,8 @@ def tune(
     method = Method.parse({"protocol": protocol, "sample": sample, "ties": ties}, "")
     if method.leaves_one_out and split is not None:
         raise InputError("leave-one-out tunes on each user's last event but one. Drop --split.")
-    config, space = config_for(settings, method), parse_space([*search, *grid])
+    config = config_for(settings, method)
+    space = with_fractions(config.models[0], parse_space([*search, *grid]))
     dataset = read_dataset()
     space = space or default_space(method.applied(config, dataset.events).models[0])
 

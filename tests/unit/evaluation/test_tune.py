@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from streamrec.errors import InputError
-from streamrec.evaluation.spaces import Range, default_space, varied
+from streamrec.evaluation.spaces import Range, default_space, parse_space, varied, with_fractions
 from streamrec.models.registry import MODELS, ModelSpec
 
 GRID = ("--model", "markov:fade=0.9", "--grid", "fade=0.5,0", "--grid", "fill=true,false")
@@ -51,6 +51,12 @@ def test_a_models_usual_space_holds_only_values_that_it_takes(model):
     choice = ModelSpec.parse(model)
     for name, values in default_space(choice).items():
         assert len({varied(choice, {name: value}).options for value in values}) == len(values) > 1
+
+
+def test_a_range_with_whole_ends_holds_fractions_if_its_option_takes_them():
+    space = parse_space(["backward=0..1", "neighbours=1..9"])
+    found = with_fractions(ModelSpec.parse("session-knn"), space)
+    assert [type(one.high) for one in found.values()] == [float, int]
 
 
 def test_an_option_that_is_given_is_not_searched():
