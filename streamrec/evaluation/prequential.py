@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from streamrec.engine import DISLIKE, EVALUATE, LEARN, RECOMMEND, Engine
+from streamrec.engine import DISLIKE, EVALUATE, LEARN, NO_EXPIRY, RECOMMEND, Engine
 from streamrec.evaluation.diversity import ItemUsers, diversity
 from streamrec.evaluation.horizon import Horizon
 from streamrec.evaluation.leave_one_out import last_of_user
@@ -66,6 +66,8 @@ def evaluate(
     horizon = Horizon(engine, stream, users, items, minutes) if served else None
     shape = (len(engine.config.models), len(events))
     ranks, served_ranks = np.empty(shape, np.int16), np.empty(shape, np.int16)
+    if catalog and held_out is not None:  # Held-out events are ranked long after their time.
+        catalog = {item: entry._replace(expires=NO_EXPIRY) for item, entry in catalog.items()}
     catalog_replay, began = CatalogReplay(engine, catalog, stream.times), 0.0
     # Steps fall in the same places wherever scoring starts, so `start` cannot change the model.
     for at, stop in _steps(engine, events, end):

@@ -49,6 +49,15 @@ def test_no_held_out_event_teaches_the_model():
         assert result["segments"]["rare_item"]["evaluated"] == 1000
 
 
+def test_an_item_that_has_expired_since_is_still_ranked():
+    start = ROWS[0][2]
+    rows = [("a", item, start) for item in "xyz"] + [("b", item, start) for item in "xy"]
+    rows += [("c", "x", start + 2000)] * 600
+    catalog = pl.DataFrame({"item": ["y"], "expires": [start + 1000]})
+    found = streamrec.evaluate(rows, "markov", protocol="leave-one-out", catalog=catalog)
+    assert found.per_event().filter(user="b")["markov"].to_list() == [None, 1]
+
+
 def test_the_last_interaction_is_held_out_and_not_the_last_event():
     rows = [("a", "x", 1, "view"), ("a", "y", 2, "view"), ("a", "z", 3, "impression")]
     events = pl.DataFrame(rows, ["user", "item", "timestamp", "type"], orient="row")
