@@ -111,6 +111,8 @@ def _verdict(result: Json) -> str:
     if lift is None:
         conversions = sum(arm["conversions"] for arm in result["arms"])
         return f"It is too early: {conversions:,} of {users:,} users have reached {result['goal']}."
+    if measure == "value" and not any(arm[measure] for arm in result["arms"]):
+        return f'No {result["goal"]} has had a value, so send one or set decide_by = "conversion".'
     compared = f"{name} in {best['arm']} is {describe_lift(lift)} against {control['arm']}"
     opening = f"{winner} is ahead" if winner else "It is too early to name a winner"
     return f"{opening}: {compared}, over {users:,} users."

@@ -4,11 +4,11 @@ from streamrec.experiments.results import result_of
 from tools.bench.experiments import first_verdict
 
 
-def result(*arms, decide_by="conversion"):
-    """Each arm is its users and conversions, which are worth 10 each."""
+def result(*arms, decide_by="conversion", worth=10.0):
+    """Each arm is its users and conversions, which have one worth."""
     sums = [
         {"arm": name, "share": 1 / len(arms), "users": users, "conversions": conversions}
-        | {"value": 10.0 * conversions, "value_squares": 100.0 * conversions}
+        | {"value": worth * conversions, "value_squares": worth**2 * conversions}
         for name, (users, conversions) in zip("abc", arms, strict=False)
     ]
     return result_of(
@@ -38,6 +38,11 @@ def result(*arms, decide_by="conversion"):
 def test_the_verdict(arms, winner, verdict):
     found = result(*arms)
     assert (found["winner"], found["verdict"][: len(verdict)]) == (winner, verdict)
+
+
+def test_deciding_by_a_value_that_is_never_sent_is_not_too_early():
+    found = result((1000, 100), (1000, 200), decide_by="value", worth=0.0)
+    assert found["verdict"].startswith("No buy has had a value")
 
 
 @pytest.mark.parametrize(("shares", "measure"), [((0.5, 0.5), "conversion"), ((0.9, 0.1), "value")])
