@@ -1,7 +1,7 @@
 """Answers the requests that arrive together in one call.
 
 Much of a list's cost is the Python around its kernels, which a batch pays once. No request waits
-on a timer for others to come: a batch is what a turn or two of the event loop have brought.
+on a timer for others to come: a batch is what up to three turns of the event loop have brought.
 """
 
 import asyncio
@@ -36,8 +36,9 @@ class Batcher(Generic[Item, Result]):
         batch = self._items, self._futures
         loop = self._loop = asyncio.get_running_loop()
         if self._is_busy:
-            # Requests came while the last responses were sent. They start on the next turn.
-            loop.call_soon(loop.call_soon, self._run, *batch)
+            # Requests came while the last responses were sent. They take a turn to be read, and one
+            # to start. With a shorter wait, busy clients settle into two batches that alternate.
+            loop.call_soon(loop.call_soon, loop.call_soon, self._run, *batch)
         else:
             loop.call_soon(self._run, *batch)
 

@@ -32,11 +32,12 @@ def test_a_batch_fails_once_for_all_and_does_not_spoil_the_next():
     assert submit_all(batcher, [2]) == [0.5]
 
 
-def test_only_under_load_does_a_batch_take_in_the_next_turn():
+def test_only_under_load_does_a_batch_take_in_the_next_two_turns():
     batches = []
     batcher = Batcher(lambda items: batches.append(items) or items, 9)
 
     async def ask(item):
+        await asyncio.sleep(0)
         return await batcher.submit(item)
 
     async def one_and_then_another():
