@@ -63,8 +63,11 @@ class Settings(
 
     def engine_config(self) -> EngineConfig:
         models = tuple(map(ModelSpec.parse, self.model))
-        for label in self.experiment.models if self.experiment else ():
-            if not any(label in (one.label, one.name) for one in models):
+        of_arms = self.experiment.models if self.experiment else []
+        for label in of_arms:
+            # A bare name stands for a running model with options, unless another arm has that one.
+            names = [one.name for one in models if one.label not in of_arms]
+            if label not in [*names, *(one.label for one in models)]:
                 models += (ModelSpec.parse(label),)
         config = EngineConfig(
             models,
