@@ -72,7 +72,7 @@ async def listen(pipe: Pipe, backend: Backend, connections: ConnectionTable) -> 
             if method == "attach":
                 # It may compile for a minute. No route reads what it builds before the next status.
                 await asyncio.to_thread(backend.attach, *arguments)
-                connections.fit_beside_own_files()
+                connections.limit_to_free_files()
                 backend.limit_waiting(_LOCK_SECONDS)
             else:
                 getattr(backend, method)(*arguments)

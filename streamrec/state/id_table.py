@@ -80,7 +80,7 @@ def _add(table: IdTable, text: Bytes, slot: int) -> int:
 
 
 @jitable
-def _span(table: IdTable, number: int) -> tuple[int, int]:
+def span_of(table: IdTable, number: int) -> tuple[int, int]:
     """Where a number's id starts in `text`, and its length."""
     span = np.int64(table.spans[number])
     return int(span >> 16), int(span & 0xFFFF)
@@ -102,7 +102,7 @@ def prefetch_ids(table: IdTable, texts: StringColumn, guesses: U32) -> None:
         guesses[index] = table.slots[guesses[index]]
         prefetch(table.spans, 2 * guesses[index])
     for guess in guesses:
-        prefetch(table.text, _span(table, guess)[0] // 4)
+        prefetch(table.text, span_of(table, guess)[0] // 4)
 
 
 @jitable
@@ -116,7 +116,7 @@ def _find_slot(table: IdTable, text: Bytes) -> int:
     """The slot that holds `text`, or the empty one where it belongs."""
     slot, mask = _home_slot(table, text), table.counters[SLOTS] - 1
     while table.slots[slot] != NULL_NUMBER:
-        start, length = _span(table, table.slots[slot])
+        start, length = span_of(table, table.slots[slot])
         same = 0
         while same < min(length, len(text)) and table.text[start + same] == text[same]:
             same += 1
@@ -141,7 +141,7 @@ def look_up_one(table: IdTable, text: Bytes) -> int:
 def remove(table: IdTable, numbers: I64) -> None:
     counters, mask = table.counters, table.counters[SLOTS] - 1
     for number in numbers:
-        start, length = _span(table, number)
+        start, length = span_of(table, number)
         slot = _find_slot(table, table.text[start : start + length])
         table.slots[slot], table.spans[number] = NULL_NUMBER, 0
         table.text[start : start + length] = 0
@@ -159,7 +159,7 @@ def remove(table: IdTable, numbers: I64) -> None:
 
 @jitable
 def _insert(table: IdTable, number: int) -> None:
-    start, length = _span(table, number)
+    start, length = span_of(table, number)
     table.slots[_find_slot(table, table.text[start : start + length])] = number
 
 
@@ -172,7 +172,7 @@ def rehash(table: IdTable) -> None:
     table.counters[SLOTS] = size
     table.slots[:size] = NULL_NUMBER
     for number in range(1, table.counters[COUNT]):
-        if _span(table, number)[1]:
+        if span_of(table, number)[1]:
             _insert(table, number)
 
 
@@ -181,7 +181,7 @@ def gather(table: IdTable, text: Bytes) -> None:
     """Copy all ids into `text`, end to end in the order of their numbers."""
     done = 0
     for number in range(table.counters[COUNT]):
-        start, length = _span(table, number)
+        start, length = span_of(table, number)
         for at in range(length):
             text[done + at] = table.text[start + at]
         done += length

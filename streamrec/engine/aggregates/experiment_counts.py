@@ -20,7 +20,7 @@ from streamrec.jit.hashing import hash_bytes, hash_text, utf8
 from streamrec.models.contract import Events
 from streamrec.preprocessing.types import EventTypes
 from streamrec.state.arrays import F64, I64, NULL_NUMBER, U32, U64, Arrays, Bytes, Mask
-from streamrec.state.id_table import IdTable
+from streamrec.state.id_table import IdTable, span_of
 from streamrec.state.rows import RaggedArray, append, keep_last, read
 
 # What a user has done since the experiment began.
@@ -201,8 +201,8 @@ def _arm_of(tables: _Tables, user: int, user_id: Bytes) -> int:
     if tables.arm[person]:
         return int(np.int64(tables.arm[person]) - 1)
     if person != user:
-        span = np.int64(tables.user_ids.spans[person])
-        user_id = tables.user_ids.text[span >> 16 : (span >> 16) + (span & 0xFFFF)]
+        start, length = span_of(tables.user_ids, person)
+        user_id = tables.user_ids.text[start : start + length]
     point, arm = (hash_bytes(tables.salt, user_id) >> np.uint64(11)) / 2.0**53, 0
     while arm + 1 < len(tables.bounds) and point >= tables.bounds[arm]:
         arm += 1

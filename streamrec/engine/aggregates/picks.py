@@ -20,7 +20,7 @@ from streamrec.jit import jitable, kernel
 from streamrec.jit.hashing import hash_bytes
 from streamrec.models.contract import EVENT_FIELD, Events, Queries, UpdateTypes, history_of
 from streamrec.state.arrays import I64, U32, Array, Mask
-from streamrec.state.id_table import IdTable
+from streamrec.state.id_table import IdTable, span_of
 from streamrec.state.rows import ALL_ROWS, SIZE, START, RaggedArray
 
 NEVER = 2**62
@@ -129,8 +129,8 @@ def time_since_pick(
 @jitable
 def tie_break(ids: IdTable, item: int, bound: int) -> int:
     """A hash of an item's id. It orders equal counts alike in all instances, unlike its number."""
-    span = np.int64(ids.spans[item])
-    text = ids.text[span >> 16 : (span >> 16) + (span & 0xFFFF)]
+    start, length = span_of(ids, item)
+    text = ids.text[start : start + length]
     return int(np.int64(hash_bytes(np.uint64(0), text) % np.uint64(bound)))
 
 

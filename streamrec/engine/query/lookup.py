@@ -13,7 +13,7 @@ from streamrec.jit.intrinsics import prefetch
 from streamrec.models.conditions import ANY_SITE
 from streamrec.models.contract import NO_GAP, Queries, RankedLists
 from streamrec.state.arrays import F32, F64, I64, NULL_NUMBER, U32, U64, Bytes, Mask
-from streamrec.state.id_table import IdTable, StringColumn, number_of, prefetch_ids
+from streamrec.state.id_table import IdTable, StringColumn, number_of, prefetch_ids, span_of
 from streamrec.state.rows import SIZE, START
 
 # The most given items that count, the latest.
@@ -184,14 +184,14 @@ def _write_ids(ids: IdTable, lists: RankedLists, count: int, text: Bytes, scores
     # Nothing here waits for a look-up, so their cache misses overlap.
     for query in range(count):
         for item in lists.items[query, : lists.size[query]]:
-            prefetch(ids.text, (np.int64(ids.spans[item]) >> 16) // 4)
+            prefetch(ids.text, span_of(ids, item)[0] // 4)
     length = listed = 0
     for query in range(count):
         for rank in range(lists.size[query]):
-            start, size = divmod(np.int64(ids.spans[lists.items[query, rank]]), 1 << 16)
+            start, size = span_of(ids, lists.items[query, rank])
             for at in range(size):
                 text[length + at] = ids.text[start + at]
-            text[length + size], length = 0, length + int(size) + 1
+            text[length + size], length = 0, length + size + 1
             scores[listed] = np.rint(np.float64(lists.scores[query, rank]) * 1e6) / 1e6
             listed += 1
     return length

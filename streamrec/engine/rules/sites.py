@@ -9,7 +9,7 @@ from streamrec.jit.hashing import hash_bytes
 from streamrec.models.conditions import ANY_SITE
 from streamrec.state.arena import Arena
 from streamrec.state.arrays import U32, U64, Bytes, Mask
-from streamrec.state.id_table import IdTable
+from streamrec.state.id_table import IdTable, span_of
 
 _SLASH, _COLON, _DOT, _W = b"/:.w"
 
@@ -37,7 +37,7 @@ def assign_sites(sites: Sites, ids: IdTable, items: U32) -> None:
 @jitable
 def assign_site(sites: Sites, ids: IdTable, item: int) -> None:
     """Set an item's site, since its number may have been another's."""
-    start, length = divmod(np.int64(ids.spans[item]), 1 << 16)
+    start, length = span_of(ids, item)
     if sites.enabled and length:
         site = sites.of[item] = site_key(ids.text[start : start + length])
         if sites.first[0] == ANY_SITE:

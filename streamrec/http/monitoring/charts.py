@@ -17,7 +17,10 @@ _TICK_WIDTH, _ENTRY_WIDTH, _ENTRY_HEIGHT = 90, 260, 20
 
 
 def draw(chart: Chart, series: Series, width: int) -> bytes:
-    """It ends at the present, so a series that has stopped ends short of the edge."""
+    """Render a time series chart as SVG.
+
+    It ends at the present, so a series that has stopped ends short of the edge.
+    """
     is_main, now = chart == "hit-rate", clock.now_ms() / 1000
     series = {
         name: [(moment - now, value) for moment, value in points if moment > now - _MAX_SECONDS]

@@ -30,13 +30,13 @@ class ConnectionTable:
     def __init__(self, processes: int) -> None:
         self._share = _MAX_CONNECTIONS // processes
         self._descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        self._capacity = min(self._descriptors // 2, self._share)  # until `fit_beside_own_files`
+        self._capacity = min(self._descriptors // 2, self._share)  # until `limit_to_free_files`
         self._deadlines: OrderedDict[asyncio.Transport, int] = OrderedDict()
         # Ticks stand in for the clock, so that a stall of this process is not held against clients.
         self._ticks = 0
 
-    def fit_beside_own_files(self) -> None:
-        """Take all the descriptors that are left. Each mapping of shared memory holds one."""
+    def limit_to_free_files(self) -> None:
+        """Limit the connections to the file descriptors that this process has left."""
         own = len(list(Path("/dev/fd").iterdir())) - len(self._deadlines)
         self._capacity = max(min(self._descriptors - own - _SPARE_DESCRIPTORS, self._share), 1)
 

@@ -35,7 +35,7 @@ _WHY_BEHIND = {
 
 
 def build_app(backend: Backend, options: WebOptions, address: Address | None = None) -> FastAPI:
-    """`address` is the one that other shards are told."""
+    """Build the FastAPI application. `address` is where other shards reach this instance."""
     # The framework's documentation pages load scripts from elsewhere, so only the schema is served.
     app = FastAPI(title="streamrec", version=__version__, docs_url=None, redoc_url=None)
     app.router.route_class = DirectRoute

@@ -33,7 +33,7 @@ _CAUSES = {401: "it has another token, or is another instance", 503: "it is not 
 
 
 class Forwarder:
-    """That of process `number` of so many `processes`, which count in `arena` together."""
+    """Forwards requests to other shards. All HTTP processes count the outcomes in `arena`."""
 
     def __init__(self, arena: Arena, number: int, processes: int) -> None:
         self._counts = arena.array((processes, len(OUTCOMES)), np.int64)

@@ -48,7 +48,7 @@ _NO_ITEMS = np.zeros(0, np.uint32)
 
 
 class Blend(Model[BlendOptions]):
-    """Transitions, trends and taste, weighed by a ranker that tunes itself."""
+    """An item graph, popularity and embeddings, with a reranker that learns online."""
 
     options_type = BlendOptions
 

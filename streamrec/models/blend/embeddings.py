@@ -48,7 +48,7 @@ _LENGTH_CLASSES = int(_LENGTH_CLASS_OF[-1]) + 1
 _FIRST_HASHED = _LENGTH_CLASSES + TIME_CLASSES
 CONTEXT_WEIGHT = 0.5
 # Until this many visits have been learned, matches are mostly noise and count in proportion.
-_YOUNG_UNTIL = 2000
+_WARM_UP_VISITS = 2000
 
 
 class Table(NamedTuple):
@@ -139,8 +139,8 @@ def matches(table: Table, items: U32, user: Embedding, products: F32) -> Vector:
 
 @jitable
 def trust_in(embeddings: Embeddings) -> float:
-    """What matches are multiplied by for ranking."""
-    return float(min(embeddings.visits[0] / _YOUNG_UNTIL, 1.0))
+    """The embeddings' weight in ranking, which rises from 0 to 1 over their first visits."""
+    return float(min(embeddings.visits[0] / _WARM_UP_VISITS, 1.0))
 
 
 @jitable

@@ -20,8 +20,8 @@ from streamrec.models.blend.simd import LANES, Vector, load8, maximum, multiply_
 from streamrec.state.array_group import ArrayGroup
 from streamrec.state.arrays import F32, I64, NULL_NUMBER, U32, Mask
 
-# Interactions in which a count loses a share of 1/e. The last three count only those that open a
-# session.
+# Interactions over which a count decays to 1/e of itself. The last three count only those that open
+# a session.
 _HORIZONS = np.array([40, 300, 2000, 10_000, 100_000, 300, 2000, 20_000])
 HORIZON_COUNT = len(_HORIZONS)
 _RATES = (-1 / _HORIZONS).astype(np.float32)

@@ -30,7 +30,7 @@ from streamrec.service.sink.raw_bytes import write_byte, write_bytes
 from streamrec.service.source.offsets import partition_of, topic_key, topic_of
 from streamrec.service.source.records import INDEX, KEY, OFFSET, TIME
 from streamrec.state.arrays import I64, U32, Bytes
-from streamrec.state.id_table import IdTable
+from streamrec.state.id_table import IdTable, span_of
 from streamrec.state.vocabulary import StringColumn, Vocabulary
 
 _COMMA = ord(",")
@@ -145,8 +145,8 @@ def _list(buffer: OutputBuffer, at: int, lists: RankedLists, event: int, ids: Id
     at = _literal(buffer, at, _ITEMS)
     at = at if is_json else pack_array_header(text, at, size)
     for rank in range(size):
-        span = np.int64(ids.spans[lists.items[event, rank]])
-        at = _string(buffer, at, ids.text, int(span >> 16), int((span >> 16) + (span & 0xFFFF)))
+        start, length = span_of(ids, lists.items[event, rank])
+        at = _string(buffer, at, ids.text, start, start + length)
         at = write_byte(text, at, _COMMA) - (not is_json)
     at = _literal(buffer, at - (is_json and size > 0), _SCORES)
     at = at if is_json else pack_array_header(text, at, size)

@@ -267,7 +267,8 @@ def test_queries_answered_together_get_what_each_gets_alone(reader, data, scenar
 
 
 def test_a_batch_whose_filters_are_slow_to_test_is_answered_singly(reader, monkeypatch):
-    queries = [Query(5, clock.now_ms(), "cook", filter=f"price < {n}") for n in (10.125, 20.125)]
+    now = clock.now_ms()
+    queries = [Query(5, now, "cook", filter=f"price < {n}") for n in (10.125, 20.125)]
     singly = []
     monkeypatch.setattr("streamrec.engine.query.batch._MAX_SECONDS", -1)
     answer = reader.answer

@@ -74,7 +74,7 @@ class TogetherSource(Source):
     def explain(
         self, request: Request, item_filter: ItemFilter, listed: U32
     ) -> list[Explanation | None]:
-        """Names the given item in the greatest share of whose baskets it is."""
+        """For each listed item, name the given item whose baskets hold it most often."""
         store, name = self._store, self.context.state.item_ids.name
         support: dict[int, tuple[float, str]] = {}
         for given in set(history_of(request.given_items(), 0)[0].tolist()):
