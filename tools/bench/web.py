@@ -26,14 +26,14 @@ from streamrec.http.process import HttpProcess
 from streamrec.state.arena import Arena
 from streamrec.training.catalog_replay import upsert_in_batches
 from streamrec.training.trainer import train
-from tools.bench.common import GLOBO, ROUNDS, Figure, need
+from tools.bench.common import GLOBO, Figure, need
 from tools.bench.http_load import Connection, Load, apply_load, get, post
 from tools.bench.online import deployment
 from tools.harness import STREAMREC, wait_for
 
 _RATE, _SECONDS = 10_000, 20
 _PRODUCTS, _EVENTS, _USERS, _ASKERS = 450_000, 1_000_000, 100_000, 5000
-_CONNECTIONS = 16
+_CONNECTIONS, _TURNS = 16, 20
 _HOUR = 3_600_000
 _LISTS = "/recommendations"
 _RULES: dict[str, dict[str, Any]] = {
@@ -208,7 +208,7 @@ def _entry(item: str, rng: random.Random, now: int) -> dict[str, Any]:
 def _measure(
     engine: Engine, processes: int, connections: int, loads: dict[str, list[bytes]], seconds: float
 ) -> dict[str, Load]:
-    """Each load's median result. They take turns on one server, so a slow spell hits all alike."""
+    """Each load's mean result. They take short turns on one server, so slow spells hit all."""
     settings = Settings(http="127.0.0.1:0", web={"processes": processes})
     others = set(psutil.Process().children())
     with closing(HttpProcess(settings, engine.state.arena)) as service:
@@ -221,11 +221,11 @@ def _measure(
             assert name == "empty" or any(orjson.loads(one)["items"] for one in replies), name
         streams = [cycle(requests) for requests in loads.values()]
         rounds = [
-            [apply_load(service.url, servers, stream, connections, seconds) for stream in streams]
-            for _ in range(1 + ROUNDS)
+            [apply_load(service.url, servers, stream, connections, spell) for stream in streams]
+            for spell in [seconds, *[seconds / 5] * _TURNS]
         ][1:]  # The first round maps the pages of shared memory, and fills the filters' caches.
-    medians = (sorted(results)[ROUNDS // 2] for results in zip(*rounds, strict=True))
-    return dict(zip(loads, medians, strict=True))
+    means = np.mean(rounds, axis=0).tolist()
+    return {name: Load(*mean) for name, mean in zip(loads, means, strict=True)}
 
 
 def _ask(url: str, request: bytes) -> tuple[int, bytes]:
