@@ -17,7 +17,7 @@ class Dictionary:
 
     def __init__(self, pairs: Sequence[tuple[str, str]]) -> None:
         self.signature = hashlib.sha256(repr(pairs).encode()).digest()
-        # By pattern: each entity that it may mean, and what the text must hold as it is spelled.
+        # By pattern: each entity that it may mean, with its name if that is an acronym.
         entities_of: dict[str, set[tuple[str, str]]] = defaultdict(set)
         for entity, name in pairs:
             if pattern := _spaced(name):
@@ -31,12 +31,24 @@ class Dictionary:
         matches = self._matcher.find_matches_as_indexes(_spaced(text))
         counts: dict[str, float] = defaultdict(float)
         for pattern, count in Counter(match[0] for match in matches).items():
-            meant = dict.fromkeys(
-                one for one, spelling in self._entities_of[pattern] if spelling in text
-            )
-            for entity in meant:
-                counts[entity] += count / len(meant)
+            meant: dict[str, int] = {}
+            for entity, acronym in self._entities_of[pattern]:
+                if found := min(count, _count_exactly(acronym, text)) if acronym else count:
+                    meant[entity] = max(meant.get(entity, 0), found)
+            for entity, found in meant.items():
+                counts[entity] += found / len(meant)
         return counts
+
+
+def _count_exactly(acronym: str, text: str) -> int:
+    """How often it is in the text with no cased letter beside it: WHO, but not who or WHOLE."""
+    count, at = 0, text.find(acronym)
+    while at >= 0:
+        end = at + len(acronym)
+        beside = text[max(at - 1, 0) : at] + text[end : end + 1]
+        count += beside.lower() == beside.upper()
+        at = text.find(acronym, end)
+    return count
 
 
 def _spaced(text: str) -> str:

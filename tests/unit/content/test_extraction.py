@@ -96,7 +96,10 @@ def test_a_dictionary_matches_aliases_whole_words_and_the_longest_name():
     assert mentions("York York, New York") == {"York": 2, "NY": 1}
     assert mentions("Who writes C++ in İSTANBUL?") == {"Istanbul": 1}
     assert mentions("WHO bans mercury") == {"WHO": 1, "planet": 0.5, "metal": 0.5}
+    assert mentions("Who knows THE WHOLE story?") == {}
+    assert mentions("Those who ask the WHO, who ask WHO's chief") == {"WHO": 2}
     assert mentions("私は東京に住む") == {"Tokyo": 1}
+    assert mentions("東京でWHOが") == {"Tokyo": 1, "WHO": 1}
 
 
 @pytest.mark.parametrize(
