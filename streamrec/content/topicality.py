@@ -13,7 +13,8 @@ from streamrec.state.arrays import F32, NULL_NUMBER, U32
 
 log = structlog.get_logger()
 
-_FIRST_SWEEP = 10_000
+# Fewer unused entities than this are not worth a pass over all, while there is room.
+_MIN_SWEEP = 10_000
 
 
 class Mentions(NamedTuple):
@@ -33,7 +34,8 @@ class EntityStatistics:
         self._ids.load()
         self._pages_with = np.zeros(self._capacity, np.int32)  # by entity
         self._pages_of: Counter[int] = Counter()  # by site
-        self._next_sweep, self._is_full = _FIRST_SWEEP, False
+        self._removed = 0  # mentions, since the last sweep
+        self._is_full = False
 
     def add(self, site_name: str, extraction: Extraction) -> Mentions:
         site = int.from_bytes(hashlib.sha256(site_name.encode()).digest()[:7])
@@ -51,6 +53,7 @@ class EntityStatistics:
 
     def remove(self, mentions: Mentions) -> None:
         self._pages_with[mentions.entities] -= 1
+        self._removed += len(mentions.entities)
         self._pages_of[mentions.site] -= 1
         if not self._pages_of[mentions.site]:
             del self._pages_of[mentions.site]
@@ -69,7 +72,7 @@ class EntityStatistics:
 
     def sweep(self) -> None:
         """Now and then, forget the entities that no page names. No vector may still hold one."""
-        if len(self._ids) > self._next_sweep:
+        used = len(self._ids)
+        if self._removed > min(used // 2 + _MIN_SWEEP, (self._capacity - used) // 2):
             self._ids.drop(self._pages_with[: self._ids.count] == 0)
-            spare = self._capacity - len(self._ids)
-            self._next_sweep = len(self._ids) + min(len(self._ids) + _FIRST_SWEEP, spare // 2)
+            self._removed = 0
