@@ -16,7 +16,7 @@ from streamrec.engine import EngineConfig, Limits, Scenario, missing_types
 from streamrec.kafka.settings import TopicNames
 from streamrec.models.registry import ModelSpec
 from streamrec.options import Options
-from streamrec.preprocessing.types import RESERVED, Action, type_name
+from streamrec.preprocessing.types import Action, EventTypes, type_name
 from streamrec.urls import UrlOptions
 
 
@@ -35,10 +35,13 @@ class Settings(
         self.types.update(missing_types(self._all_scenarios(), self.types))
         if self.experiment:
             goal = self.experiment.goal
-            self.types.setdefault(goal, 1.0)
-            resolved = self.event_types().resolve(goal)
-            if resolved.treatment.action is not Action.INTERACTION or goal in RESERVED:
+            # As in scenarios, `view` stands for all types that have no weight, and so gets none.
+            is_view = goal == "view"
+            types = self.event_types() if is_view else EventTypes(self.types)
+            if types.resolve(goal).treatment.action is not Action.INTERACTION:
                 raise ValueError(f"experiment: the goal {goal} must be a type that is learned")
+            if not is_view:
+                self.types.setdefault(goal, 1.0)
         return self
 
     def unseen_type_warnings(self, seen: Iterable[str | None]) -> list[str]:

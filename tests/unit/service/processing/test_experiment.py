@@ -189,3 +189,14 @@ def test_another_split_is_another_experiment():
 def test_a_bad_experiment_is_refused(arm, more, message):
     with pytest.raises(InputError, match=message):
         settings_with({"a": {"share": 0.5}, "b": arm}, **more)
+
+
+@pytest.mark.parametrize("goal", ["impression", "refund", "dislike", "erase"])
+def test_naming_a_goal_does_not_make_its_type_a_positive_one(goal):
+    with pytest.raises(InputError, match="must be a type that is learned"):
+        settings_with(experiment={"name": "spring", "goal": goal, "arms": ARMS})
+
+
+def test_an_untyped_event_reaches_the_goal_view():
+    types = settings_with(experiment={"name": "spring", "goal": "view", "arms": ARMS}).event_types()
+    assert types.resolve(None).treatment == types.resolve("view").treatment
