@@ -45,6 +45,7 @@ class VectorIndexer:
     ) -> None:
         self._table, self._by_item, self._expires, self._lock = table, by_item, expires, lock
         self._item_ids, self._now = item_ids, 0
+        self._former_expires = np.zeros(len(expires), np.int64)  # by item, as of its last `put`
         self._count, self._sum = 0, np.zeros(0)  # of the table's embeddings, as unit vectors
         # By length and item: embeddings that wait in case their length becomes the most common.
         self._by_length: dict[int, dict[int, bytes]] = defaultdict(dict)
@@ -68,7 +69,7 @@ class VectorIndexer:
 
         Returns, by item, the length of each that is unused for not having the most common length.
         """
-        self._now = now
+        latest, self._now = max(self._now, now), now
         if not (self._count or self._by_length or any(embeddings.values())):
             return {}
         for waiting in self._by_length.values():
@@ -76,10 +77,13 @@ class VectorIndexer:
                 waiting.pop(item, None)
         rows, scales, changed = self._table.rows, self._table.scales, {}
         for item, embedding in embeddings.items():
-            if not (scales[item] and rows[item].tobytes() == embedding):
+            former, expires = self._former_expires[item], self._expires[item]
+            self._former_expires[item] = expires
+            # While it was expired it may have left the graph, and the others' lists.
+            if is_renewed := scales[item] and former <= latest and now < expires:
+                self._table.listed_for[item] = 0
+            if is_renewed or not (scales[item] and rows[item].tobytes() == embedding):
                 changed[item] = embedding
-            elif self._graph is not None:
-                self._unindexed[item] = None  # It may have left the graph when it expired.
         removed = {item for item in changed if scales[item]}
         self._remove(np.fromiter(removed, np.uint32))
         for item, embedding in changed.items():

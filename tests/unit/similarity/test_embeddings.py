@@ -60,6 +60,16 @@ def test_expired_entries_do_not_crowd_out_the_live(engine):
     assert recall(engine, vectors, np.arange(1000, 1030), n=5) > 0.95
 
 
+def test_entries_that_are_renewed_after_they_expired_are_neighbours_again(engine):
+    vectors = unit_vectors(600)
+    embedded(engine, vectors[:300], expires=NOW + 1)
+    for some in (range(300, 600), range(300)):
+        entries = [{"item": str(at), "embedding": vectors[at]} for at in some]
+        engine.upsert_items(catalog_of(entries, engine.config.urls), NOW + 2)
+        engine.indexers.work()
+    assert recall(engine, vectors, np.arange(600)[::-1]) > 0.95
+
+
 def test_entries_may_change_while_they_are_searched_for(engine):
     for seed, length in [(0, 16), (1, 16), (2, 8), (3, 8)]:
         vectors = unit_vectors(200, length, seed)
