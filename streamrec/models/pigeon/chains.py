@@ -102,8 +102,8 @@ def match(chains: Chains, row: Array, before: int, last: int) -> tuple[int, floa
 @jitable
 def _matched_order(visit: Array, before: int, last: int, topical: bool) -> int:
     """How much of the prefix the visit followed. A state that is of both kinds counts once."""
-    in_time, in_topic = visit["source"] == last, topical & (visit["kin"] == last)
+    in_time, in_topic = visit["source"] == last, topical & (visit["topic_source"] == last)
     longer = (in_time & (visit["before_source"] == before)) | (
-        in_topic & (visit["before_kin"] == before)
+        in_topic & (visit["before_topic_source"] == before)
     )
     return int(in_time | in_topic) + int(longer & (before != NULL_NUMBER))

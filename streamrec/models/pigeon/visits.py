@@ -27,8 +27,8 @@ VISIT = np.dtype(
         ("topic", np.uint32),
         ("source", np.uint32),  # the temporal state: where the jump came from,
         ("before_source", np.uint32),  # and where the jump to that came from
-        ("kin", np.uint32),  # the topical state: the session's last page of this topic,
-        ("before_kin", np.uint32),  # and the one before that
+        ("topic_source", np.uint32),  # the topical state: the session's last page of this topic,
+        ("before_topic_source", np.uint32),  # and the one before that
     ]
 )
 
@@ -98,12 +98,13 @@ def _topic(pages: U32, row: Array, suggested: int) -> int:
 @jitable
 def _link_in_topic(pages: U32, row: Array, at: int) -> None:
     visit = row[at]
-    visit["kin"] = visit["before_kin"] = NULL_NUMBER
+    visit["topic_source"] = visit["before_topic_source"] = NULL_NUMBER
     for earlier in range(at - 1, -1, -1):
         if row[earlier]["session"] != visit["session"]:
             break
         if row[earlier]["topic"] == visit["topic"]:
-            visit["kin"], visit["before_kin"] = pages[earlier], row[earlier]["kin"]
+            visit["topic_source"] = pages[earlier]
+            visit["before_topic_source"] = row[earlier]["topic_source"]
             break
 
 
@@ -122,5 +123,5 @@ def sweep_states(rows: RaggedArray, users: I64, gone: Mask) -> None:
         for visit in read(rows, user)[1]:
             visit["source"] *= not gone[visit["source"]]
             visit["before_source"] *= not gone[visit["before_source"]]
-            visit["kin"] *= not gone[visit["kin"]]
-            visit["before_kin"] *= not gone[visit["before_kin"]]
+            visit["topic_source"] *= not gone[visit["topic_source"]]
+            visit["before_topic_source"] *= not gone[visit["before_topic_source"]]

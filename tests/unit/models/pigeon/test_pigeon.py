@@ -176,7 +176,9 @@ def test_an_evicted_page_is_no_state_of_whatever_takes_its_number():
         browse(engine, "ann", "/old /kept")
         for number in range(60):
             browse(engine, f"u{number}", f"/kept /new{number}")
-        assert visits_of(engine, "ann")[["source", "kin"]].tolist() == [(NULL_NUMBER, NULL_NUMBER)]
+        assert visits_of(engine, "ann")[["source", "topic_source"]].tolist() == [
+            (NULL_NUMBER, NULL_NUMBER)
+        ]
 
 
 def test_without_the_extra_it_says_what_to_install(monkeypatch):
