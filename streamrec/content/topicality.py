@@ -1,4 +1,4 @@
-"""From mentions to topicality, which depends on how many of a site's pages name an entity."""
+"""Weighs a page's entities by TF-IDF, with document frequencies counted for each site."""
 
 import hashlib
 from collections import Counter
@@ -71,7 +71,7 @@ class EntityStatistics:
         return entities[best], (weights / np.sqrt(weights @ weights or 1)).astype(np.float32)
 
     def sweep(self) -> None:
-        """Now and then, forget the entities that no page names. No vector may still hold one."""
+        """Free the entities that no page names, if they may be many. No vector may hold one."""
         used = len(self._ids)
         if self._removed > min(used // 2 + _MIN_SWEEP, (self._capacity - used) // 2):
             self._ids.drop(self._pages_with[: self._ids.count] == 0)

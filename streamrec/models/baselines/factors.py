@@ -23,7 +23,7 @@ _FOLD_IN_ITEMS = 10
 
 class FactorOptions(BaselineOptions):
     factors: Annotated[int, Field(ge=1, le=512)] = 32
-    """The length of each user's and item's vector (k). A checkpoint keeps the one it has."""
+    """The length of each user's and item's vector (k). A checkpoint with another is not used."""
 
     rate: Annotated[float, Field(gt=0, le=1)] = 0.05
     """The learning rate (η)."""

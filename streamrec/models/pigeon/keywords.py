@@ -1,4 +1,4 @@
-"""The keywords of a URL (section IV-A). Any other id is read in the same way."""
+"""Splits a URL into keywords (section IV-A). Any other id is read in the same way."""
 
 import re
 import zlib

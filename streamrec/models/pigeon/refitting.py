@@ -1,4 +1,4 @@
-"""Keeping users' topics up to date, at a cost in proportion to the events.
+"""Refits users' topics as their pages grow, at a cost in proportion to the events.
 
 A user is refitted each time their pages have grown by a share, so all their fits together cost
 a few times the last. What is due depends on the stream alone, and a fit on the user's row alone,
