@@ -98,6 +98,7 @@ field_option = click.option(
     help="The catalog's column for a field, by name, path or position. May be repeated.",
 )
 encoding_option = click.option("--encoding", **_FORMAT_FLAGS["--encoding"])
+sheet_option = click.option("--sheet", **_FORMAT_FLAGS["--sheet"])
 
 
 def format_options(command: Command) -> Command:

@@ -86,7 +86,9 @@ def _blank_itemless(rows: Rows) -> pl.Expr:
     if rows.frame.select(lacks_item.any()).item():
         types = rows.frame.filter(~is_reserved).group_by("type").agg(lacks_item.all())
         others = types.filter("item")["type"].sort()
-        if 0 < len(others) < len(types):
+        # In an export that is partitioned by type, the other types are in other files.
+        is_apart = types["type"].is_in([*rows.table.partition.values()]).any()
+        if len(others) and (len(others) < len(types) or is_apart):
             names = listed(map(type_name, others))
             is_other = pl.col("type").is_in(others.implode(), nulls_equal=True)
             logs_in = pl.col(GUEST).is_not_null() if GUEST in rows else pl.lit(False)
@@ -142,7 +144,7 @@ def convert_event_times(rows: Rows, columns: Columns) -> str:
         rows.set(time=pl.when(time != "").then(time))
     # A stream's record needs no time, since it has that of its arrival.
     undated = rows.frame["time"].null_count()
-    if isinstance(rows.table, JsonLines) and 0 < undated < len(rows.frame):
+    if isinstance(rows.table.unpartitioned, JsonLines) and 0 < undated < len(rows.frame):
         rows.notes.append(f"{counted(undated, 'row')} without a time took the previous row's")
         rows.set(undated=time.is_null(), time=time.forward_fill().backward_fill())
     rows.reject(time.is_null(), "user", "the time is missing, and the user is {quoted}")

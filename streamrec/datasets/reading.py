@@ -10,6 +10,7 @@ from streamrec.datasets import cells, checks, pages, users
 from streamrec.datasets.dataset import CONTEXT, Columns, Dataset
 from streamrec.datasets.formats import EmptyFile, open_table
 from streamrec.datasets.lists import expand_lists
+from streamrec.datasets.partitions import files_in, with_partition
 from streamrec.datasets.roles import assign_roles, header_score
 from streamrec.datasets.rows import GUEST, Rows
 from streamrec.datasets.table import ROW_ERROR, ROW_NUMBER, Table, listed, named
@@ -19,6 +20,7 @@ from streamrec.urls import UrlOptions, Urls
 from streamrec.wording import counted
 
 _OPTIONAL_COLUMNS = ("type", "referrer", "order", "value", "event_id", GUEST)
+_MAX_NOTES = 20
 UNTIMED_START, UNTIMED_GAP = 946_684_800_000, 1000
 """Rows without times are set a second apart from 2000-01-01 on."""
 
@@ -45,15 +47,16 @@ def read_events(
 ) -> Dataset:
     """Read files as one dataset, sorted by time. Ties keep the order of the files and their rows.
 
-    The path `-` is standard input. `limit` keeps the earliest events. Whatever cannot be read, or
-    could be read in two ways, raises an `InputError` that says where, and what to do. So does
-    a `value` that is no number, with `needs_values` or if `columns` names its column.
+    A folder stands for its files, and `-` for standard input. `limit` keeps the earliest events.
+    Whatever cannot be read, or could be read in two ways, raises an `InputError` that says where,
+    and what to do. So does a `value` that is no number, with `needs_values` or if `columns` names
+    its column.
     """
     cleaner = Urls(urls)
 
     def read(path: Path) -> FileEvents:
         with open_table(path, columns, header_score(columns), urls) as table:
-            return events_of(table, columns, cleaner, needs_values)
+            return events_of(with_partition(table, path), columns, cleaner, needs_values)
 
     return merged(read_each(paths, read), cleaner, limit)
 
@@ -61,9 +64,10 @@ def read_events(
 def read_each(paths: Sequence[Path], read: Callable[[Path], FileEvents]) -> list[FileEvents]:
     """Each file's events. Empty files among others, as in Spark's folders, give a warning."""
     files, empty = [], []
+    paths = [file for path in paths for file in files_in(Path(path))]
     for path in paths:
         try:
-            files.append(read(Path(path)))
+            files.append(read(path))
         except EmptyFile:
             empty.append(str(path))
             if len(empty) == len(paths):
@@ -185,4 +189,6 @@ def _describe(files: Sequence[FileEvents]) -> str:
     notes = [
         note if len(files) == 1 else f"{file.name}: {note}" for file in files for note in file.notes
     ]
+    if len(files) > 1 and len(notes) > _MAX_NOTES:
+        notes[_MAX_NOTES:] = [f"and {len(notes) - _MAX_NOTES:,} more such notes"]
     return "; ".join([f"{shown} ({descriptions})", *notes])

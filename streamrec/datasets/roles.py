@@ -68,7 +68,7 @@ def assign_roles(table: Table, columns: Columns) -> dict[str, str]:
     finder = ColumnFinder(table)
     if columns.type in (None, "type") and holds_only_erasures(table):
         return _erasure_roles(finder, columns)
-    item = _required(finder, "item", columns.item)
+    item = required_column(finder, "item", columns.item)
     finder.use_list_of(item)
     user, *guests = _users(finder, columns)
     roles = {"user": user, "item": item}
@@ -84,7 +84,9 @@ def assign_roles(table: Table, columns: Columns) -> dict[str, str]:
         if column := finder.named("context", column):
             roles[CONTEXT + (name or column.removeprefix(CONTEXT))] = column
     if columns.min_rating is not None:
-        roles["rating"] = _required(finder, "rating", columns.rating, ", or leave out --min-rating")
+        roles["rating"] = required_column(
+            finder, "rating", columns.rating, ", or leave out --min-rating"
+        )
     finder.raise_problems()
     if item is None or user == item:
         raise InputError(
@@ -121,7 +123,10 @@ def _with_guests(roles: dict[str, str | None], guests: list[str | None]) -> dict
     return {role: column for role, column in roles.items() if column is not None}
 
 
-def _required(finder: ColumnFinder, role: str, given: str | None, advice: str = "") -> str | None:
+def required_column(
+    finder: ColumnFinder, role: str, given: str | None, advice: str = ""
+) -> str | None:
+    """The column for a role that must have one. If it is unclear, `finder` has the problem."""
     if given is not None:
         return finder.named(role, given)
     if not finder.table.has_header:
@@ -175,7 +180,7 @@ def _users(finder: ColumnFinder, columns: Columns) -> list[str | None]:
     if columns.user:
         names = [columns.user] if columns.user in finder.names else columns.users
         return [finder.named("user", name) for name in names]
-    return [_required(finder, "user", None), *guest_columns(finder.usable())]
+    return [required_column(finder, "user", None), *guest_columns(finder.usable())]
 
 
 def _time(
@@ -187,7 +192,9 @@ def _time(
     if given:
         return {"time": finder.named("time", given)}
     advice = ", or take the rows in the order they come with --time none"
-    time = finder.choose("time", _time_candidates(finder, taken), advice)
+    # A partition's date is coarser than any time within its file.
+    own = _time_candidates(finder, [*taken, *finder.table.partition])
+    time = finder.choose("time", own or _time_candidates(finder, taken), advice)
     if time is None or any(map(_has_time_of_day, finder.values(time))):
         return {"time": time}
     clocks = [name for name in finder.usable() if finder.mostly_matches(name, _CLOCK)]
@@ -232,7 +239,7 @@ def _time_candidates(finder: ColumnFinder, taken: list[str | None]) -> list[str]
 
 def _by_position(finder: ColumnFinder, role: str) -> list[str]:
     """A role's column in a file without a header, if that has user, item, [rating,] [time]."""
-    names, layout = finder.names, ["user", "item"]
+    names, layout = list(finder.table.unpartitioned.sample), ["user", "item"]
     if finder.mostly_matches("1", _ASIN) and finder.mostly_matches("2", _AMAZON_USER):
         layout.reverse()
     if len(names) == 4 and finder.mostly_matches("3", _RATING):

@@ -19,7 +19,7 @@ class Rows:
 
     table: Table
     frame: pl.DataFrame
-    skip_bad: bool
+    skip_bad: bool | None  # None where the command has no --skip-bad-rows
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -39,9 +39,10 @@ class Rows:
             return
         problem = self._describe_first(mask, column, problem)
         if not self.skip_bad:
-            raise InputError(
-                f"{problem}{_in_all(count)}. {advice}, or leave such rows out with --skip-bad-rows."
+            advice += (
+                "" if self.skip_bad is None else ", or leave such rows out with --skip-bad-rows"
             )
+            raise InputError(f"{problem}{_in_all(count)}. {advice}.")
         self.notes.append(f"skipped {counted(count, 'bad row')} ({problem})")
         self.frame = self.frame.filter(~mask)
 

@@ -1,7 +1,7 @@
 """`Table`: the interface of every format's reader, with columns that have no roles yet."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -46,6 +46,7 @@ class Table(ABC):
     has_header = True
     is_text = False  # whether every value is text, since the format has no types
     is_cut_short = False  # whether it ended within a row; known once all records are read
+    partition: Mapping[str, str | None] = {}  # the columns that come from the folders' names
 
     def __init__(self, name: str, file_format: str, names: Iterable[str] = ()) -> None:
         self.name, self.file_format = name, file_format
@@ -55,6 +56,11 @@ class Table(ABC):
     @abstractmethod
     def records(self) -> Iterator[Record]:
         """Every row, one at a time."""
+
+    @property
+    def unpartitioned(self) -> "Table":
+        """The table that the file itself holds."""
+        return self
 
     def where(self, number: int) -> str:
         return f"{self.name}, {self.unit} {number}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,10 @@ from streamrec.config.settings import Settings
 from streamrec.datasets import Columns, Dataset
 from streamrec.datasets.dataset import CONTEXT
 from streamrec.datasets.formats import is_text, table_of
+from streamrec.datasets.formats.layout import find_layout
 from streamrec.datasets.formats.source import open_source
 from streamrec.datasets.names import best_matches
+from streamrec.datasets.partitions import with_partition
 from streamrec.datasets.reading import FileEvents, events_of, merged, read_each
 from streamrec.datasets.roles import header_score, holds_only_erasures
 from streamrec.datasets.table import Table
@@ -46,7 +49,9 @@ def _read_file(path: Path, columns: Columns, settings: Settings, urls: Urls) -> 
         if decodes and (found := map_records(Lines(source), mapping, skip_bad)):
             return found
         score = header_score(columns, also=_own_paths(settings.fields))
-        with table_of(source, columns, score, settings.urls) as table:
+        layout_of = partial(find_layout, columns=columns, score=score)
+        with table_of(source, columns, layout_of, settings.urls) as stored:
+            table = with_partition(stored, path)
             maps = may_map and _needs_mapping(table, settings)
             if maps and (found := map_records(table, _with_types(mapping, table), skip_bad)):
                 return found

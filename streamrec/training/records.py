@@ -27,6 +27,7 @@ from streamrec.state.vocabulary import StringColumn
 from streamrec.wording import counted
 
 _CHUNK_RECORDS = 4096
+_UNTRUSTED = "untrusted erase"
 _TIME, _IS_ERASURE = pl.col("timestamp"), pl.col("type").eq_missing("erase")
 
 Element = TypeVar("Element")
@@ -49,7 +50,7 @@ def map_records(table: Table, settings: Settings, skip_bad: bool) -> FileEvents 
 
     That shows in the first records that are not all skipped.
     """
-    if isinstance(table, DelimitedTable):
+    if isinstance(table.unpartitioned, DelimitedTable):
         table = _with_exact_ids(table, settings, skip_bad)
     chunks, frames, fits = _decode(table, settings), [], False
     for numbers, batch in chunks:
@@ -62,7 +63,7 @@ def map_records(table: Table, settings: Settings, skip_bad: bool) -> FileEvents 
         return None
     frame = table.joined(chain(frames, (_frame(*chunk) for chunk in chunks)))
     rows = Rows(table, frame, skip_bad)
-    untrusted = pl.col(ROW_ERROR).str.starts_with("untrusted erase")
+    untrusted = pl.col(ROW_ERROR).str.starts_with(_UNTRUSTED)
     rows.reject(untrusted, ROW_ERROR, "{value}", "Put your own erasures in a file of their own")
     rows.reject(pl.col(ROW_ERROR).is_not_null(), ROW_ERROR, "{value}")
     # An undated record takes the previous one's time. An erasure sorts after all rows above it.
@@ -82,7 +83,8 @@ def _decode(table: Table, settings: Settings) -> Iterator[Chunk]:
     topic = settings.topic("interactions")
     if not isinstance(table, Lines):
         settings = settings.model_copy(update={"decoder": None})
-        if holds_only_erasures(table):
+        # A partition of erasures was cut from among other records, and is trusted as they are.
+        if "type" not in table.partition and holds_only_erasures(table):
             settings = settings.model_copy(update={"erase_from": (topic,)})
     decoder = Decoder(settings, topic)
     if isinstance(table, Lines | JsonLines):
@@ -105,6 +107,7 @@ def _with_exact_ids(table: Table, settings: Settings, skip_bad: bool) -> Table:
             convert_ids(rows, name)
     exact = FrameTable(table.name, table.file_format, rows.frame.lazy())
     exact.unit, exact.notes = table.unit, table.notes + rows.notes
+    exact.partition = table.partition
     return exact
 
 
@@ -115,6 +118,8 @@ def _chunks(elements: Iterator[Element]) -> Iterator[list[Element]]:
 def _fits(events: EventBatch, needs_times: bool) -> bool:
     """Whether most records are valid, and some are events that the file itself dates."""
     erases, has_item = events.actions == Action.ERASE.value, lengths_of(events.items) > 0
+    for at in np.flatnonzero(events.actions == REJECTED):
+        erases[at] = events.details[at].startswith(_UNTRUSTED)
     is_dated = (events.times != UNDATED) | (not needs_times)
     is_mostly_valid = 2 * np.count_nonzero(events.actions == REJECTED) <= len(erases)
     return bool(erases.all() or (is_mostly_valid and (has_item & is_dated).any()))

@@ -1,6 +1,5 @@
 """`streamrec export`: writes every user's list to a file."""
 
-import csv
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -15,15 +14,13 @@ from streamrec.api.export import ListTable, format_of, save_table, write_table
 from streamrec.catalog.file import read_attributes
 from streamrec.catalog.stored import lacks_content, stored_entries
 from streamrec.cli.catalog_topic import read_catalog_topic
-from streamrec.cli.dataset_flags import encoding_option
+from streamrec.cli.dataset_flags import encoding_option, sheet_option
 from streamrec.cli.flags import KAFKA, with_settings
 from streamrec.cli.terminal import progress
 from streamrec.config.settings import Settings
 from streamrec.csv_text import as_cell
 from streamrec.datasets import Columns
-from streamrec.datasets.cells import as_ids
-from streamrec.datasets.formats.source import open_source
-from streamrec.datasets.names import best_matches
+from streamrec.datasets.user_list import read_users
 from streamrec.engine import (
     DEFAULT_SCENARIO,
     MAX_TOP,
@@ -41,9 +38,7 @@ from streamrec.state.checkpoint import Checkpoint
 from streamrec.state.directory import StateDirectory
 from streamrec.state.header import Header
 from streamrec.training.catalog_replay import upsert_in_batches
-
-# A title or Excel's `sep=` line may come before the names of the columns.
-_LINES_ABOVE_HEADER = 20
+from streamrec.wording import counted
 
 _STANDARD_OUTPUT = Path("-")
 
@@ -80,8 +75,10 @@ _STANDARD_OUTPUT = Path("-")
     "--users",
     type=click.Path(readable=False, path_type=Path),
     metavar="FILE",
-    help="Only these users: an id on each line, or CSV with a column such as user or customer_id.",
+    help="Only these users: an id on each line, or a table with a column such as customer_id.",
 )
+@click.option("--user", metavar="COLUMN", help="The column of --users, by name or position from 1.")
+@sheet_option
 @click.option(
     "--catalog",
     type=click.Path(readable=False, path_type=Path),
@@ -98,6 +95,8 @@ def export(
     condition: str | None,
     size: int | None,
     users: Path | None,
+    user: str | None,
+    sheet: str | None,
     catalog: Path | None,
     no_catalog: bool,
     encoding: str | None,
@@ -110,9 +109,11 @@ def export(
     """
     if catalog and no_catalog:
         raise click.UsageError("give --catalog or --no-catalog, not both")
+    if (user or sheet) and not users:
+        raise click.UsageError("--user and --sheet describe the --users file, and none is given")
     format_ = "csv" if file == _STANDARD_OUTPUT else format_of(file)
     query = Query(size, clock.now_ms(), scenario=scenario, filter=condition, in_visit=True)
-    chosen = _read_users(users, encoding) if users else None
+    chosen = read_users(users, Columns(user, sheet=sheet, encoding=encoding)) if users else None
     job = _Export(settings, query, chosen, catalog, no_catalog, encoding)
     spell = as_cell if format_ == "csv" else str
     frames = (
@@ -174,7 +175,9 @@ class _Export:
 
     def notes(self, file: Path) -> Iterator[str]:
         counts = self.counts
-        yield f"Wrote {counts['rows']:,} rows for {counts['users']:,} users to {file}."
+        rows, users = counted(counts["rows"], "row"), counted(counts["users"], "user")
+        where = "standard output" if file == _STANDARD_OUTPUT else file
+        yield f"Wrote {rows} for {users} to {where}."
         if counts["unknown"]:
             yield f"{counts['unknown']:,} of them are unknown, and got a stranger's list."
         if not is_complete(self.shards):
@@ -227,19 +230,3 @@ def _as_stored(settings: Settings, header: Header) -> Settings:
     update = {name: one for name, one in stored.items() if name not in settings.model_fields_set}
     limits = settings.limits.covering(Limits.parse(header.room, "the checkpoint"))
     return settings.model_copy(update=update | {"limits": limits})
-
-
-def _read_users(path: Path, encoding: str | None) -> list[str]:
-    """The ids in a CSV file's column of users, or else the file's lines."""
-    with open_source(path, encoding) as source:
-        lines = "".join(source.text()).split("\n")
-    for at, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
-        delimiter = max(",;\t", key=line.count)
-        rows = csv.DictReader(lines[at:], restval="", delimiter=delimiter, skipinitialspace=True)
-        # Further down, a lone name may be an id, such as `member`.
-        if (at == 0 or delimiter in line) and (
-            found := best_matches("user", rows.fieldnames or ())
-        ):
-            lines = [row[found[0]] for row in rows]
-            break
-    return as_ids(pl.Series([*filter(None, map(str.strip, lines))], dtype=pl.String)).to_list()

@@ -40,14 +40,22 @@ class Layout:
         return self.start + bool(self.header)
 
 
-def find_layout(source: Source, columns: Columns, score: HeaderScore) -> Layout:
-    lines = {number: line for number, line in enumerate(source.head) if line.strip()}
+LayoutFinder = Callable[[Source], Layout]
+
+
+def first_lines(source: Source) -> dict[int, str]:
+    """The first lines that are not blank, by their position from 0."""
     if "\0" in "".join(source.head[:1])[:4]:
         raise InputError(
             f"{source.name} has zero bytes, which UTF-8 text does not. If it is text, name its "
             "encoding, as in --encoding utf-16-le."
         )
-    layout = None if columns.header is False else _by_names(lines, score)
+    return {number: line for number, line in enumerate(source.head) if line.strip()}
+
+
+def find_layout(source: Source, columns: Columns, score: HeaderScore) -> Layout:
+    lines = first_lines(source)
+    layout = None if columns.header is False else by_names(lines, score)
     layout = layout or _by_shape(source.name, lines, columns)
     if layout.width > MAX_COLUMNS:
         raise InputError(
@@ -57,7 +65,7 @@ def find_layout(source: Source, columns: Columns, score: HeaderScore) -> Layout:
     return layout
 
 
-def _by_names(lines: dict[int, str], score: HeaderScore) -> Layout | None:
+def by_names(lines: dict[int, str], score: HeaderScore) -> Layout | None:
     """Find a header by its names, which also finds it below a title or an export's details."""
     best, most = None, (1, MAX_COLUMNS)
     for number, line in lines.items():

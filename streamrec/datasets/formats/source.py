@@ -134,9 +134,6 @@ def open_source(path: Path, encoding: str | None = None) -> Iterator[Source]:
                 source = _copied(source, file, stack)
             _check_size(name, source.size)
             source = _decompressed(source, stack)
-        except IsADirectoryError:
-            advice = f"Name the files in it, as in {path / '*'}"
-            raise InputError(f"{name} is a folder. {advice}") from None
         except OSError as error:
             raise InputError(f"{name} cannot be read: {error.strerror}. Check the path.") from None
         yield source

@@ -9,7 +9,7 @@ import polars as pl
 
 from streamrec.datasets.dataset import Columns
 from streamrec.datasets.formats.delimited import DelimitedTable
-from streamrec.datasets.formats.layout import HeaderScore, find_layout
+from streamrec.datasets.formats.layout import LayoutFinder
 from streamrec.datasets.formats.source import ZIP, Source, check_expansion
 from streamrec.datasets.table import Table, listed, quote
 from streamrec.errors import InputError
@@ -28,7 +28,7 @@ def is_workbook(source: Source) -> bool:
     return source.read(4) in (ZIP, _OLD_EXCEL)
 
 
-def read_workbook(source: Source, columns: Columns, score: HeaderScore) -> Table:
+def read_workbook(source: Source, columns: Columns, layout_of: LayoutFinder) -> Table:
     """The sheet that `columns` names. Or else the longest, and those that begin like it."""
     import fastexcel
 
@@ -55,7 +55,7 @@ def read_workbook(source: Source, columns: Columns, score: HeaderScore) -> Table
     for name in chosen:
         sheets.pop(name).write_csv(text, include_header=False, separator="\t")
     as_text = Source(source.name, text)
-    table = DelimitedTable(as_text, find_layout(as_text, columns, score))
+    table = DelimitedTable(as_text, layout_of(as_text))
     table.file_format, table.unit = f"workbook, sheet {listed(chosen)}", "row"
     if sheets:
         table.notes.append(f"left out the sheet {listed(sheets)}, which --sheet would choose")

@@ -57,7 +57,7 @@ def test_what_is_no_dataset_is_explained(refusal, content, complaint):
 def test_a_wrong_path_is_explained(tmp_path):
     with pytest.raises(InputError, match="No such file"):
         read_events([tmp_path / "absent.csv"])
-    with pytest.raises(InputError, match="is a folder"):
+    with pytest.raises(InputError, match="is a folder with no data files"):
         read_events([tmp_path])
 
 
