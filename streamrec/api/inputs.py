@@ -1,7 +1,7 @@
 """Converts the Python API's arguments, and validates them as the command line does."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -17,6 +17,7 @@ from streamrec.datasets import Columns, Dataset, read_events
 from streamrec.datasets.catalog import Row, as_message, read_catalog, rows_of
 from streamrec.datasets.dataset import NONE
 from streamrec.datasets.formats.frames import FrameTable, PandasTable
+from streamrec.datasets.names import best_matches
 from streamrec.datasets.reading import events_of, merged
 from streamrec.datasets.roles import assign_roles
 from streamrec.datasets.table import Table
@@ -61,6 +62,8 @@ def _read(data: Data, columns: Columns, urls: UrlOptions) -> Dataset:
         data, columns = data.events, Columns(user=user, time_format="ms", as_is=True)
     if isinstance(data, str | os.PathLike):
         data = [data]
+    elif isinstance(data, Iterator):  # It may yield paths, as `Path.glob` does.
+        data = list(data)
     if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):
         return read_events([Path(path) for path in data], columns=columns, urls=urls)
 
@@ -110,6 +113,11 @@ def _table(data: Any) -> Table:
     return FrameTable("the data", "in memory", _frame(data).lazy())
 
 
+def _names_its_fields(row: object) -> bool:
+    """Whether a row is a named tuple with a user and an item, as pandas' `itertuples` gives."""
+    return all(best_matches(role, getattr(row, "_fields", ())) for role in ("user", "item"))
+
+
 def _frame(data: Any) -> pl.DataFrame:
     try:
         if isinstance(data, pl.LazyFrame):
@@ -117,6 +125,8 @@ def _frame(data: Any) -> pl.DataFrame:
         if isinstance(data, Mapping) or hasattr(data, "columns"):
             return pl.DataFrame(data)
         rows = list(data)
+        if rows and _names_its_fields(rows[0]):
+            rows = [row._asdict() for row in rows]
         if rows and isinstance(rows[0], Mapping):
             return pl.DataFrame(rows, infer_schema_length=None)
         names = _ROW_FIELDS[: len(rows[0])] if rows else _ROW_FIELDS

@@ -137,7 +137,7 @@ class Recommender:
 
     def unstock(self, items: Iterable[Id]) -> Self:
         """Remove catalog entries, and keep their items off lists until they have one again."""
-        pages = self._urls.pages(map(str, [items] if isinstance(items, str | int) else items))
+        pages = self._urls.pages(_ids(items, "items"))
         upsert_in_batches(self._engine, dict.fromkeys(pages), clock.now_ms())
         return self
 
@@ -319,6 +319,8 @@ def _ids(given: Iterable[Id] | None, name: str) -> list[str]:
     """One id or several, as text."""
     if given is None:
         return []
+    if hasattr(given, "columns"):  # A pandas frame would give the names of its columns.
+        raise InputError(f"{name} takes ids, not a data frame. Give one of its columns.")
     ids = [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if not all(map(_is_id, ids)):
         raise InputError(f"{name} takes ids, each of them text or an integer")

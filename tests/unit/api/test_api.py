@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import types
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -202,3 +203,22 @@ def test_context_values_are_spelled_as_in_events():
     )
     for name, value, text in [("app", False, "false"), ("zone", 1.0, "1")]:
         assert model.recommend(context={name: value}) == model.recommend(context={name: text})
+
+
+def test_named_tuples_go_by_their_names():
+    row = namedtuple("Row", "item user timestamp")("tea", "ann", 1_700_000_000)
+    assert streamrec.Recommender("popular").learn([row]).recommend("bob")[0][0] == "tea"
+
+
+def test_paths_may_come_from_a_glob(tmp_path):
+    (tmp_path / "a.csv").write_text("user,item,ts\nann,tea,1700000000\n")
+    assert streamrec.Recommender("popular").learn(tmp_path.glob("*.csv")).facts["events"] == 1
+
+
+def test_what_is_no_id_is_not_taken_for_one():
+    model = streamrec.Recommender("popular").learn([("ann", 7)])
+    with pytest.raises(InputError, match="not a data frame"):
+        model.recommend_all(model.recommend_all().select("user"))
+    with pytest.raises(InputError, match="takes ids"):
+        model.unstock([7.0])
+    assert model.unstock(np.int64(7)).recommend("bob") == []
