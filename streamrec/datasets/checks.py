@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from streamrec.datasets.names import best_matches
 from streamrec.datasets.numbers import parse_numbers
 from streamrec.datasets.rows import Rows
 from streamrec.datasets.table import quote
@@ -33,7 +34,8 @@ def leave_out_non_events(rows: Rows) -> None:
         rows.leave_out(is_return, "with a negative quantity, which are returns")
     if "clicked" in rows:
         marks = rows.frame["clicked"].cast(pl.String).str.to_lowercase().str.strip_suffix(".0")
-        if set(marks.drop_nulls().unique()) in ({"0", "1"}, {"false", "true"}):
+        is_apart = best_matches("clicked", rows.table.partition)  # The clicks are in other files.
+        if is_apart or set(marks.drop_nulls().unique()) in ({"0", "1"}, {"false", "true"}):
             rows.leave_out(pl.lit(marks.is_in(["0", "false"])), "marked as not clicked")
 
 

@@ -57,7 +57,9 @@ class ColumnFinder:
         ]
         for group in matches(role, {name.rpartition(".")[2] for name in inner}):
             groups.append([name for name in inner if name.rpartition(".")[2] in group])
-        return groups
+        # A folder such as `client=acme` must not displace a column of the file's own.
+        own = ([name for name in one if name not in self.table.partition] for one in groups)
+        return [*filter(None, own), *matches(role, self.table.partition)]
 
     def best(self, role: str) -> list[str]:
         """The surest candidates. An empty column is one only if all are empty."""

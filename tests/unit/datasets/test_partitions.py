@@ -57,8 +57,20 @@ def test_partitions_may_have_no_type_no_items_or_no_rows(put, tmp_path):
 
 
 def test_a_files_own_column_wins_and_distant_folders_do_not_count(put):
-    path = put("order_id=1/data/type=view/0", user="2", item="b", ts=START + 2000, type="purchase")
+    path = put(
+        "order_id=1/data/client=acme/type=view/0",
+        user="2",
+        item="b",
+        ts=START + 2000,
+        type="purchase",
+    )
     assert read_events([path]).events.rows() == EVENTS[1:]
+
+
+def test_a_partition_of_what_was_not_clicked_is_left_out(put, tmp_path):
+    put("clicked=true/0", user="1", item="a", ts=START + 1000)
+    put("clicked=false/0", user="1", item="b", ts=START)
+    assert read_events([tmp_path]).events.rows() == [EVENTS[0][:3]]
 
 
 def test_a_partition_of_erasures_is_no_more_trusted_than_its_topic(put, tmp_path):
