@@ -39,7 +39,8 @@ class PartitionedTable(Table):
         return self._table.sample | added
 
     def records(self) -> Iterator[Record]:
-        return (one._replace(fields=one.fields | self.partition) for one in self._table.records())
+        added = dict(self.partition)
+        return (one._replace(fields=one.fields | added) for one in self._table.records())
 
     def read(self, names: Sequence[str], ids: Collection[str] = ()) -> pl.DataFrame:
         own = [name for name in names if name not in self.partition] or [*self._table.sample][:1]
