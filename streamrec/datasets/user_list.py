@@ -51,7 +51,7 @@ def _ids(table: Table, columns: Columns) -> list[str]:
     ids = rows.frame.filter(pl.col("user") != "")["user"].to_list()
     is_plain = not (table.has_header or columns.user)
     how = "an id on each line" if is_plain else f"{table.file_format}; user={column}"
-    read = f"Read {counted(len(ids), 'user')} from {table.name} ({how})"
+    read = f"Read {counted(len(ids), 'user id')} from {table.name} ({how})"
     structlog.get_logger().info("; ".join([read, *table.notes]))
     return ids
 

@@ -9,6 +9,7 @@ from typing import Literal
 import click
 import polars as pl
 
+from streamrec.api.export import FORMATS
 from streamrec.cli.dataset_flags import ReadCatalog, catalog_option, dataset_options
 from streamrec.cli.evaluation_flags import config_for, method_options
 from streamrec.cli.flags import ENGINE, MODELS_NOTE, with_settings
@@ -53,7 +54,7 @@ _COMPRESSIONS: dict[str, Literal["gzip", "zstd"]] = {".gz": "gzip", ".zst": "zst
 )
 @click.option("--report", type=_OUTPUT, metavar="FILE.html", help="Write the table and plots.")
 @click.option(
-    "--per-event", type=_OUTPUT, metavar="FILE", help="Save each rank, as CSV or FILE.parquet."
+    "--per-event", type=_OUTPUT, metavar="FILE", help="Save each rank, as CSV, .jsonl or .parquet."
 )
 @catalog_option
 @method_options
@@ -118,10 +119,13 @@ def evaluate(
 
 
 def _write_table(frame: pl.DataFrame, path: Path) -> None:
-    if path.suffix == ".parquet":
+    compression = _COMPRESSIONS.get(path.suffix.lower())
+    format_ = FORMATS.get((Path(path.stem) if compression else path).suffix.lower())
+    if format_ == "parquet" and not compression:
         frame.write_parquet(path)
     else:
-        frame.write_csv(path, compression=_COMPRESSIONS.get(path.suffix, "uncompressed"))
+        write = frame.write_ndjson if format_ == "jsonl" else frame.write_csv
+        write(path, compression=compression or "uncompressed", check_extension=False)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import subprocess
+from functools import partial
 
 import click
 import polars as pl
@@ -43,7 +44,12 @@ def test_the_json_says_how_to_repeat_the_run(command, file, events):
 
 @pytest.mark.parametrize(
     ("name", "read"),
-    [("r.csv", pl.read_csv), ("r.csv.gz", pl.read_csv), ("r.parquet", pl.read_parquet)],
+    [
+        ("r.csv", pl.read_csv),
+        ("r.csv.gz", pl.read_csv),
+        ("r.PARQUET", pl.read_parquet),
+        ("r.jsonl", partial(pl.read_ndjson, infer_schema_length=None)),
+    ],
 )
 def test_the_saved_ranks_give_the_table(command, file, events, tmp_path, name, read):
     text = command("evaluate", file, *TWO, "--start", 0, "--per-event", tmp_path / name)
