@@ -9,6 +9,23 @@ Json = dict[str, Any]
 _MEASURES = {"conversion": "conversion", "value": "value per user"}
 
 
+def latest_run(messages: list[Json], key: str) -> list[Json]:
+    """An experiment's reports, from metrics messages. Both have the oldest first.
+
+    A shard that returns to an experiment counts from zero, so its earlier reports are left out.
+    """
+    reports, seen, complete = [], set[Shard](), set[Shard]()
+    for message in reversed(messages):
+        shard, report = _shard_of(message), message.get("experiment")
+        if report and report["key"] == key:
+            if shard not in complete:
+                seen.add(shard)
+                reports.append(report)
+        elif "mcnemar" not in message:  # A challenger's message never has a report.
+            complete.update(filter(shard.overlaps, seen))
+    return reports[::-1]
+
+
 def combined(reports: list[Json]) -> Json:
     """Add up each shard's latest report of one experiment. `reports` has the oldest first.
 
@@ -16,7 +33,7 @@ def combined(reports: list[Json]) -> Json:
     """
     latest: dict[Shard, Json] = {}
     for report in reports:
-        shard = Shard.parse(report.get("shard", "0/1"))
+        shard = _shard_of(report)
         if shard not in latest or report["changes"] >= latest[shard]["changes"]:
             latest = {one: its for one, its in latest.items() if not one.overlaps(shard)}
             latest[shard] = report
@@ -55,6 +72,10 @@ def describe_lift(lift: Json | None) -> str:
     base, numbers = abs(lift["control"]), [lift[name] for name in ("difference", "low", "high")]
     texts = [f"{one / base:+.1%}" if base else f"{one:+.3g}" for one in numbers]
     return "{} ({} to {})".format(*texts)
+
+
+def _shard_of(message: Json) -> Shard:
+    return Shard.parse(message.get("shard", "0/1"))
 
 
 def _added(rows: list[Json], *keys: str) -> list[Json]:

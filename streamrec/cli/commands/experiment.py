@@ -10,7 +10,7 @@ from streamrec.cli.flags import KAFKA, json_option, with_settings
 from streamrec.cli.terminal import print_json
 from streamrec.config.settings import Settings
 from streamrec.errors import InputError
-from streamrec.experiments.results import combined, describe_lift, result_of
+from streamrec.experiments.results import combined, describe_lift, latest_run, result_of
 from streamrec.kafka.admin import Admin
 from streamrec.kafka.tail import follow
 from streamrec.wording import aligned
@@ -38,15 +38,16 @@ def _latest_report(settings: Settings) -> dict[str, Any]:
     """The experiment's sums over all shards, from the latest report of each."""
     admin, topic = Admin(settings), settings.topic("metrics")
     for last in (_RECENT_OFFSETS, None):
-        reports = []
+        dated = []
         for records in follow(admin, topic, last=last, forever=False):
             for record in records:
                 with suppress(ValueError, KeyError, TypeError):
                     message = decode_message("metrics", record)
-                    reports.append((message["timestamp"], message["experiment"]))
-        in_order = [report for _, report in sorted(reports, key=lambda pair: pair[0])]
-        key = settings.experiment.key if settings.experiment else None
-        if ours := [one for one in in_order if one["key"] == (key or in_order[-1]["key"])]:
+                    dated.append((message["timestamp"], message))
+        messages = [message for _, message in sorted(dated, key=lambda pair: pair[0])]
+        keys = [one["experiment"]["key"] for one in messages if "experiment" in one]
+        key = settings.experiment.key if settings.experiment else keys[-1] if keys else ""
+        if ours := latest_run(messages, key):
             total = combined(ours)
             if last is None or total["is_complete"]:
                 return total

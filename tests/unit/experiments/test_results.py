@@ -1,6 +1,6 @@
 import pytest
 
-from streamrec.experiments.results import result_of
+from streamrec.experiments.results import combined, latest_run, result_of
 from tools.bench.experiments import first_verdict
 
 
@@ -38,6 +38,31 @@ def result(*arms, decide_by="conversion", worth=10.0):
 def test_the_verdict(arms, winner, verdict):
     found = result(*arms)
     assert (found["winner"], found["verdict"][: len(verdict)]) == (winner, verdict)
+
+
+def metrics_message(key, users, shard="0/1"):
+    """The key None is for no experiment, and "challenger" for a second model's message."""
+    if key in (None, "challenger"):
+        return {"shard": shard} | ({"mcnemar": {}} if key else {})
+    arms = [{"arm": "a", "share": 1, "users": users}]
+    report = {"key": key, "changes": users, "shard": shard, "arms": arms, "lists": []}
+    return {"shard": shard, "experiment": report}
+
+
+@pytest.mark.parametrize(
+    ("reports", "users"),
+    [
+        ([("A", 90), ("challenger", 0), ("A", 80)], 90),
+        ([("A", 90), ("B", 50)], 90),
+        ([("A", 90), ("B", 50), ("A", 3), ("A", 2)], 3),
+        ([("A", 90), (None, 0), ("A", 3)], 3),
+        ([("A", 40, "0/2"), ("B", 1, "0/2"), ("A", 50, "1/2"), ("B", 1, "1/2")], 90),
+        ([("A", 40, "0/2"), ("A", 50, "1/2"), ("B", 9), ("A", 1, "0/2"), ("A", 2, "1/2")], 3),
+    ],
+)
+def test_the_fullest_report_counts_unless_the_experiment_has_begun_again(reports, users):
+    messages = [metrics_message(*one) for one in reports]
+    assert combined(latest_run(messages, "A"))["arms"][0]["users"] == users
 
 
 def test_deciding_by_a_value_that_is_never_sent_is_not_too_early():
