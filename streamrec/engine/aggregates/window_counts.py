@@ -1,7 +1,7 @@
 """Counts of each item's different users within a sliding window of the stream's time.
 
 Layout: the window is 14 whole periods and the current one. An item has a bucket for each, in a
-ring, and one for picks that are ahead of the clock, until it reaches their period: 72 bytes, and 8
+ring, and one for picks that are ahead of the clock, until it reaches their period: 80 bytes, and 8
 for their derived sum. A user is counted in the bucket of their latest pick. Each worker writes the
 blocks of its share.
 
@@ -34,6 +34,7 @@ from streamrec.state.rows import ALL_ROWS
 ONE_USER = 1 << 30
 _RING = _AHEAD = 15
 _EXPIRED = -1
+_EARLIEST, _LATEST = range(2)
 
 
 class WindowCounts(UserCounts):
@@ -50,8 +51,8 @@ class WindowCounts(UserCounts):
         super().__init__(name, context, counted)
         self._clock, self._period = clock, round(days * DAY / (_RING - 1))
         self._buckets = self.by_item.column("buckets", np.uint32, _RING + 1)
-        # The latest period of the picks that are ahead, if there are any.
-        self._ahead = self.by_item.column("ahead", np.int64, default=0)
+        # The earliest and latest period of the picks that are ahead, if there are any.
+        self._ahead = self.by_item.column("ahead_span", np.int64, 2, default=0)
         self.column = BlockMax.over(
             context.arena, self.by_item.unsaved(np.int64, len(self._buckets))
         )
@@ -72,7 +73,8 @@ class WindowCounts(UserCounts):
                 periods > current - _RING,
             )
             np.add.at(self._buckets, (picks.items[kept], buckets[kept]), np.uint32(1))
-            np.maximum.at(self._ahead, picks.items, np.where(periods > current, periods, 0))
+            ahead = np.where(periods > current, periods, 0)
+            np.maximum.at(self._ahead[:, _LATEST], picks.items, ahead)
 
     def refresh(self) -> None:
         items = self.context.item_ids.count
@@ -115,15 +117,18 @@ def _slide(
 
 
 @jitable
-def _release(ring: U32, latest: int, first: int, last: int) -> int:
+def _release(ring: U32, ahead: I64, first: int, last: int) -> int:
     """Move picks that were ahead into the periods that have come. Returns how many have expired.
 
-    Only the `latest` one's period is known, so they are spread evenly up to that.
+    Only the earliest and the latest one's periods are known, so any others are spread between.
     """
+    earliest, latest = ahead[_EARLIEST], ahead[_LATEST]
     # A time that is over a window ahead is wrong, and counts as the present.
     due, expired = latest if first < latest <= last + _RING else last, 0
-    for period in range(max(first, due - _RING) + 1, min(due, last) + 1):
+    for period in range(max(first + 1, due - _RING + 1, min(earliest, due)), min(due, last) + 1):
         share = np.int64(ring[_AHEAD]) // (due - period + 1)
+        if period == earliest and ring[_AHEAD] > 1:
+            share = max(share, np.int64(1))
         ring[_AHEAD] -= share
         if period > last - _RING:
             ring[period % _RING] += share
@@ -158,7 +163,10 @@ def _count(
         if bucket == _EXPIRED:
             continue
         if bucket == _AHEAD:
-            ahead[item] = max(ahead[item] if buckets[item, _AHEAD] else 0, time // period)
+            if not buckets[item, _AHEAD]:
+                ahead[item, _EARLIEST] = ahead[item, _LATEST] = time // period
+            ahead[item, _EARLIEST] = min(ahead[item, _EARLIEST], time // period)
+            ahead[item, _LATEST] = max(ahead[item, _LATEST], time // period)
         since = time_since_pick(
             counted, events, before, event, time - (current - _RING + 1) * period
         )
