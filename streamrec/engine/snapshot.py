@@ -9,6 +9,7 @@ from streamrec.engine.rules.sites import assign_sites
 from streamrec.engine.shared_state import ModelSlot, SharedState
 from streamrec.errors import InputError
 from streamrec.models.registry import ModelSpec
+from streamrec.shards import Shard
 from streamrec.state.array_group import prefixed, under
 from streamrec.state.arrays import Arrays, Views
 from streamrec.state.blocks import copies
@@ -100,7 +101,9 @@ def _restore(state: SharedState, checkpoint: Checkpoint) -> None:
     state.store.identities.load(under("accounts", arrays), users)
     state.items.load(under("items", arrays), items, items)
     state.store.learned[0] = header.events
-    state.aggregates.load(under("aggregates", arrays))
+    # A shard keeps a whole checkpoint's users until it knows the partitioner.
+    has_all_users = Shard.parse(header.shard).is_whole or header.partitioner is None
+    state.aggregates.load(under("aggregates", arrays), has_all_users)
     if header.events and (new := sorted(state.config.types.keys() - header.rules.get("types", {}))):
         log.info("these types are newly named, so only later events have them", types=new)
 

@@ -14,7 +14,7 @@ from streamrec.engine.aggregates.experiment_counts import ExperimentCounts
 from streamrec.engine.aggregates.exposure import Exposure
 from streamrec.engine.aggregates.first_seen import FirstSeen
 from streamrec.engine.aggregates.former_fields import FormerFields
-from streamrec.engine.aggregates.picks import CountedTypes
+from streamrec.engine.aggregates.picks import CountedTypes, UserCounts
 from streamrec.engine.aggregates.similarity_index import SimilarityIndex
 from streamrec.engine.aggregates.stream_clock import StreamClock
 from streamrec.engine.aggregates.user_logs import UserLogs
@@ -112,13 +112,15 @@ class Aggregates:
             saved |= prefixed(aggregate.name, aggregate.save())
         return saved
 
-    def load(self, saved: Arrays) -> None:
+    def load(self, saved: Arrays, has_all_users: bool) -> None:
         """Restore each, or rebuild it if it was not saved. Saved ones that none needs are lost."""
         for aggregate in self.active:
             if its_arrays := under(aggregate.name, saved):
                 aggregate.load(its_arrays)
             else:
                 aggregate.rebuild()
+                if isinstance(aggregate, UserCounts) and not has_all_users:
+                    aggregate.unshared_until[0] = self.clock.now
             aggregate.refresh()
 
     def roll_back(self, numbers: U32) -> None:

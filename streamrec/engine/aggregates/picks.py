@@ -54,6 +54,8 @@ class UserCounts(Aggregate):
         super().__init__(name, context)
         self._counted, self._repeats = counted, np.zeros(context.config.batch, _REPEAT)
         self._remote = counted._replace(remote_since=np.zeros(context.config.batch, np.int64))
+        # The time up to which other shards have not counted our users' picks, or 0.
+        self.unshared_until = self.by_item.fixed("unshared_until", np.int64, 1, default=0)
 
     def count(self, step: Step, counted: CountedTypes, share: int) -> None:
         """Update the blocks in `share`."""
@@ -63,7 +65,9 @@ class UserCounts(Aggregate):
         self.count(step, self._counted, share)
 
     def export_updates(self, step: Step) -> Sequence[Array]:
-        count = _find_repeats(self._counted, step.events, step.before, step.to_learn, self._repeats)
+        events, before, to_learn, _ = step
+        until = self.unshared_until.item(0)
+        count = _find_repeats(self._counted, events, before, to_learn, until, self._repeats)
         return (self._repeats[:count],)
 
     def apply_updates(self, step: Step, updates: Sequence[Array]) -> None:
@@ -73,12 +77,20 @@ class UserCounts(Aggregate):
 
 @kernel
 def _find_repeats(
-    counted: CountedTypes, events: Events, before: Queries, which: U32, repeats: Array
+    counted: CountedTypes,
+    events: Events,
+    before: Queries,
+    which: U32,
+    unshared_until: int,
+    repeats: Array,
 ) -> int:
+    """List the events that repeat a pick which other shards have counted. Returns how many."""
     count = 0
     for event in which:
         if is_counted(counted, events.kind[event]):
-            since = time_since_pick(counted, events, before, event, NEVER)
+            shared_for = events.time[event] - unshared_until
+            horizon = shared_for - 1 if shared_for > 0 else NEVER
+            since = time_since_pick(counted, events, before, event, horizon)
             repeats[count]["event"], repeats[count]["seconds"] = event, since / 1000
             count += since != NEVER
     return count

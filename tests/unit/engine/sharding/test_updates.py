@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -222,6 +223,40 @@ def test_the_first_picks_after_a_quiet_spell_trend_alike_and_by_their_own_times(
         for site in two.sites:
             scores = site.scores("trending")
             assert [scores[item] for item in "abc"] == pytest.approx([1, 0.5, 4], rel=1e-3)
+
+
+def test_the_first_picks_after_a_quiet_spell_leave_every_shards_window_by_their_own_times():
+    first, second = users_in(0, 2, 5), users_in(1, 2, 5)
+    with shards(2) as two:
+        two.learn(visits(first + second, "old", NOW))
+        two.learn(visits(first[:2], "early", NOW + 3 * DAY))
+        two.learn(visits(second, "late", NOW + 3 * DAY))
+        two.learn(visits(second, "last", NOW + 10 * DAY))
+        expected = {"early": 2, "late": 5, "last": 5}
+        assert [site.scores("popular") for site in two.sites] == [expected] * 2
+
+
+def test_a_new_scenario_counts_other_shards_regular_users_from_their_next_pick():
+    first, second = users_in(0, 2, 3), users_in(1, 2, 5)
+    scenarios = {"month": {"kind": "popular", "days": 30}, "hot": {"kind": "trending", "days": 9}}
+    config, encoder = config_of("popular", scenarios=scenarios), ListEncoder("m", "json")
+    with shards(2) as before, shards(1, scenarios=scenarios) as whole, ExitStack() as stack:
+        for group in (before, whole):
+            group.learn(visits(first + second, "tea", NOW))
+        engines = []
+        for old in before.engines:
+            saved, shard = old.snapshot(), old.config.shard
+            header = saved.header.model_copy(update={"shard": str(shard), "partitioner": "murmur2"})
+            new = ExportingEngine(
+                replace(config, shard=shard), 1, replace(saved, header=header), encoder
+            )
+            engines.append(stack.enter_context(new))
+        two = Shards(engines)
+        for days in (5, 10):
+            for group in (two, whole):
+                group.learn(visits(first + second, "tea", NOW + days * DAY))
+            for site, name in product(two.sites, scenarios):
+                assert site.scores(name) == pytest.approx(whole.sites[0].scores(name), rel=1e-4)
 
 
 def test_shards_agree_on_trending_at_all_times_of_a_sparse_stream():
