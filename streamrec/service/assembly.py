@@ -13,6 +13,7 @@ from streamrec.kafka.consumer import AssignedConsumer
 from streamrec.kafka.membership import Membership, timeouts
 from streamrec.kafka.producer import Producer
 from streamrec.kafka.settings import TopicPartition
+from streamrec.service import answer_keys
 from streamrec.service.backups import BackupUploader
 from streamrec.service.checkpointer import Checkpointer
 from streamrec.service.delivery.instance_id import InstanceId
@@ -91,6 +92,7 @@ def assemble(
     if header and header.shard != str(settings.shard):
         state.markers.forget_unread(unread_from(header))
     state_topic.subscribe(markers.KIND, state.markers.apply)
+    state_topic.subscribe(answer_keys.KIND, state.answer_keys.apply)
     catalog = restorer.catalog_consumer(admin)
 
     # 3. Settle our last transaction, and then read where the group is.

@@ -124,6 +124,7 @@ class Service:
         erased, records = self.eraser.erase_foreign()
         if took_over:
             erased += self.eraser.tombstones_to_resend()
+            records += self.state.answer_keys.unpublished()
             # Any instance of a shard may have been the only one to learn an erasure.
             if has_topic and (ownership.is_leader or not self.exchange.shard.is_whole):
                 records += self.eraser.unpublished_markers()

@@ -67,6 +67,8 @@ class EventProcessor:
                     start = row
                 self._screen(poll, row, subject)
             yield from self._flush(poll, start, stop, output)
+        if (poll.wanted[poll.asks] & RECOMMEND).any():
+            output.state_records += self._state.answer_keys.unpublished()
         count(records, poll.wanted & RECOMMEND != 0, poll.skipped, output)
 
     def _preprocess(self, records: Records) -> Poll:

@@ -9,7 +9,7 @@ from confluent_kafka import OFFSET_END, TopicPartition
 
 from streamrec.state.array_group import under
 from streamrec.state.directory import StateDirectory
-from tests.support.configured_site import configure
+from tests.support.configured_site import configure, tombstones
 from tests.support.streams import clicks
 from tests.support.timers import without_timers
 from tools.harness import wait_for
@@ -76,6 +76,7 @@ def test_in_a_backlog_too_and_a_marker_goes_once_the_events_have(site):
     send(site, "interactions", "ann", -5, item="a")
     send(site, "erasures", "ann", -60, type="erase")
     send(site, "interactions", "ann", 0, item="back")
+    send(site, "interactions", "ann", 0, type="request", scenario="recent")
     site.run(erasure_days=0)
     assert history_sizes(site, "state") == {"ann": 1}
 
@@ -86,8 +87,11 @@ def test_in_a_backlog_too_and_a_marker_goes_once_the_events_have(site):
     assert last_marker() is not None
     expire(site, "interactions")
     expire(site, "erasures")
-    instance = site.start(erasure_days=0)
+    instance = site.start(state="empty", erasure_days=0)
     wait_for(lambda: last_marker() is None)
+    # The answer has outlasted its request, and the disk of the instance that gave it.
+    send(site, "erasures", "ann", 0, type="erase")
+    wait_for(lambda: "ann\0recent" in tombstones(site))
     instance.stop()
 
 
