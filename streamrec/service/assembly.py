@@ -151,6 +151,11 @@ def assemble(
     def tells_shards() -> bool:
         return sharding is not None and bool(ownership.partitions)
 
+    def owed_tombstones() -> list[str]:
+        # They are sent with a takeover's first commit.
+        are_sent = ownership.current and ownership.current.is_committed and ownership.partitions
+        return [] if are_sent else eraser.owed_tombstones()
+
     def skip_expired(partition: TopicPartition) -> None:
         offsets = inputs.offsets[partition]
         start = offsets.learned
@@ -168,6 +173,9 @@ def assemble(
         tells_shards,
         restorer.recent_erasures,
     )
+    restorer.recent_erasures.update(dict.fromkeys(state.owed_at_start, True))
+    state.owed_at_start.clear()
+    state.owed_tombstones = owed_tombstones
     readers = {}
     for topic in settings.inputs:
         decode = ParallelDecoder(engine.pool, settings, topic)

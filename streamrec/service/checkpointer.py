@@ -154,8 +154,9 @@ class Checkpointer:
     def _save(self) -> Stages[tuple[Path, _Revision]]:
         markers, rotation = self._state.markers, self._rotation
         # 1. While the loop goes on, write most of what has changed.
+        erasures = markers.count  # A view may raise it.
         header, arrays = self.view()
-        draft = yield from self._in_background(rotation.begin, header, arrays, markers.count)
+        draft = yield from self._in_background(rotation.begin, header, arrays, erasures)
         with closing(draft):
             yield from self._in_background(draft.precopy, arrays)
 
@@ -164,9 +165,6 @@ class Checkpointer:
             header, arrays = self.view()
             draft.capture(arrays)
             stall = time.monotonic() - began
-            # This one still names users whose tombstones are not final, so it must go in its turn.
-            if any(self._state.decisions.values()):
-                markers.count += 1
 
             # 3. Finish the file.
             path = yield from self._in_background(rotation.finish, draft, header, erasures)

@@ -123,7 +123,7 @@ class Service:
         ownership, has_topic = self.ownership, self.inputs.progress.state_topic.name is not None
         erased, records = self.eraser.erase_foreign()
         if took_over:
-            erased += self.eraser.tombstones_to_resend()
+            erased += self.eraser.tombstones_to_resend(has_topic)
             records += self.state.answer_keys.unpublished()
             # Any instance of a shard may have been the only one to learn an erasure.
             if has_topic and (ownership.is_leader or not self.exchange.shard.is_whole):

@@ -196,16 +196,26 @@ class Eraser:
         self._next_search = began + (time.monotonic() - began) / _SEARCH_SHARE
         return users, records
 
-    def tombstones_to_resend(self) -> list[bytes]:
+    def owed_tombstones(self) -> list[str]:
+        """The lately erased users for whom nobody is known to have committed a tombstone."""
+        unpublished = self._markers.unpublished
+        owed = (user for user, is_owed in self._recent.items() if is_owed)
+        return [user for user in owed if fingerprint(user.encode()) in unpublished]
+
+    def tombstones_to_resend(self, has_state_topic: bool = True) -> list[bytes]:
         """For a takeover: those of the users who were lately erased and have not come back.
 
         Where several instances publish for a user, each sends its own tombstone after its own
         lists. If one fails just then, whoever takes its partitions makes up for it.
+
+        A user who came back within a skipped backlog still has their old list, so they get one too.
         """
+        owed = self.owed_tombstones() if has_state_topic else []
+        skipped = {one for one in owed if not self._markers.is_foreign(fingerprint(one.encode()))}
         users = [one for one, is_owed in self._recent.items() if is_owed or self._shares_users()]
         numbers = self._engine.user_ids.numbers(users)
-        gone = (user for user, n in zip(users, numbers, strict=True) if n == NULL_NUMBER)
-        return [user.encode() for user in gone]
+        pairs = zip(users, numbers, strict=True)
+        return [user.encode() for user, n in pairs if n == NULL_NUMBER or user in skipped]
 
     def unpublished_markers(self) -> list[StateRecord]:
         """The records of the markers that the state topic lacks, as after an upgrade.

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
+import numpy as np
+import orjson
+
 from streamrec.config.settings import Settings
 from streamrec.errors import InputError
 from streamrec.kafka.admin import Topic
@@ -35,7 +38,11 @@ class ServiceState:
         self.dedup = Deduplicator(settings.duplicate_window)
         self.markers = ErasureMarkers(settings.erasure_days, inputs, settings.shard)
         self.decisions = DecisionLog()
+        # Gives the erased ids that a checkpoint must keep, or their tombstones would be lost.
+        self.owed_tombstones: Callable[[], list[str]] = list
         try:
+            owed = saved["owed/json"].tobytes() if "owed/json" in saved else b"[]"
+            self.owed_at_start: list[str] = orjson.loads(owed)
             self.overlap = TrainingOverlap(under("trained", saved))
             self.answer_keys = AnswerKeys(under("requested", saved))
             self.dedup.load(under("duplicates", saved), lambda key: topic_of(key) in keys)
@@ -55,10 +62,15 @@ class ServiceState:
     def view(self) -> Views:
         """The arrays for a checkpoint."""
         self.prune()
+        owed = self.owed_tombstones()
+        # A file that names users whose tombstones are not final must be wiped in its turn.
+        if owed or any(self.decisions.values()):
+            self.markers.count += 1
         return (
             prefixed("duplicates", self.dedup.view())
             | prefixed("erasures", self.markers.save())
             | prefixed("verdicts", self.decisions.save())
+            | ({"owed/json": np.frombuffer(orjson.dumps(owed), np.uint8)} if owed else {})
             | prefixed("requested", self.answer_keys.save())
             | prefixed("catalog", self._view_catalog())
             | prefixed("trained", self.overlap.save())

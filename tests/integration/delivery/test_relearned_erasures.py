@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 import time
 
 import pytest
@@ -15,6 +16,12 @@ from tests.support.timers import without_timers
 from tools.harness import wait_for
 
 CONFIG = 'erase_from = "PREFIX.erasures"\n'
+# As if the backlog had no end.
+NEVER_JOINS = """
+import streamrec.cli, streamrec.kafka.membership
+streamrec.kafka.membership.Membership.join = lambda self: None
+streamrec.cli.main()
+"""
 
 
 def send(site, role, user, seconds, stamp_seconds=0, **fields):
@@ -93,6 +100,27 @@ def test_in_a_backlog_too_and_a_marker_goes_once_the_events_have(site):
     send(site, "erasures", "ann", 0, type="erase")
     wait_for(lambda: "ann\0recent" in tombstones(site))
     instance.stop()
+
+
+def test_a_skipped_erasure_gets_its_tombstone_after_a_stop_and_then_leaves_the_files(site):
+    def files_hold_them():
+        paths = StateDirectory(site.directory / "state").checkpoints()
+        return [b"leaver" in path.read_bytes() for path in paths]
+
+    def has_saved_the_erasure():
+        newest = StateDirectory(site.directory / "state").newest()
+        return newest and len(newest[1].service_arrays["erasures/markers"])
+
+    send(site, "erasures", "leaver", 0, type="erase")
+    program, site.program = site.program, [sys.executable, "-c", NEVER_JOINS]
+    instance = site.start(answer_from="now", checkpoint_every=0.2)
+    wait_for(has_saved_the_erasure)
+    instance.stop()
+    assert tombstones(site) == []
+    site.program = program
+    site.run()
+    assert tombstones(site) == ["leaver"]
+    assert set(files_hold_them()) == {False}
 
 
 def test_a_guest_whose_login_is_in_another_partition_stays_erased(bare_site):

@@ -61,6 +61,15 @@ def test_a_skipped_erasure_gets_its_tombstone_however_long_the_backlog(engine, m
     assert an_hour_later() == []
 
 
+def test_a_user_who_came_back_in_a_skipped_backlog_loses_their_old_list(engine):
+    instance = Instance(engine, "0/1", committed=9)
+    instance.hear(Instance(engine, "0/1").erase(b"answered", LEARN | RECOMMEND))
+    for user in ("answered", "skipped"):
+        instance.erase(user.encode(), LEARN)
+        feed(engine, [(user, "a", NOON + 1000)], LEARN)
+    assert instance.eraser.tombstones_to_resend() == [b"skipped"]
+
+
 def test_another_shards_erasure_wipes_the_files_though_the_user_was_evicted(engine):
     ours = Instance(engine, "1/2")
     ours.hear(Instance(engine, "0/2").erase(b"evicted", LEARN | RECOMMEND))
