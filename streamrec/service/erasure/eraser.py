@@ -21,6 +21,7 @@ from streamrec.engine import LEARN, RECOMMEND, Engine
 from streamrec.pipeline.fingerprint import fingerprint
 from streamrec.preprocessing.keys import hash_column
 from streamrec.service.decisions import DecisionLog, EventPosition
+from streamrec.service.erasure.last_partitions import LastPartitions
 from streamrec.service.erasure.markers import HINT_MASK, NO_HINT, ErasureMarkers, Position
 from streamrec.service.source.offsets import OffsetTable
 from streamrec.service.source.records import KEY, OFFSET
@@ -90,6 +91,7 @@ class Eraser:
         self._state_records: list[StateRecord] = []
         self._recent = RecentErasures() if recent is None else recent
         self._next_search = 0.0
+        self.last_partitions = LastPartitions()
         self.pending: dict[bytes, int] = {}  # the flags of those to be erased after the next step
 
     def begin(self, provenance: I64) -> None:
@@ -131,9 +133,13 @@ class Eraser:
                 )
                 self._state_records += records
         # A list of ours could land after the tombstone that the erasure's owner sends.
-        flags |= RECOMMEND * self._shares_users()
+        is_owner = any(one.is_owned for one in self._offsets.all())
         for user in users:
-            self.pending[user] = flags | self.pending.get(user, 0)
+            is_elsewhere = self.last_partitions.pop(user) not in (None, position[0])
+            if is_elsewhere:
+                self._recent[user.decode()] = True
+            is_shared = self._shares_users() or (is_owner and is_elsewhere)
+            self.pending[user] = flags | RECOMMEND * is_shared | self.pending.get(user, 0)
 
     def apply(self) -> tuple[list[bytes], list[StateRecord]]:
         """Erase the pending users. Returns those who get a tombstone, and the markers' records."""
@@ -144,7 +150,7 @@ class Eraser:
             if flags & LEARN
         }
         self._engine.erase([*erased])
-        self._recent.update(erased)
+        self._recent.update({one: erased[one] or self._recent.get(one, False) for one in erased})
         tombstones = [user for user, flags in self.pending.items() if flags & RECOMMEND]
         self.pending.clear()
         records, self._state_records = self._state_records, []

@@ -59,6 +59,7 @@ class EventProcessor:
             return
         poll = self._preprocess(records)
         self._eraser.begin(records.provenance)
+        self._eraser.last_partitions.note(records)
         for start, stop in poll.stretches():
             markers, pending = self._state.markers.by_user, self._eraser.pending
             for row, subject in poll.subjects(start, stop, markers, pending):

@@ -43,3 +43,14 @@ def test_nothing_is_left_and_each_last_message_is_a_tombstone(records, trained):
         last = dict(lists_of(Processing(SETTINGS, engine, saved).run(dated)))
         assert set(last.values()) == {None}
         assert histories_of(engine) == {"other": ["z"]}
+
+
+@pytest.mark.parametrize(("partition", "sent"), [(0, [True, False]), (1, [])])
+def test_our_list_gets_our_tombstone_though_another_instance_answers_the_erasure(partition, sent):
+    with engine_for("markov") as engine:
+        processing = Processing(SETTINGS, engine)
+        processing.offsets.release_all()
+        processing.offsets.acquire(next(iter(processing.offsets)), 0)
+        view, erase = (one | {"timestamp": EARLIER} for one in (VIEW, ERASE))
+        output = processing.run([(partition, 0, view), (1, 1, erase)])
+        assert [value is not None for value in output.values] == sent
