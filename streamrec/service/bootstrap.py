@@ -60,7 +60,9 @@ def build_service(
     http = resources.enter_context(closing(HttpProcess(settings, arena)))
     for topic in settings.inputs:
         Decoder(settings, topic)
-    restorer = Restorer(settings, directory, overrides.discard_models, http, arena, resources)
+    restorer = Restorer(
+        settings, directory, overrides.discard_models, http, arena, resources, not waits_for_kafka
+    )
     if http.url:
         resources.enter_context(closing(KafkaProbe(settings, http.vitals.note_kafka)))
 

@@ -13,6 +13,7 @@ from streamrec.http.process import HttpProcess
 from streamrec.kafka.admin import Admin
 from streamrec.service.backups import ShardBackups, restore_backup
 from streamrec.service.erasure.eraser import RecentErasures
+from streamrec.service.relearning import is_relearn
 from streamrec.service.sharding.requirements import require_own_checkpoint
 from streamrec.service.sink.encoding import ListEncoder, headings_of
 from streamrec.service.source.catalog_consumer import CatalogConsumer
@@ -42,7 +43,9 @@ class Restorer:
         http: HttpProcess,
         arena: Arena,
         resources: ExitStack,
+        until_caught_up: bool = False,
     ) -> None:
+        self._until_caught_up = until_caught_up
         self._settings, self._discard_models = settings, discard_models
         self._arena, self._resources = arena, resources
         self.directory, self.http = directory, http
@@ -54,8 +57,10 @@ class Restorer:
     @cached_property
     def checkpoint(self) -> Checkpoint | None:
         if self.backups and not self.directory.checkpoints():
-            restore_backup(self.backups.lineage(), self.directory)
-        self.path, checkpoint = self.directory.newest() or (None, None)
+            newest = self._from_backup(self.backups)
+        else:
+            newest = self.directory.newest()
+        self.path, checkpoint = newest or (None, None)
         if checkpoint:
             require_own_checkpoint(checkpoint.header, self._settings.shard)
             _require_urls_as_trained(checkpoint.header, self._settings)
@@ -104,6 +109,17 @@ class Restorer:
         """Take a stopped service's offsets and state as the starting point of the next one."""
         ours = {name: one for name, one in arrays.items() if name.startswith(f"{SERVICE}/")}
         self.checkpoint = Checkpoint(header, copies(ours))
+
+    def _from_backup(self, backups: ShardBackups) -> tuple[Path, Checkpoint] | None:
+        """Download the newest backup, and keep it unless this start is a relearn."""
+        restore_backup(backups.lineage(), self.directory)
+        if newest := self.directory.newest():
+            with ExitStack() as unless_kept:
+                unless_kept.callback(newest[0].unlink)
+                if is_relearn(self._settings, newest[1], self._until_caught_up):
+                    return None
+                unless_kept.pop_all()
+        return newest
 
 
 def _require_urls_as_trained(header: Header, settings: Settings) -> None:

@@ -13,6 +13,7 @@ from streamrec.service.answer_keys import AnswerKeys
 from streamrec.service.decisions import DecisionLog
 from streamrec.service.erasure.markers import ErasureMarkers
 from streamrec.service.processing.overlap import TrainingOverlap
+from streamrec.service.relearning import EXCLUSIONS, exclusions_to_save
 from streamrec.service.source.offsets import OffsetTable, topic_key, topic_of
 from streamrec.state.array_group import prefixed, under
 from streamrec.state.arrays import Arrays, Views
@@ -43,6 +44,7 @@ class ServiceState:
         try:
             owed = saved["owed/json"].tobytes() if "owed/json" in saved else b"[]"
             self.owed_at_start: list[str] = orjson.loads(owed)
+            self._exclusions = exclusions_to_save(settings, saved, is_first_run=not keys)
             self.overlap = TrainingOverlap(under("trained", saved))
             self.answer_keys = AnswerKeys(under("requested", saved))
             self.dedup.load(under("duplicates", saved), lambda key: topic_of(key) in keys)
@@ -71,6 +73,7 @@ class ServiceState:
             | prefixed("erasures", self.markers.save())
             | prefixed("verdicts", self.decisions.save())
             | ({"owed/json": np.frombuffer(orjson.dumps(owed), np.uint8)} if owed else {})
+            | ({EXCLUSIONS: self._exclusions} if len(self._exclusions) else {})
             | prefixed("requested", self.answer_keys.save())
             | prefixed("catalog", self._view_catalog())
             | prefixed("trained", self.overlap.save())

@@ -88,6 +88,7 @@ def test_a_bad_day_is_rolled_back_or_left_out_of_a_relearn(site):
     assert "undoing 102 events" in output
     assert learned_edges(site) == transitions(good)
     site.send(LATER)
+    site.settings["backup"] = site.directory / "backups"  # The relearn must not start from it.
     site.run()
     assert learned_edges(site) == transitions(good + LATER)
     assert site.summary()["users"] == len({user for user, *_ in good + bad + LATER}) - 1
