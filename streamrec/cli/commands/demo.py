@@ -4,6 +4,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -100,6 +101,10 @@ def _send_catalog(settings: Settings, entries: list[dict[str, Any]]) -> None:
     producer.flush()
 
 
+def _ends(admin: MockAdmin, topic: str) -> Counter[int]:
+    return Counter(admin.ends(topic, range(admin.topic(topic).partitions)))
+
+
 def _show(
     settings: Settings,
     service: Service,
@@ -123,13 +128,16 @@ def _show(
         stack.callback(stop.set)
 
         totals, counted, next_list, is_through = service.http.totals, 0, 0.0, False
-        while not (serving.done() and counted >= totals["events"]):
+        topic, read = settings.topic("metrics"), Counter[int]()  # the next offset, by partition
+        while not (serving.done() and _ends(admin, topic) <= read):
             records = next(lists)
             latest = decode_message("recommendations", records[-1]) if records else {}
             if latest.get("items") and time.monotonic() >= next_list:
                 next_list = time.monotonic() + _LIST_SECONDS
                 click.echo(format_message("recommendations", latest))
-            for message in (decode_message("metrics", record) for record in next(metrics)):
+            for record in next(metrics):
+                read[record.partition() or 0] = (record.offset() or 0) + 1
+                message = decode_message("metrics", record)
                 counted += message["events"] * (message["model"] == settings.model[0])
                 click.secho(format_message("metrics", message), bold=True)
             # Not every event gets a list: a repeated view, for one, is skipped.
@@ -140,8 +148,7 @@ def _show(
                     click.secho(f"All are sent. Ctrl-C stops.\n{_addresses(service)}", bold=True)
             if stop.is_set() or (is_through and not stays_open):
                 finish.set()
-            if serving.done():
-                serving.result()
+        serving.result()
     click.echo(
         f"Answered {counted:,} events. The served hit rate is how often a user's next item was in "
         "the list last published for them; fresh is the same for a list made as they came back."
