@@ -1,5 +1,6 @@
 """The messages of the metrics topic, and when they are due."""
 
+import secrets
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -26,14 +27,21 @@ class MetricsReporter:
         self._reported_changes = 0  # of the experiment
         self.expired = 0  # offsets that retention removed before we read them
         self._diversity, self._diversity_until = served_diversity(engine), 0.0
+        self._run = secrets.token_hex(4)  # tells our own notes from those of other processes
         self.resume([])
 
     def note(self) -> dict[str, Any]:
-        return self.window.note()
+        reported = [self._run, self._reported_changes, +self._reported]
+        return self.window.note() | {"reported": reported}
 
     def resume(self, notes: Iterable[dict[str, Any]]) -> None:
         """Start a window, from what earlier owners left unreported."""
+        notes = list(notes)
         self.window = MetricsWindow(self._models, notes)
+        # What we have reported since our last commit was aborted, and is due again.
+        for run, changes, losses in (note["reported"] for note in notes if "reported" in note):
+            if run == self._run:
+                self._reported_changes, self._reported = changes, Counter(losses)
         self._opened = time.monotonic()
 
     @property
