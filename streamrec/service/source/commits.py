@@ -24,7 +24,7 @@ _DIGEST_BYTES = 8
 # The default of the broker's offset.metadata.max.bytes.
 MAX_METADATA_BYTES = 4096
 # What the group's metadata can do without, first to go first. The copy has it all.
-_DISPENSABLE = ("catalog_gaps", "catalog", "types")
+_DISPENSABLE = ("catalog_gaps", "catalog", "types", "reported", "sums")
 
 Note = dict[str, Any]  # an offset's metadata, parsed
 _Row = tuple[str, int, int, str]  # of a copy: the topic, partition, offset and metadata

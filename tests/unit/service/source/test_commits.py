@@ -55,3 +55,10 @@ def test_a_commit_for_fewer_partitions_leaves_the_others_copies():
 def test_what_the_release_committed_after_an_undone_upgrade_counts():
     released = OffsetAndMetadata(90, '{"streamrec":"id"}')
     assert furthest(Progress(0, 0, {}), commit(40, epoch=7), released)[:2] == (7, 90)
+
+
+def test_the_sums_of_many_models_do_not_overflow_the_metadata():
+    row = [4999.0, 1234.0, 876.543219, 654.321987, 321.0, 123.0]
+    whole = commit(5, counts={"events": 3}, sums={f"{n:08x}": [row, row] for n in range(50)})
+    assert len(bounded(whole).metadata) <= MAX_METADATA_BYTES
+    assert read_note(bounded(whole))["counts"] == {"events": 3}
