@@ -31,10 +31,7 @@ def serve(
     settings: Settings, stop: threading.Event, until_caught_up: bool, overrides: Overrides
 ) -> None:
     with ExitStack() as resources, suppress(Stopped):
-        # A job that is to catch up and exit has nothing to offer while Kafka is away.
-        service = build_service(
-            settings, resources, overrides, stop, waits_for_kafka=not until_caught_up
-        )
+        service = build_service(settings, resources, overrides, stop, until_caught_up)
         gc.collect()
         tune_collector()
         service.run(stop, until_caught_up)
@@ -45,13 +42,13 @@ def build_service(
     resources: ExitStack,
     overrides: Overrides,
     stop: threading.Event,
-    waits_for_kafka: bool = False,
+    until_caught_up: bool = False,
     connect: type[Admin] = Admin,
 ) -> Service:
     """A service that is ready to run. Closing `resources` closes it. It raises `Stopped` on `stop`.
 
-    With `waits_for_kafka`, it serves lists from its checkpoint while Kafka is away, provided that
-    the checkpoint shows that Kafka has been there.
+    It serves lists from its checkpoint while Kafka is away, provided that the checkpoint shows that
+    Kafka has been there. A job that is to run `until_caught_up` fails instead.
     """
     settings.service_config().check_models()
     arena, directory = Arena(), StateDirectory(settings.state_dir)
@@ -61,7 +58,7 @@ def build_service(
     for topic in settings.inputs:
         Decoder(settings, topic)
     restorer = Restorer(
-        settings, directory, overrides.discard_models, http, arena, resources, not waits_for_kafka
+        settings, directory, overrides.discard_models, http, arena, resources, until_caught_up
     )
     if http.url:
         resources.enter_context(closing(KafkaProbe(settings, http.vitals.note_kafka)))
@@ -98,7 +95,7 @@ def build_service(
     try:
         return start(connect(settings))
     except Unavailable as error:
-        if not (waits_for_kafka and restorer.topics):
+        if until_caught_up or not restorer.topics:
             raise
         log.warning("starting without Kafka, from the checkpoint", cause=str(error))
     return serve_until_kafka_returns(restorer, stop, partial(connect, settings), start)
