@@ -28,7 +28,7 @@ from streamrec.service.erasure.expiry import MarkerExpiry
 from streamrec.service.health import HealthReporter
 from streamrec.service.metrics.reporter import MetricsReporter
 from streamrec.service.processing.processor import EventProcessor
-from streamrec.service.processing.state import ServiceState
+from streamrec.service.processing.state import ServiceState, saved_tombstones
 from streamrec.service.restore import Restorer
 from streamrec.service.service import Service
 from streamrec.service.sharding.directory import ShardDirectory
@@ -42,7 +42,6 @@ from streamrec.service.source.merge import MergedSource
 from streamrec.service.source.offsets import unread_from
 from streamrec.service.source.reader import TopicReader
 from streamrec.service.source.topics import InputTopics
-from streamrec.service.source.unkeyed import UnkeyedDetector
 from streamrec.state.array_group import under
 
 
@@ -85,9 +84,17 @@ def assemble(
         raise InputError(f"shards need to read and write the topic {settings.topic('state')}")
 
     # 2. Restore the engine and the service's own state.
+    def owed_tombstones() -> list[str]:
+        # They are sent with a takeover's first commit.
+        are_sent = ownership.current and ownership.current.is_committed and ownership.partitions
+        return [] if are_sent else eraser.owed_tombstones()
+
     valid_topics = inputs.restore(restorer.topics)
     engine, copy, saved = restorer.engine, restorer.catalog_copy, restorer.service_arrays
-    state = ServiceState(settings, inputs.offsets, saved, valid_topics, inputs.topics, copy.view)
+    state = ServiceState(
+        settings, inputs.offsets, saved, valid_topics, inputs.topics, copy.view, owed_tombstones
+    )
+    restorer.recent_erasures.update(dict.fromkeys(saved_tombstones(saved), True))
     header = restorer.checkpoint.header if restorer.checkpoint else None
     if header and header.shard != str(settings.shard):
         state.markers.forget_unread(unread_from(header))
@@ -104,7 +111,7 @@ def assemble(
     )
     overlaps = OverlapCheck(admin, directory.shards)
     role = Successor if is_successor else PartitionOwnership
-    ownership = role(membership, inputs, settings_check, overlaps, carried)
+    ownership: PartitionOwnership = role(membership, inputs, settings_check, overlaps, carried)
     resources.callback(ownership.close)
 
     def new_committer() -> Committer:
@@ -151,11 +158,6 @@ def assemble(
     def tells_shards() -> bool:
         return sharding is not None and bool(ownership.partitions)
 
-    def owed_tombstones() -> list[str]:
-        # They are sent with a takeover's first commit.
-        are_sent = ownership.current and ownership.current.is_committed and ownership.partitions
-        return [] if are_sent else eraser.owed_tombstones()
-
     def skip_expired(partition: TopicPartition) -> None:
         offsets = inputs.offsets[partition]
         start = offsets.learned
@@ -163,7 +165,7 @@ def assemble(
         eraser.erase_missed(offsets.key, range(start, offsets.learned))
 
     has_guests = len(settings.fields.user) > 1
-    eraser = Eraser(
+    eraser: Eraser = Eraser(
         engine,
         inputs.offsets,
         state.markers,
@@ -173,16 +175,12 @@ def assemble(
         tells_shards,
         restorer.recent_erasures,
     )
-    restorer.recent_erasures.update(dict.fromkeys(state.owed_at_start, True))
-    state.owed_at_start.clear()
-    state.owed_tombstones = owed_tombstones
     readers = {}
     for topic in settings.inputs:
         decode = ParallelDecoder(engine.pool, settings, topic)
         consumer = resources.enter_context(closing(AssignedConsumer(settings, topic)))
         readers[topic] = TopicReader(topic, consumer, decode, named=len(settings.inputs) > 1)
-    unkeyed = UnkeyedDetector(settings.merge_wait)
-    source: MergedSource = MergedSource(readers, inputs.offsets, unkeyed, skip_expired)
+    source: MergedSource = MergedSource(readers, inputs.offsets, state.unkeyed, skip_expired)
 
     return Service(
         inputs=inputs,

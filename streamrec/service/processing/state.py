@@ -15,14 +15,23 @@ from streamrec.service.erasure.markers import ErasureMarkers
 from streamrec.service.processing.overlap import TrainingOverlap
 from streamrec.service.relearning import EXCLUSIONS, exclusions_to_save
 from streamrec.service.source.offsets import OffsetTable, topic_key, topic_of
+from streamrec.service.source.unkeyed import UnkeyedDetector
 from streamrec.state.array_group import prefixed, under
 from streamrec.state.arrays import Arrays, Views
+
+_OWED = "owed/json"
+
+
+def saved_tombstones(saved: Arrays) -> list[str]:
+    """The erased ids whose tombstones were still owed at a checkpoint."""
+    return orjson.loads(saved[_OWED].tobytes()) if _OWED in saved else []
 
 
 class ServiceState:
     """Deduplication and erasure state, restored from a checkpoint's arrays.
 
     Entries that are keyed by offset are kept only for `valid_topics`, whose offsets still hold.
+    `owed_tombstones` gives the erased ids that a checkpoint must keep for their tombstones.
     """
 
     def __init__(
@@ -33,17 +42,16 @@ class ServiceState:
         valid_topics: Iterable[str],
         inputs: Iterable[Topic] = (),
         view_catalog: Callable[[], Arrays] = dict,
+        owed_tombstones: Callable[[], list[str]] = list,
     ) -> None:
         self._offsets, keys = offsets, set(map(topic_key, valid_topics))
-        self._view_catalog = view_catalog
+        self._view_catalog, self._owed_tombstones = view_catalog, owed_tombstones
         self.dedup = Deduplicator(settings.duplicate_window)
         self.markers = ErasureMarkers(settings.erasure_days, inputs, settings.shard)
         self.decisions = DecisionLog()
-        # Gives the erased ids that a checkpoint must keep, or their tombstones would be lost.
-        self.owed_tombstones: Callable[[], list[str]] = list
         try:
-            owed = saved["owed/json"].tobytes() if "owed/json" in saved else b"[]"
-            self.owed_at_start: list[str] = orjson.loads(owed)
+            self.unkeyed = UnkeyedDetector(settings.merge_wait)
+            self.unkeyed.load(under("unkeyed", saved))
             self._exclusions = exclusions_to_save(settings, saved, is_first_run=not keys)
             self.overlap = TrainingOverlap(under("trained", saved))
             self.answer_keys = AnswerKeys(under("requested", saved))
@@ -64,7 +72,7 @@ class ServiceState:
     def view(self) -> Views:
         """The arrays for a checkpoint."""
         self.prune()
-        owed = self.owed_tombstones()
+        owed = self._owed_tombstones()
         # A file that names users whose tombstones are not final must be wiped in its turn.
         if owed or any(self.decisions.values()):
             self.markers.count += 1
@@ -72,8 +80,9 @@ class ServiceState:
             prefixed("duplicates", self.dedup.view())
             | prefixed("erasures", self.markers.save())
             | prefixed("verdicts", self.decisions.save())
-            | ({"owed/json": np.frombuffer(orjson.dumps(owed), np.uint8)} if owed else {})
+            | ({_OWED: np.frombuffer(orjson.dumps(owed), np.uint8)} if owed else {})
             | ({EXCLUSIONS: self._exclusions} if len(self._exclusions) else {})
+            | prefixed("unkeyed", self.unkeyed.save())
             | prefixed("requested", self.answer_keys.save())
             | prefixed("catalog", self._view_catalog())
             | prefixed("trained", self.overlap.save())

@@ -15,6 +15,7 @@ from streamrec.preprocessing.keys import hash_column
 from streamrec.preprocessing.types import Action
 from streamrec.service.source.reader import PartitionReader
 from streamrec.service.source.records import Records
+from streamrec.state.arrays import Arrays
 
 log = structlog.get_logger()
 
@@ -66,6 +67,19 @@ class UnkeyedDetector:
                     if user and slots.setdefault(user, slot) != slot:
                         slots[user] = slot
                         self._mark_unkeyed()
+
+    def save(self) -> Arrays:
+        """How much longer the input counts as unkeyed.
+
+        A restart must know before it has read much: a list from just before the stop may have
+        followed another instance's tombstone.
+        """
+        left = self._unkeyed_until - time.monotonic()
+        return {"seconds": np.array([left])} if left > 0 else {}
+
+    def load(self, saved: Arrays) -> None:
+        if saved:
+            self._unkeyed_until = time.monotonic() + float(saved["seconds"][0])
 
     def _mark_unkeyed(self) -> None:
         if not self.is_unkeyed:
