@@ -19,7 +19,7 @@ from streamrec.similarity.term_indexer import TermIndexer
 from streamrec.similarity.vector_indexer import VectorIndexer
 from streamrec.state.arrays import U32
 
-# While a great many pages arrive, those extracted so far join the graph this often.
+# How often the pages extracted so far join the graph, while more are waiting.
 _EXTRACTION_SECONDS = 20.0
 _SPARE_CACHE_ENTRIES = 1000
 _DONE = object()
@@ -30,9 +30,9 @@ Misfits = dict[int, str]
 
 
 class ContentIndexers:
-    """Runs the indexers of terms and embeddings, and one of pages for each such model.
+    """Runs the indexers of terms, of embeddings, and of pages for each model that reads them.
 
-    The latter are created when the first page arrives, so a catalog without any costs nothing.
+    Page indexers are created when the first page arrives, so a catalog without any costs nothing.
     """
 
     def __init__(self, state: SharedState) -> None:
@@ -41,7 +41,7 @@ class ContentIndexers:
         self._indexes = [
             each.content_index for each in self._models if each.content_index is not None
         ]
-        # At once, so that a bad dictionary is refused at the start.
+        # Extractors are created now, so that a bad dictionary is refused at the start.
         self._extractors = [
             EntityExtractor(content_index.options.dictionary) for content_index in self._indexes
         ]

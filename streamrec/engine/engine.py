@@ -12,10 +12,7 @@ from streamrec.engine.batch import Batch, Encoder, StepResult
 from streamrec.engine.catalog_changes import CatalogUpdate, upsert
 from streamrec.engine.config import EngineConfig, Limits
 from streamrec.engine.content_indexers import ContentIndexers
-from streamrec.engine.eviction import (
-    drop_items,
-    drop_users,
-)
+from streamrec.engine.eviction import drop_items, drop_users
 from streamrec.engine.parallel.pool import WorkerPool
 from streamrec.engine.parallel.worker import RANKING
 from streamrec.engine.query import QueryEngine
@@ -54,7 +51,7 @@ class Engine:
         encoder: Encoder | None = None,
         arena: Arena | None = None,
     ) -> None:
-        """Give it an `arena` if another process was started on that already. It closes it."""
+        """Pass an `arena` that another process already uses, if any. The engine closes it."""
         self.config = config
         config.check_models()
         with ExitStack() as stack:
@@ -105,7 +102,7 @@ class Engine:
             self._steps.evict_and_compact(len(tables.events))
 
     def keep_users(self, is_ours: Callable[[StringColumn], Mask], keeps_rest: bool) -> int:
-        """Become a smaller shard: see `sharding.split`. Returns how many users have gone."""
+        """Drop the users of other shards: see `sharding.split`. Returns how many have gone."""
         with self.lock.exclusive:
             return keep_users(self.state, is_ours, keeps_rest)
 
@@ -190,7 +187,7 @@ class Engine:
 
     @property
     def catalog_revision(self) -> int:
-        """It rises whenever the catalog changes what a checkpoint holds, which needs no event."""
+        """A count of the catalog's changes to what a checkpoint holds, which need no event."""
         return int(self.state.item_table.counters[REVISION]) + self.state.fields.revision
 
     @property
@@ -217,7 +214,7 @@ class Engine:
 
     @property
     def capacity(self) -> Limits:
-        """What shared memory has space for. Another process needs it to attach."""
+        """The limits that shared memory has space for. Another process needs it to attach."""
         return self.state.capacity
 
     @property
