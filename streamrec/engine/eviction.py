@@ -10,9 +10,10 @@ from streamrec.engine.shared_state import SharedState
 from streamrec.engine.store.item_table import UNTRACKED
 from streamrec.state.array_group import ArrayGroup
 from streamrec.state.arrays import Array, Mask
+from streamrec.state.rows import sweep
 from streamrec.state.vocabulary import Vocabulary
 
-# An eviction passes over everything, so it goes down to this share of the limit.
+# The share of a limit that an eviction goes down to. It passes over all state, so it must be rare.
 _LOW_WATER = 0.9
 
 
@@ -81,11 +82,15 @@ def drop_users(state: SharedState, gone: Mask, erased: bool) -> None:
 
 
 def drop_items(state: SharedState, gone: Mask) -> None:
-    """Remove items from every history, row and served list, and only then free their numbers."""
+    """Remove items from every history, row and served list, and only then free their numbers.
+
+    One that keeps its number can still be listed, so it stays disliked.
+    """
     freed = gone & ~_kept(state)[: len(gone)]
     state.items.drop(freed)
     state.visibility.reset(np.flatnonzero(freed))
-    state.users.sweep(state.user_ids.count, gone)
+    sweep(state.store.histories, state.user_ids.count, gone)
+    sweep(state.store.dislikes, state.user_ids.count, freed)
     state.aggregates.drop_items(gone)
     for slot in state.all_slots:
         sweep_served(slot.served, state.user_ids.count, gone)
@@ -96,12 +101,19 @@ def drop_items(state: SharedState, gone: Mask) -> None:
 
 
 def _kept(state: SharedState) -> Mask:
-    """The items that keep their numbers: the catalog's, and the removed that were seen last."""
-    count, item_table = state.item_ids.count, state.item_table
+    """The items that keep their numbers: the catalog's, and the removed that were seen last.
+
+    After a start, the catalog's include those whose entries have yet to be read again.
+    """
+    count, item_table, limits = state.item_ids.count, state.item_table, state.config.limits
     kept = item_table.in_catalog[:count].copy()
-    removed = np.flatnonzero((item_table.status[:count] != UNTRACKED) & ~kept)
-    latest_first = np.argsort(-state.store.item_seen[removed], kind="stable")
-    kept[removed[latest_first[: state.config.limits.removals]]] = True
+
+    def keep_latest(numbers: Array, most: int) -> None:
+        latest_first = np.argsort(-state.store.item_seen[numbers], kind="stable")
+        kept[numbers[latest_first[:most]]] = True
+
+    keep_latest(item_table.missing(count), limits.entries - int(kept.sum()))
+    keep_latest(np.flatnonzero((item_table.status[:count] != UNTRACKED) & ~kept), limits.removals)
     return kept
 
 
@@ -114,7 +126,7 @@ def _excess(
 ) -> Mask | None:
     """The longest idle numbers that must go to meet every limit; None if all are met.
 
-    Those that are `kept` never give up their number, so only their rows can help.
+    Those that are `kept` never give up their number, so they go only if that frees rows.
     """
     over = [(group, most) for group, most in groups if group.entries() > most]
     if len(ids) <= limit and not over:
@@ -122,10 +134,13 @@ def _excess(
     numbers = np.flatnonzero(ids.in_use())
     numbers = numbers[np.argsort(seen[numbers], kind="stable")]
     gone = np.zeros(ids.count, np.bool_)
+    is_kept = kept() if kept else np.zeros(ids.count, np.bool_)
     if len(ids) > limit:
-        free_to_go = numbers if kept is None else numbers[~kept()[numbers]]
+        free_to_go = numbers[~is_kept[numbers]]
         gone[free_to_go[: len(ids) - max(int(limit * _LOW_WATER), 1)]] = True
     for group, most in over:
-        freed = np.cumsum(group.sizes(ids.count)[numbers])
-        gone[numbers[: np.searchsorted(freed, freed[-1] - int(most * _LOW_WATER)) + 1]] = True
+        sizes = group.sizes(ids.count)
+        freed = np.cumsum(sizes[numbers])
+        idle = numbers[: np.searchsorted(freed, freed[-1] - int(most * _LOW_WATER)) + 1]
+        gone[idle[(sizes[idle] > 0) | ~is_kept[idle]]] = True
     return gone

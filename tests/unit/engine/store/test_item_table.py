@@ -14,7 +14,7 @@ from streamrec.training.catalog_replay import upsert_in_batches
 from streamrec.training.trainer import train
 from streamrec.urls import UrlOptions
 from tests.support.pages import NOW, about, related, stock
-from tests.support.streams import ask, engine_for, feed, step
+from tests.support.streams import ask, engine_for, feed, histories_of, step
 
 DAY = 86_400_000
 
@@ -167,6 +167,32 @@ def test_removals_cannot_fill_the_table_and_their_numbers_start_afresh():
         assert len(engine.state.item_ids) <= 40
         feed(engine, [("u", f"new{n}", NOW) for n in range(20)])
         assert set(listed(engine)) == {f"new{n}" for n in range(20)}
+
+
+def test_an_eviction_before_the_catalog_is_read_again_spares_its_items_and_its_removals():
+    stocked, removed = [f"c{n}" for n in range(20)], [f"gone{n}" for n in range(5)]
+    with engine_for("popular", limits={"items": 100}) as engine:
+        entries = dict.fromkeys(stocked, ItemAttributes()) | dict.fromkeys(removed)
+        engine.upsert_items(entries, NOW, from_topic=True)
+        feed(engine, [("u", item, NOW) for item in removed + stocked])
+        feed(engine, [("crawler", f"i{n}", NOW) for n in range(50)])
+        stored = engine.snapshot()
+    with engine_for("popular", checkpoint=stored, limits={"items": 40}) as engine:
+        assert engine.evictions.items > 0
+        assert histories_of(engine)["u"] == removed + stocked
+
+
+def test_too_many_edges_evict_no_entry_without_any_and_undo_no_dislike_of_an_entry():
+    with engine_for("markov", batch=1, limits={"edges": 10}) as engine:
+        entries = dict.fromkeys(["disliked", *(f"c{n}" for n in range(100))], ItemAttributes())
+        engine.upsert_items(entries, NOW)
+        step(engine, [("critic", "disliked", NOW)], DISLIKE)
+        feed(engine, [("u", item, NOW) for item in ["disliked", *"abcdefghijklmn"]])
+        assert 0 < engine.evictions.items < 15
+        assert "disliked" not in histories_of(engine)["u"]
+        feed(engine, [(f"v{n}", "disliked", NOW) for n in range(5)])
+        assert "disliked" in ask(engine, "stranger")
+        assert "disliked" not in ask(engine, "critic")
 
 
 def test_only_live_entries_count_against_the_limit():
