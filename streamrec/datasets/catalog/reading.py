@@ -18,7 +18,7 @@ from streamrec.datasets.cells import TOTAL
 from streamrec.datasets.dataset import NONE, Columns
 from streamrec.datasets.formats import open_table
 from streamrec.datasets.formats.frames import FrameTable, PandasTable
-from streamrec.datasets.names import snake_case, split_type
+from streamrec.datasets.names import best_matches, snake_case, split_type
 from streamrec.datasets.table import SAMPLE_ROWS, Table, listed, quote
 from streamrec.errors import InputError
 from streamrec.wording import counted
@@ -28,6 +28,8 @@ Report = Callable[[str], object]
 
 _INFERRED = Columns()
 _NO_VALUES = ("", "NULL", "\\N")  # The last two are how databases export a null.
+# The share of rows that may repeat an item in a file that names users, as a marketplace's does.
+_MAX_REPEATED_SHARE = 0.1
 _KINDS = {int: "number", float: "number", bool: "true or false", list: "list", dict: "object"}
 
 
@@ -64,6 +66,8 @@ def rows_of(
         values.convert_prices(entries, columns, given)
     if columns.as_is or not read_shop_export(entries, given):
         naming.name_fields(entries, given, columns.as_is)
+    if not columns.as_is:
+        _refuse_events(entries)
     values.convert_own_fields(entries, columns)
     if table.is_text and not columns.as_is:
         values.convert_plain_fields(entries, columns)
@@ -143,6 +147,22 @@ def _refuse_rows_without_availability(entries: Entries) -> None:
                 raise InputError(f"{where}: the row ends before its availability. Complete it.")
 
 
+def _refuse_events(entries: Entries) -> None:
+    """Refuse a file of events. Its user ids would stay in the catalog, where no erasure reaches."""
+    of_item = entries.sources.get("item", [])
+    users = best_matches("user", (name for name in entries.sources if name not in of_item))
+    if users and (repeated := _repeated_rows(entries)) > _MAX_REPEATED_SHARE * len(entries.rows):
+        raise InputError(
+            f"{entries.table.name} looks like events, not a catalog: it has the column "
+            f"{quote(users[0])}, and {repeated:,} of {len(entries.rows):,} rows repeat an item. "
+            "Events are for `replay` and `train`. If it is a catalog, keep one row for each item."
+        )
+
+
+def _repeated_rows(entries: Entries) -> int:
+    return len(entries.rows) - len({str(row.get("item")) for row in entries.rows.values()})
+
+
 def _describe(entries: Entries) -> str:
     table, sources, rows = entries.table, entries.sources, entries.rows.values()
     own = [name for name in sources if name in {"item", *naming.OWN_FIELDS}]
@@ -157,16 +177,14 @@ def _describe(entries: Entries) -> str:
     ]
     used = {column for its in sources.values() for column in its}
     unused = [name for name in entries.columns if name not in used]
-    items = len({str(row.get("item")) for row in rows})
+    repeated = _repeated_rows(entries)
     shop = f"{entries.shop}'s export, " if entries.shop else ""
     named = listed(f"{name}={' + '.join(sources[name])}" for name in own)
     phrases = [
-        f"{counted(items, 'entry', 'entries')} from {table.name} "
+        f"{counted(len(rows) - repeated, 'entry', 'entries')} from {table.name} "
         f"({shop}{table.file_format}; {named})",
         f"kept as plain fields: {listed(plain)}" if plain else "",
         f"left out the columns {listed(unused)}" if unused else "",
-        f"{len(rows) - items:,} rows repeat an item, whose last counts"
-        if items < len(rows)
-        else "",
+        f"{repeated:,} rows repeat an item, whose last counts" if repeated else "",
     ]
     return "; ".join(filter(None, [*phrases, *table.notes, *entries.notes]))

@@ -98,3 +98,20 @@ def test_dates_are_read_as_for_events(read, cells, columns):
 def test_what_cannot_be_read_is_located(read, text, cause):
     with pytest.raises(InputError, match=cause):
         read(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "user,item,timestamp\nann,a,1700000000\nbob,a,1700000001\nbob,b,1700000002\n",
+        '192.0.2.1 - - [05/Jan/2026:09:00:00 +0000] "GET /a.html HTTP/1.1" 200 900\n' * 2,
+    ],
+)
+def test_events_are_no_catalog(read, text):
+    with pytest.raises(InputError, match="looks like events, not a catalog"):
+        read(text)
+
+
+def test_a_catalog_may_name_sellers_or_have_people_as_items(read):
+    assert len(read("item,user_id\na,ann\nb,ann\n")) == 2
+    assert len(read("member_id,title\nann,Ann\nann,Anne\n", item="member_id")) == 2
