@@ -33,7 +33,7 @@ def draw(chart: Chart, series: Series, width: int) -> bytes:
     plot = xy_chart(
         width=width,
         height=220 + _ENTRY_HEIGHT * math.ceil(len(series) / columns) if is_main else 180,
-        margin_bottom=16 if is_main else 0,
+        margin_bottom=24 if is_main else 0,
         margin_right=16,
         range=(0, 1.1 * highest or 1),
         xrange=(-seconds, 0),

@@ -46,7 +46,7 @@ def add_dashboard(app: FastAPI, backend: Backend) -> None:
 
     @app.get("/dashboard/trending", include_in_schema=False)
     async def trending() -> Response:
-        params = RecommendRequest(n=_SHOWN, fields=["title"])
+        params = RecommendRequest(scenario="trending", n=_SHOWN, fields=["title"])
         return JsonResponse(await backend.readers.handler.recommend(params))
 
     @app.get("/dashboard/search", include_in_schema=False)
