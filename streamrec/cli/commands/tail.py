@@ -35,6 +35,8 @@ def tail(
     TOPIC is recommendations, metrics or dead-letters.
     """
     role = {settings.topic(role): role for role in _ROLES}.get(topic, topic)
+    if role == "interactions" or topic in settings.event_topics:
+        raise click.UsageError("tail prints outputs. `streamrec check` shows the latest events.")
     if role not in _ROLES:
         raise click.UsageError(unknown("topic", topic, _ROLES))
     if role == "recommendations" and settings.publish == "none":

@@ -55,6 +55,7 @@ def test_every_command_and_option_has_help(name):
         (["evaluate", "missing.csv"], "missing.csv"),
         (["inspect", "."], "no checkpoint"),
         (["tail", "metric"], "Did you mean 'metrics'"),
+        (["tail", "interactions"], "`streamrec check` shows"),
     ],
 )
 def test_wrong_usage_exits_2_with_the_cause(tmp_path, arguments, cause):
