@@ -7,7 +7,7 @@ from pydantic import Field
 
 from streamrec.jit import inline, kernel
 from streamrec.models.baselines.base import BaselineOptions, SingleWriterModel, select_top
-from streamrec.models.clock import Clock, is_late, tick
+from streamrec.models.clock import Clock, tick
 from streamrec.models.contract import (
     Events,
     ItemFilter,
@@ -107,8 +107,9 @@ def _count_in_window(
         item, ended = events.item[event], tick(clock, events.time[event])
         if ended:
             _slide(counts[:items], slices, ended)
-        if not is_late(clock, events.time[event]):
-            slices[item, 0] += events.weight[event]
+        age = max(clock.now[0] // clock.period - events.time[event] // clock.period, 0)
+        if age < SLICES:
+            slices[item, age] += events.weight[event]
             counts[item] += events.weight[event]
         items = max(items, item + 1)
 

@@ -71,6 +71,16 @@ def test_trending_goes_on_after_a_burst_from_the_future():
         assert list(ask(engine, "stranger")) == ["new"]
 
 
+def test_trending_forgets_a_late_event_by_its_own_time():
+    times = [("timely", 0)] * 5 + [("late", -50)] + [("timely", 0)] * 5 + [("timely", 20)] * 5
+    events = [("u1", item, EVENTS[0][2] + 60_000 * minutes) for item, minutes in times]
+    with engine_for("trending:hours=1,fill=false") as engine:
+        feed(engine, events[:11], LEARN)
+        assert list(ask(engine, "stranger")) == ["timely", "late"]
+        feed(engine, events[11:], LEARN)
+        assert list(ask(engine, "stranger")) == ["timely"]
+
+
 def test_trending_is_unmoved_by_a_backfill():
     month = 30 * 86_400_000
     old = [("u1", "old", EVENTS[0][2] - month + at * month // 60) for at in range(50)]
