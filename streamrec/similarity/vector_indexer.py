@@ -45,7 +45,6 @@ class VectorIndexer:
     ) -> None:
         self._table, self._by_item, self._expires, self._lock = table, by_item, expires, lock
         self._item_ids, self._now = item_ids, 0
-        self._former_expires = np.zeros(len(expires), np.int64)  # by item, as of its last `put`
         self._count, self._sum = 0, np.zeros(0)  # of the table's embeddings, as unit vectors
         # By length and item: embeddings that wait in case their length becomes the most common.
         self._by_length: dict[int, dict[int, bytes]] = defaultdict(dict)
@@ -77,10 +76,10 @@ class VectorIndexer:
                 waiting.pop(item, None)
         rows, scales, changed = self._table.rows, self._table.scales, {}
         for item, embedding in embeddings.items():
-            former, expires = self._former_expires[item], self._expires[item]
-            self._former_expires[item] = expires
+            former, expires = self._table.former_expires[item], self._expires[item]
+            self._table.former_expires[item] = expires
             # While it was expired it may have left the graph, and the others' lists.
-            if is_renewed := scales[item] and former <= latest and now < expires:
+            if is_renewed := former <= latest and now < expires:
                 self._table.listed_for[item] = 0
             if is_renewed or not (scales[item] and rows[item].tobytes() == embedding):
                 changed[item] = embedding

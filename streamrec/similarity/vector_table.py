@@ -34,6 +34,7 @@ class VectorTable(NamedTuple):
     spread: F32  # the mean cosine distance of two items, which differs from model to model
     neighbours: RaggedArray  # by item: others, and their cosines when they were listed
     listed_for: U32  # by item: a checksum of the embedding that its list was made for
+    former_expires: I64  # by item: its entry's expiry when last indexed, to notice a renewal
 
     @classmethod
     def declare(cls, by_item: ArrayGroup) -> Self:
@@ -45,6 +46,7 @@ class VectorTable(NamedTuple):
             spread=unsaved(np.float32, 1),
             neighbours=by_item.rows("neighbours", min(NEIGHBOURS * capacity, _MAX_ENTRIES)),
             listed_for=by_item.column("listed_for", np.uint32),
+            former_expires=by_item.column("former_expires", np.int64),
         )
 
     @property

@@ -70,6 +70,20 @@ def test_entries_that_are_renewed_after_they_expired_are_neighbours_again(engine
     assert recall(engine, vectors, np.arange(600)[::-1]) > 0.95
 
 
+def test_entries_that_are_renewed_during_a_stop_are_neighbours_again(engine):
+    def put(engine, items):
+        entries = [{"item": str(at), "embedding": vectors[at]} for at in items]
+        engine.upsert_items(catalog_of(entries, engine.config.urls), NOW + 2)
+        engine.indexers.work()
+
+    vectors = unit_vectors(600)
+    embedded(engine, vectors[:300], expires=NOW + 1)
+    put(engine, range(300, 600))
+    with engine_for("popular", checkpoint=engine.snapshot()) as resumed:
+        put(resumed, range(600))
+        assert recall(resumed, vectors, np.arange(600)[::-1]) > 0.95
+
+
 def test_entries_may_change_while_they_are_searched_for(engine):
     for seed, length in [(0, 16), (1, 16), (2, 8), (3, 8)]:
         vectors = unit_vectors(200, length, seed)
