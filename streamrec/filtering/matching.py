@@ -13,6 +13,7 @@ from streamrec.filtering.terms import (
     AllOf,
     AnyOf,
     Arithmetic,
+    Between,
     Compare,
     Exists,
     MatchText,
@@ -24,7 +25,7 @@ from streamrec.filtering.terms import (
 )
 from streamrec.filtering.value_index import Lock, ValueIndexes
 from streamrec.state.arrays import F64, U32, U64, Array, Mask
-from streamrec.state.field_table import FieldTable, Items, numbers_in
+from streamrec.state.field_table import FieldTable, Items, numbers_in, text_of
 from streamrec.state.vocabulary import Vocabulary
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -85,11 +86,11 @@ class Matcher:
                 )
             case Exists(name):
                 return np.equal(self._exists(name, items), truth)
-            case Compare(name, left, right):
-                test = (_OPERATORS if truth else _OPPOSITES)[name]
+            case Compare():
                 with np.errstate(all="ignore"):
-                    found = test(self._number(left, items), self._number(right, items))
-                return found if np.ndim(found) else np.full(len(_numbers(items)), found)
+                    return self._compare(term, items, truth)
+            case Between():
+                return self._is_between(term, items, truth)
             case OneOf():
                 found = self._is_one_of(term, items)
             case MatchText():
@@ -120,12 +121,45 @@ class Matcher:
             and term.field not in self.own_numbers
         )
 
+    def _compare(self, term: Compare, items: Items, truth: bool) -> Mask:
+        test, opposite = _OPERATORS[term.operator], _OPPOSITES[term.operator]
+        sides = [self._number(side, items) for side in (term.left, term.right)]
+        found: Mask = (test if truth else opposite)(*sides)
+        if not np.ndim(found):
+            return np.full(len(_numbers(items)), found)
+        # A list passes if any member does.
+        for at, side in enumerate((term.left, term.right)):
+            if isinstance(side, str) and self._may_hold_text(side):
+                positions, members = self.fields.numbers_in_text(side, items)
+                pairs = [np.broadcast_to(one, found.shape)[positions] for one in sides]
+                pairs[at] = members
+                found[positions[test(*pairs)]] = truth
+        return found
+
+    def _is_between(self, term: Between, items: Items, truth: bool) -> Mask:
+        name, low, high = term.field, term.low, term.high
+        numbers = np.asarray(self._number(name, items))
+        inside = (low <= numbers) & (numbers <= high)
+        if self._may_hold_text(name):
+            positions, members = self.fields.numbers_in_text(name, items)
+            inside[positions[(low <= members) & (members <= high)]] = True
+        found: Mask = inside if truth else ~inside & ~np.isnan(numbers)
+        return found
+
+    def _may_hold_text(self, name: str) -> bool:
+        return name not in self.own_numbers and self.fields.text_column(name) > 0
+
     def _number(self, number: Number, items: Items) -> F64 | float:
         match number:
             case str(name) if name in self.own_numbers:
                 return self.own_numbers[name](items)
             case str(name):
-                return self.fields.numbers(name, items)
+                numbers = self.fields.numbers(name, items)
+                if self._may_hold_text(name):
+                    positions, members = self.fields.numbers_in_text(name, items)
+                    first = np.unique(positions, return_index=True)[1]
+                    numbers[positions[first]] = members[first]
+                return numbers
             case Arithmetic(name, left, right):
                 result: F64 = _OPERATORS[name](
                     self._number(left, items), self._number(right, items)
@@ -166,6 +200,11 @@ class Matcher:
         if text_results is not None:
             text_results[term][distinct] = known
         found[positions[known[inverse] > 0]] = True
+        if self.fields.number_column(term.field):
+            values = self.fields.numbers(term.field, items)
+            positions = np.flatnonzero(~np.isnan(values))
+            values, inverse = np.unique(values[positions], return_inverse=True)
+            found[positions] = np.fromiter(map(test, map(text_of, values.tolist())), bool)[inverse]
         return found
 
 

@@ -12,6 +12,7 @@ from streamrec.filtering.terms import (
     AllOf,
     AnyOf,
     Arithmetic,
+    Between,
     Compare,
     Comparison,
     Exists,
@@ -117,8 +118,7 @@ def _without_negation(node: Any) -> Term:
         case exp.NEQ():
             return Not(_comparison("=", left, right))
         case exp.Between() if not node.args.get("symmetric"):
-            low, high = node.args["low"], node.args["high"]
-            return AllOf((_comparison(">=", left, low), _comparison("<=", left, high)))
+            return _between(left, node.args["low"], node.args["high"])
         case exp.In() if node.expressions:
             return _one_of(left, node.expressions)
         case exp.In() if node.args.get("field"):
@@ -147,6 +147,9 @@ def _comparison(operator: Comparison, left: Any, right: Any) -> Term:
     if (text := _text(right)) is None:
         term = Compare(operator, _number(left), _number(right))
         _refuse_unquoted_date(left, right)
+        for field, value in ((left, right), (right, left)):
+            if operator == "=" and isinstance(field, exp.Column) and value.is_number:
+                return term if _field(field) in _DATE_FIELDS else _one_of(field, [value])
         return term
     if isinstance(left, exp.Column) and _field(left) in _DATE_FIELDS:
         return Compare(operator, _field(left), _date(_field(left), text))
@@ -155,14 +158,22 @@ def _comparison(operator: Comparison, left: Any, right: Any) -> Term:
     return _match_text(left, operator, text)
 
 
+def _between(subject: Any, low: Any, high: Any) -> Term:
+    ends = _comparison(">=", subject, low), _comparison("<=", subject, high)
+    match ends:
+        case Compare(">=", str(name), float(least)), Compare("<=", _, float(most)):
+            return Between(name, least, most)
+    return AllOf(ends)
+
+
 def _one_of(subject: Any, values: list[Any]) -> Term:
     if not isinstance(subject, exp.Column) or _field(subject) in _DATE_FIELDS:
         return AnyOf(tuple(_comparison("=", subject, value) for value in values))
     members = [_number(value) if (text := _text(value)) is None else text for value in values]
     texts = frozenset(text for value in values if (text := _text(value)) is not None)
     numbers = frozenset(member for member in members if isinstance(member, float))
-    if len({*members}) not in (len(texts), len(numbers)):
-        raise InputError(f"{_field(subject)} IN (...) takes either numbers or quoted texts")
+    if len({*members}) != len(texts) + len(numbers):
+        raise InputError(f"{_field(subject)} IN (...) takes only numbers and quoted texts")
     return OneOf(_field(subject), texts, numbers)
 
 

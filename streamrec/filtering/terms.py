@@ -33,6 +33,14 @@ class Compare(_Node, frozen=True):
     right: Number
 
 
+class Between(_Node, frozen=True):
+    """The field, or one member of its list, is in a closed range."""
+
+    field: str
+    low: float
+    high: float
+
+
 class OneOf(_Node, frozen=True):
     """The field, or a member of its list, is one of these values."""
 
@@ -70,13 +78,13 @@ class AnyOf(_Node, frozen=True):
     terms: tuple["Term", ...]
 
 
-Term = Compare | OneOf | MatchText | Exists | Not | AllOf | AnyOf
+Term = Compare | Between | OneOf | MatchText | Exists | Not | AllOf | AnyOf
 
 
 def fields_of(term: Term | Number) -> Iterator[tuple[str, FieldType]]:
     """Each field that a term reads, and what it takes the field to hold."""
     match term:
-        case str(name):
+        case str(name) | Between(name):
             yield name, "numbers"
         case Compare(_, left, right) | Arithmetic(_, left, right):
             yield from fields_of(left)

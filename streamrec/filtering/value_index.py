@@ -13,7 +13,15 @@ from streamrec.filtering.bitmaps import assign_bit
 from streamrec.filtering.terms import OneOf
 from streamrec.jit import jitable, kernel
 from streamrec.state.arrays import F64, U32, U64, Array, Mask
-from streamrec.state.field_table import FieldColumns, FieldTable, code_at, code_count, number_at
+from streamrec.state.field_table import (
+    FieldColumns,
+    FieldTable,
+    code_at,
+    code_count,
+    number_at,
+    number_of,
+    text_of,
+)
 from streamrec.state.vocabulary import Vocabulary
 
 # The shared lock, or a stand-in for a caller that holds it already.
@@ -61,7 +69,7 @@ class ValueIndexes:
 
     def is_ready(self, term: OneOf) -> bool:
         """Whether the term's field has the indexes that `look_up` needs."""
-        kinds = (True, term.texts), (False, term.numbers)
+        kinds = zip((True, False), self._values(term), strict=True)
         return all(
             self._changes(term.field, is_text) is not None for is_text, some in kinds if some
         )
@@ -81,7 +89,9 @@ class ValueIndexes:
 
     def build(self, term: OneOf, item_ids: Vocabulary, lock: Lock) -> None:
         """Index the term's field, taking the lock for some items at a time."""
-        for is_text, values in ((True, term.texts), (False, term.numbers)):
+        with lock:
+            texts, numbers = self._values(term)
+        for is_text, values in ((True, texts), (False, numbers)):
             with lock:
                 revision, count = self._fields.revision, item_ids.count
                 changed = self._changes(term.field, is_text)
@@ -90,14 +100,23 @@ class ValueIndexes:
                     revision, *self._sorted_values(term.field, is_text, count, lock)
                 )
 
+    def _values(self, term: OneOf) -> tuple[frozenset[str], frozenset[float]]:
+        """The texts and the numbers that equal a term's values. A field may hold both kinds."""
+        texts, numbers = term.texts, term.numbers
+        if term.numbers and self._fields.text_column(term.field):
+            texts |= {*map(text_of, term.numbers)}
+        if term.texts and self._fields.number_column(term.field):
+            numbers |= {one for one in map(number_of, term.texts) if one is not None}
+        return texts, numbers
+
     def _wanted(self, term: OneOf) -> _Wanted:
-        fields = self._fields
-        text_column = fields.text_column(term.field) if term.texts else 0
-        number_column = fields.number_column(term.field) if term.numbers else 0
-        codes = fields.codes(term.texts) if text_column else _NO_CODES
+        fields, (texts, numbers) = self._fields, self._values(term)
+        text_column = fields.text_column(term.field) if texts else 0
+        number_column = fields.number_column(term.field) if numbers else 0
+        codes = fields.codes(texts) if text_column else _NO_CODES
         codes.sort()
-        numbers = np.array(sorted(term.numbers)) if number_column else _NO_NUMBERS
-        return _Wanted(text_column, codes, number_column, numbers)
+        ordered = np.array(sorted(numbers)) if number_column else _NO_NUMBERS
+        return _Wanted(text_column, codes, number_column, ordered)
 
     def _changes(self, name: str, is_text: bool) -> U32 | None:
         """The items that have changed since a column was indexed, if it was and they are few."""

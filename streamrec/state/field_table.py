@@ -4,7 +4,8 @@ It has two views of them:
 
 - each entry's JSON, as it was given;
 - typed columns, which kernels can read too. Numbers and booleans are float64. Text is a *code*,
-  the same for equal text in any column, and a list is the codes of its text and integers.
+  the same for equal text in any column, and a list is the codes of its text and numbers.
+  A code also has the number that its text spells, so that 38, "38" and [38] can compare equal.
 
 The first `MAX_COLUMNS` names that hold a number get a number column, and as many get a text
 column. Other fields, and nested objects, are in the JSON alone. Column 0 and code 0 mean "none".
@@ -13,13 +14,14 @@ be saved: a checkpoint holds the table only for its JSON, from which the columns
 
 Layout: an entry is one block of the heap, with its codes and then its JSON. Beside that block it
 costs 24 bytes, 9 for each number column and 12 for each text column. A distinct text costs up to
-92 bytes. A ring lists the latest changed items, so that readers can keep what they derive in step.
+101 bytes. A ring lists the latest changed items, so that readers can keep what they derive in step.
 
 One process writes, under the exclusive lock, in amortised time that depends on the entry alone.
 The others read under the shared lock.
 """
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -49,6 +51,7 @@ _KEY_BYTES = 64
 _MIN_SWEEP = 1024
 _START = 0
 _CHANGES = 1 << 14
+_DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 # Item numbers, or all from 0 up to some number.
 Items = U32 | slice
@@ -62,6 +65,8 @@ class FieldColumns(NamedTuple):
     code_starts: I64  # in `words`
     code_counts: U32
     words: U32
+    code_numbers: F64  # by code: the number that its text spells, or NaN
+    is_number: Mask  # by code: its text is that number's `text_of`, as "7" is and "007" is not
 
 
 @jitable
@@ -95,6 +100,8 @@ class FieldTable:
             code_starts=arena.array(shape, np.int64),
             code_counts=arena.array(shape, np.uint32),
             words=self.heap.words,
+            code_numbers=arena.array(codes, np.float64),
+            is_number=arena.array(codes, np.bool_),
         )
         # By item: its block's start, and how many codes and bytes of JSON that holds.
         self._heads = arena.array((capacity, 3), np.int64)
@@ -172,6 +179,13 @@ class FieldTable:
         offsets = 0 if first_of_item is None else np.arange(len(positions)) - first_of_item
         return positions, self.heap.words[starts[positions] + offsets]
 
+    def numbers_in_text(self, name: str, items: Items) -> tuple[I64, F64]:
+        """Like `all_codes`, for the numbers that a field's text and lists spell."""
+        positions, codes = self.all_codes(name, items)
+        numbers = self.columns.code_numbers[codes]
+        known = ~np.isnan(numbers)
+        return positions[known], numbers[known]
+
     def texts(self, name: str, codes: U32, holders: U32) -> Iterator[str]:
         """The text of each code, given for each an item that has it in this field."""
         for code, holder in zip(codes.tolist(), holders.tolist(), strict=True):
@@ -233,10 +247,18 @@ class FieldTable:
         # The entries' codes lie end to end in `texts`, and each one's go to the start of its block.
         starts, lengths, _ = heads.T
         places = (starts - lengths.cumsum() + lengths).repeat(lengths) + np.arange(len(cells.texts))
-        self.heap.words[places] = self._dictionary.acquire(cells.texts)
+        codes = self.heap.words[places] = self._dictionary.acquire(cells.texts)
+        self._read_numbers(codes, cells.texts)
         columns, items, counts = np.array(cells.text_cells, np.int64).reshape(-1, 3).T
         self.columns.code_starts[columns, items] = places[counts.cumsum() - counts]
         self.columns.code_counts[columns, items] = counts
+
+    def _read_numbers(self, codes: U32, texts: list[str]) -> None:
+        numbers, is_number = self.columns.code_numbers, self.columns.is_number
+        numbers[codes], is_number[codes] = np.nan, False
+        for code, text in dict(zip(codes.tolist(), texts, strict=True)).items():
+            if _DECIMAL.fullmatch(text):
+                numbers[code], is_number[code] = float(text), number_of(text) is not None
 
     def _collect(self, item: int, fields: dict[str, Any], cells: "_Cells") -> None:
         numbers, number_cells, texts, text_cells = cells
@@ -250,6 +272,8 @@ class FieldTable:
             elif (values := _texts(value)) and (column := self._text_names.assign(name)):
                 texts += values
                 text_cells += column, item, len(values)
+                if type(value) is list and any(_is_number(name, one) for one in value):
+                    self._number_names.assign(name)  # So filters may compare it with numbers.
 
 
 class _Cells(NamedTuple):
@@ -276,6 +300,16 @@ def numbers_in(items: Items) -> U32:
 def values_of(name: str, value: Any) -> Sequence[float | str]:
     """What the columns hold for a field's value in JSON."""
     return [float(value)] if _is_number(name, value) else _texts(value)
+
+
+def text_of(number: float) -> str:
+    """The one text that equals a number."""
+    return str(int(number)) if number.is_integer() and abs(number) <= 2**53 else repr(number)
+
+
+def number_of(text: str) -> float | None:
+    """The number that a text equals, if any."""
+    return float(text) if _DECIMAL.fullmatch(text) and text_of(float(text)) == text else None
 
 
 class _ColumnNames:
@@ -341,7 +375,14 @@ def _texts(value: Any) -> list[str]:
     if type(value) is str:
         return [value] if value else []
     members = value if type(value) is list else [value]
-    return [*{str(one): None for one in members if type(one) in (str, int) and one != ""}]
+    return [*dict.fromkeys(filter(None, map(_member_text, members)))]
+
+
+def _member_text(member: Any) -> str:
+    """A size such as 38.5 has a text. Longer fractions, as in a vector, would use up the codes."""
+    if type(member) is float and round(member, 2) == member:
+        return text_of(member)
+    return str(member) if type(member) in (str, int) else ""
 
 
 def _key(text: str) -> str:

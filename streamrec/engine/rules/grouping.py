@@ -33,8 +33,14 @@ def group_of(grouping: Grouping, item: int) -> int:
     """A key that items of equal value share."""
     columns, column = grouping.columns, grouping.number_column
     if column and columns.has_number[column, item]:
-        return int(np.float64(columns.numbers[column, item] + 0.0).view(np.int64) ^ _SIGN_BIT)
-    return code_at(columns, grouping.text_column, item, 0) if grouping.text_column else NO_GROUP
+        return _group_of_number(columns.numbers[column, item])
+    code = code_at(columns, grouping.text_column, item, 0) if grouping.text_column else NO_GROUP
+    return _group_of_number(columns.code_numbers[code]) if columns.is_number[code] else code
+
+
+@jitable
+def _group_of_number(number: float) -> int:
+    return int(np.float64(number + 0.0).view(np.int64) ^ _SIGN_BIT)
 
 
 @jitable

@@ -78,7 +78,7 @@ def site():
             {
                 "a": {"price": 5, "categories": ["tea", 7], "published": NOW - DAY, "in stock": 1},
                 "b": {"price": 50, "categories": ["cups"], "title": "Big Cup"},
-                "c": {"tags": ["x", "y"], "expires": NOW + DAY},
+                "c": {"tags": ["x", "y"], "sizes": [9, 40], "expires": NOW + DAY},
             }
         )
         yield site
@@ -94,6 +94,7 @@ def site():
         ("published >= '2023-11-13' AND published < DATE '2023-11-14'", "a"),
         ("published IS NULL AND expires IS NOT NULL AND available", "c"),
         ("item IN ('a', 'c', 'unknown')", "ac"),
+        ("sizes > 10 AND sizes = 9 AND sizes = '40'", "c"),
         ("item <> 'a' AND item LIKE '_'", "bc"),
         ("title ILIKE '%CUP'", "b"),
         ('"in stock" > 0', "a"),
@@ -103,13 +104,53 @@ def test_lists_dates_and_ids(site, text, expected):
     assert sorted(site.items(filter=text)) == [*expected]
 
 
+SIZES = {"a": 38, "b": [38, 39], "c": "M", "d": "38", "e": "038", "f": [37.0, 40.5], "g": 40.5}
+
+
+@pytest.fixture(scope="module")
+def shoes():
+    rules = {"same": {"kind": "new", "same": ["size"]}, "one": {"kind": "new", "one_per": "size"}}
+    with site_with(rules) as site:
+        site.stock({item: {"size": size} for item, size in SIZES.items()} | {"h": {}})
+        yield site
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("size = 38", "abd"),
+        ("size = '38'", "abd"),
+        ("38 <> size", "cefg"),
+        ("size = 40.5", "fg"),
+        ("size IN (37, 'M')", "cf"),
+        ("size NOT IN ('38', '038')", "cfg"),
+        ("size > 38", "bfg"),
+        ("NOT 38 < size", "ade"),
+        ("size BETWEEN 38.5 AND 40", "b"),
+        ("size NOT BETWEEN 38.5 AND 40", "adefg"),
+        ("size * 2 = 76", "abde"),
+        ("size LIKE '4%'", "fg"),
+    ],
+)
+def test_a_field_may_mix_numbers_text_and_lists(shoes, text, expected):
+    assert sorted(shoes.items("new", filter=text)) == [*expected]
+
+
+def test_rules_take_a_number_and_its_text_for_one_value(shoes):
+    for given in "abd":
+        assert {given, *shoes.items("same", items=[given])} == {*"abd"}
+    listed = set(shoes.items("one"))
+    assert (len(listed & {*"abd"}), listed - {*"abd"}) == (1, {*"cefgh"})
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("prise < 50", "'prise'. Did you mean 'price'"),
         ("price = 'cheap'", "price holds numbers"),
         ("title > 5", "title holds text"),
-        ("price IN (5, 'x')", "price IN"),
+        ("price IN (5, 'x')", "price holds numbers"),
+        ("price IN (5, price)", "price IN"),
         ("published > 'soon'", "published is a date"),
         ("price = NULL", "IS NULL"),
         ("price <", "near 'price <'"),

@@ -74,7 +74,7 @@ def test_fields_come_back_as_they_were_given(table, reader):
 
 def test_columns_have_numbers_and_codes(table, reader):
     long = "x" * 5000
-    put(table, {1: {"price": 0, "new": True, "brand": "a", "tags": ["b", "a", "b", 3, 0.5]}})
+    put(table, {1: {"price": 0, "new": True, "brand": "a", "tags": ["b", "a", "b", 3, 3.0, 0.125]}})
     put(table, {2: {"price": "ask", "new": False, "brand": long, "site": 5}, 3: {"brand": ""}})
     a, b, three, ask, of_long, other = reader.codes(["a", "b", "3", "ask", long, long + "y"])
     assert len({a, b, three, ask, of_long, 0}) == 6
