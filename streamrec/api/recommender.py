@@ -32,8 +32,8 @@ from streamrec.engine import DEFAULT_SCENARIO, Engine, Query, Recommendations, S
 from streamrec.errors import InputError
 from streamrec.models.registry import DEFAULT_MODEL, ModelSpec
 from streamrec.shards import WHOLE, Shard
-from streamrec.state.checkpoint import Checkpoint
-from streamrec.state.directory import StateDirectory
+from streamrec.storage.checkpoint import Checkpoint
+from streamrec.storage.directory import StateDirectory
 from streamrec.training.catalog_replay import Catalog, upsert_in_batches
 from streamrec.training.checkpoint_files import open_checkpoint
 from streamrec.training.trainer import train

@@ -29,9 +29,9 @@ from streamrec.jit.parallel import compile_together
 from streamrec.models.contract import Model, RankedLists
 from streamrec.state.arena import Arena
 from streamrec.state.arrays import F64, I64, NULL_NUMBER, U32, Arrays, Mask, Views
-from streamrec.state.checkpoint import Checkpoint
-from streamrec.state.header import Header
 from streamrec.state.vocabulary import StringColumn, Vocabulary
+from streamrec.storage.checkpoint import Checkpoint
+from streamrec.storage.header import Header
 
 # A step is at most this share of all events learned before it.
 _STEP_SHARE = 1 / 500

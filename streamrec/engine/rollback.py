@@ -17,9 +17,9 @@ from streamrec.engine.shared_state import SharedState
 from streamrec.errors import InputError
 from streamrec.state.array_group import prefixed, under
 from streamrec.state.arrays import NULL_NUMBER, U32, Arrays, Mask
-from streamrec.state.checkpoint import Checkpoint, names_no_user
-from streamrec.state.header import StoredModel
 from streamrec.state.vocabulary import stored_ids
+from streamrec.storage.checkpoint import Checkpoint, names_no_user
+from streamrec.storage.header import StoredModel
 
 _UNFINISHED = "rollback"  # the prefix of the arrays that `finish` takes
 _ITEM_NUMBERS = re.compile(r"(users|(aggregates|audiences)/[^/]+/by_user)/.+/keys|served/\d+/items")

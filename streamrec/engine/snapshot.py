@@ -12,9 +12,9 @@ from streamrec.models.registry import ModelSpec
 from streamrec.shards import Shard
 from streamrec.state.array_group import prefixed, under
 from streamrec.state.arrays import Arrays, Views
-from streamrec.state.blocks import copies
-from streamrec.state.checkpoint import Checkpoint
-from streamrec.state.header import Header, StoredModel
+from streamrec.storage.blocks import copies
+from streamrec.storage.checkpoint import Checkpoint
+from streamrec.storage.header import Header, StoredModel
 
 log = structlog.get_logger()
 

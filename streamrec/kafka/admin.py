@@ -137,7 +137,7 @@ class Admin:
         failure = f"cannot list the members of {', '.join(groups)}"
         try:
             child = subprocess.run(
-                [sys.executable, "-P", "-m", "streamrec.kafka.members", *groups],
+                [sys.executable, "-P", "-m", "streamrec.kafka.group.members", *groups],
                 input=pickle.dumps(values),
                 capture_output=True,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},

@@ -174,7 +174,7 @@ def registry_of(settings: Settings, topic: str) -> Any:
     if not settings.registry:
         return None
     try:
-        from streamrec.kafka.schema_registry import RegistryDeserializer
+        from streamrec.kafka.schemas.registry import RegistryDeserializer
     except ImportError as error:
         raise InputError(
             f"[registry] needs the extra `streamrec[registry]`, which is not installed ({error}). "

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from streamrec.config.settings import Settings
 from streamrec.errors import InputError
 from streamrec.kafka.admin import Admin, retry
-from streamrec.kafka.committer import Committer, FlushCommitter, TransactionalCommitter
 from streamrec.kafka.consumer import AssignedConsumer
-from streamrec.kafka.membership import Membership, timeouts
+from streamrec.kafka.group.committer import Committer, FlushCommitter, TransactionalCommitter
+from streamrec.kafka.group.membership import Membership, timeouts
 from streamrec.kafka.producer import Producer
 from streamrec.kafka.settings import TopicPartition
 from streamrec.service import answer_keys

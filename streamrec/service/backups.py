@@ -12,9 +12,9 @@ from streamrec import clock
 from streamrec.errors import InputError, ServiceError
 from streamrec.kafka.settings import KafkaSettings
 from streamrec.shards import Shard
-from streamrec.state.backup_store import Backup, BackupStore, StoreError
-from streamrec.state.block_file import CorruptCheckpoint, verify
-from streamrec.state.directory import StateDirectory
+from streamrec.storage.backup_store import Backup, BackupStore, StoreError
+from streamrec.storage.block_file import CorruptCheckpoint, verify
+from streamrec.storage.directory import StateDirectory
 
 log = structlog.get_logger()
 

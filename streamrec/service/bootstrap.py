@@ -20,7 +20,7 @@ from streamrec.service.restore import Restorer
 from streamrec.service.service import Service
 from streamrec.service.sharding.requirements import predecessor, require_shardable
 from streamrec.state.arena import Arena
-from streamrec.state.directory import StateDirectory
+from streamrec.storage.directory import StateDirectory
 
 __all__ = ["Overrides", "build_service", "serve"]
 

@@ -17,14 +17,14 @@ from streamrec.service.backups import BackupUploader
 from streamrec.service.processing.state import ServiceState
 from streamrec.service.sharding.exchange import Exchange
 from streamrec.service.source.topics import InputTopics
-from streamrec.state import blocks
 from streamrec.state.array_group import prefixed
 from streamrec.state.arrays import Views
-from streamrec.state.checkpoint import SERVICE
-from streamrec.state.directory import KEPT_CHECKPOINTS, StateDirectory
-from streamrec.state.header import Header, TopicOffsets
-from streamrec.state.rotation import Rotation
-from streamrec.state.snapshots import Snapshots
+from streamrec.storage import blocks
+from streamrec.storage.checkpoint import SERVICE
+from streamrec.storage.directory import KEPT_CHECKPOINTS, StateDirectory
+from streamrec.storage.header import Header, TopicOffsets
+from streamrec.storage.rotation import Rotation
+from streamrec.storage.snapshots import Snapshots
 
 log = structlog.get_logger()
 

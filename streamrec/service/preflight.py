@@ -10,7 +10,7 @@ from typing import Any
 from streamrec.config.settings import Settings
 from streamrec.errors import InputError, Rejected, ServiceError
 from streamrec.kafka.admin import Admin, MissingTopic, retry
-from streamrec.kafka.committer import TransactionalCommitter
+from streamrec.kafka.group.committer import TransactionalCommitter
 from streamrec.kafka.permissions import on_group, on_topic, on_transactions
 from streamrec.kafka.tail import follow
 from streamrec.pipeline.decoding import Decoder, envelope_of, registry_of

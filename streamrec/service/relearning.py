@@ -11,7 +11,7 @@ from streamrec.config.settings import Settings
 from streamrec.errors import InputError
 from streamrec.pipeline.fingerprint import fingerprint
 from streamrec.state.arrays import I64, Arrays
-from streamrec.state.checkpoint import Checkpoint
+from streamrec.storage.checkpoint import Checkpoint
 
 log = structlog.get_logger()
 

@@ -21,10 +21,10 @@ from streamrec.service.source.catalog_copy import CatalogCopy
 from streamrec.state.arena import Arena
 from streamrec.state.array_group import under
 from streamrec.state.arrays import Arrays, Views
-from streamrec.state.blocks import copies
-from streamrec.state.checkpoint import SERVICE, Checkpoint
-from streamrec.state.directory import StateDirectory
-from streamrec.state.header import Header, TopicOffsets
+from streamrec.storage.blocks import copies
+from streamrec.storage.checkpoint import SERVICE, Checkpoint
+from streamrec.storage.directory import StateDirectory
+from streamrec.storage.header import Header, TopicOffsets
 
 log = structlog.get_logger()
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamrec.jit import jitable
 from streamrec.jit.intrinsics import prefetch
-from streamrec.models.blend.graph import AFTER, BEFORE, SMOOTHING, Graph, prefetch_head
+from streamrec.models.blend.parameters.graph import AFTER, BEFORE, SMOOTHING, Graph, prefetch_head
 from streamrec.models.selection import Board, add
 from streamrec.similarity.sparse_vector import MAX_ENTRIES, SparseVector, build_table, weight_at
 from streamrec.state.arrays import F32, U32, Array

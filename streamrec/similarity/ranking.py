@@ -15,7 +15,7 @@ import numpy as np
 
 from streamrec.content.pages import LISTABLE, NO_PAGE, page_of, weight_of
 from streamrec.jit import jitable, kernel
-from streamrec.models.blend.graph import Graph
+from streamrec.models.blend.parameters.graph import Graph
 from streamrec.models.contract import ItemFilter, Queries, RankedLists, history_of
 from streamrec.models.selection import Board, add, select
 from streamrec.similarity.behaviour import load_row, match_rows, row_overlaps

@@ -23,8 +23,8 @@ from streamrec.errors import InputError
 from streamrec.models.contract import Model, RankedLists
 from streamrec.models.registry import ModelSpec, import_path, model_type
 from streamrec.state.arrays import I64, NULL_NUMBER, U32
-from streamrec.state.checkpoint import Checkpoint
 from streamrec.state.vocabulary import StringColumn, Vocabulary
+from streamrec.storage.checkpoint import Checkpoint
 from streamrec.testing.streams import START, Event, batch_of, pages
 
 # How many of the 80 items of `clicks` have a page, so that a model meets both kinds.

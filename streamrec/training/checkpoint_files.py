@@ -5,9 +5,9 @@ from pathlib import Path
 import structlog
 
 from streamrec.errors import InputError
-from streamrec.state import checkpoint
-from streamrec.state.checkpoint import Checkpoint, CorruptCheckpoint
-from streamrec.state.directory import StateDirectory
+from streamrec.storage import checkpoint
+from streamrec.storage.checkpoint import Checkpoint, CorruptCheckpoint
+from streamrec.storage.directory import StateDirectory
 
 # A backup's name has its time and then its instance, so the names sort by age.
 _BACKUP = "checkpoint-*-*.srec"

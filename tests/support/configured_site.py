@@ -7,7 +7,7 @@ from streamrec.config.loader import load_settings
 from streamrec.kafka.admin import Admin
 from streamrec.kafka.provision import create_topics
 from streamrec.state.array_group import under
-from streamrec.state.directory import StateDirectory
+from streamrec.storage.directory import StateDirectory
 
 NOON = 1_767_182_400_000
 

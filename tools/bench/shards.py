@@ -18,7 +18,7 @@ from typing import NamedTuple
 import psutil
 
 from streamrec.shards import Shard
-from streamrec.state.directory import StateDirectory
+from streamrec.storage.directory import StateDirectory
 from tools.bench.common import GLOBO, Figure, need
 from tools.bench.online import deployment
 from tools.harness import Deployment, Instance

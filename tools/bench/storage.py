@@ -19,10 +19,10 @@ from streamrec.service.checkpointer import Checkpointer
 from streamrec.service.processing.state import ServiceState
 from streamrec.service.sharding.exchange import Exchange
 from streamrec.service.source.offsets import OffsetTable
-from streamrec.state.checkpoint import Checkpoint
-from streamrec.state.directory import KEPT_CHECKPOINTS, StateDirectory
-from streamrec.state.header import TopicOffsets
-from streamrec.state.snapshots import Snapshots
+from streamrec.storage.checkpoint import Checkpoint
+from streamrec.storage.directory import KEPT_CHECKPOINTS, StateDirectory
+from streamrec.storage.header import TopicOffsets
+from streamrec.storage.snapshots import Snapshots
 from tools.bench.common import Absent, Figure
 from tools.bench.growth import default_engine, feed, megabytes
 

@@ -15,7 +15,7 @@ import psutil
 from confluent_kafka import KafkaException, Producer, TopicPartition
 
 from streamrec.cli.display import format_exact_time
-from streamrec.state import checkpoint
+from streamrec.storage import checkpoint
 from tools.audit import learned_edges
 from tools.chaos.background import MAX_WAIT_SECONDS, wait_until
 from tools.chaos.fleet import TIMEOUT_SECONDS, Fleet

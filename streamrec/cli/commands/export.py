@@ -34,9 +34,9 @@ from streamrec.errors import InputError
 from streamrec.kafka.admin import Admin
 from streamrec.models.registry import ModelSpec
 from streamrec.shards import DEFAULT_PARTITIONER, Shard, is_complete
-from streamrec.state.checkpoint import Checkpoint
-from streamrec.state.directory import StateDirectory
-from streamrec.state.header import Header
+from streamrec.storage.checkpoint import Checkpoint
+from streamrec.storage.directory import StateDirectory
+from streamrec.storage.header import Header
 from streamrec.training.catalog_replay import upsert_in_batches
 from streamrec.wording import counted
 

@@ -17,10 +17,10 @@ from streamrec.csv_text import as_cell
 from streamrec.errors import InputError
 from streamrec.shards import WHOLE, Shard
 from streamrec.state.array_group import under
-from streamrec.state.checkpoint import Checkpoint, format_of
-from streamrec.state.header import Header
-from streamrec.state.snapshots import Snapshots
 from streamrec.state.vocabulary import stored_ids
+from streamrec.storage.checkpoint import Checkpoint, format_of
+from streamrec.storage.header import Header
+from streamrec.storage.snapshots import Snapshots
 from streamrec.training.checkpoint_files import open_checkpoint
 
 # What each kind of aggregate holds. `{}` is the first setting in its name.

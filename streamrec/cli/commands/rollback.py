@@ -8,10 +8,10 @@ from streamrec.config.settings import Settings
 from streamrec.engine import rolled_back
 from streamrec.errors import InputError, ServiceError
 from streamrec.preprocessing.times import from_text
-from streamrec.state.checkpoint import format_of
-from streamrec.state.directory import StateDirectory
-from streamrec.state.migrations import FORMAT
-from streamrec.state.snapshots import Snapshots
+from streamrec.storage.checkpoint import format_of
+from streamrec.storage.directory import StateDirectory
+from streamrec.storage.migrations import FORMAT
+from streamrec.storage.snapshots import Snapshots
 
 
 @click.command()

@@ -17,7 +17,7 @@ from streamrec.errors import InputError, ServiceError
 from streamrec.service.processing.overlap import TrainingOverlap
 from streamrec.state.array_group import prefixed
 from streamrec.state.arrays import Arrays
-from streamrec.state.directory import StateDirectory
+from streamrec.storage.directory import StateDirectory
 from streamrec.training import trainer
 from streamrec.training.batches import as_batch
 from streamrec.training.catalog_replay import Catalog, upsert_in_batches

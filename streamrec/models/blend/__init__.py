@@ -1,8 +1,8 @@
 """Blend, the default model: an item graph, popularity and embeddings, with a neural reranker.
 
-`ranking` shows how a list is made, `read_phase` and `write_phase` how the model takes part in a
-step, `attribution` what one user's events count for, `budget` how much work an event gets,
-`updates` what shards tell each other, and docs/internals/blend.md what each component is worth.
+`parameters` has what it learns, `ranking` how a list is made, and `training` what an event teaches.
+`read_phase` and `write_phase` are its parts of a step, `budget` says how much work an event gets,
+and `updates` what shards tell each other. docs/internals/blend.md has what each component is worth.
 """
 
 from collections.abc import Sequence
@@ -12,23 +12,23 @@ import numpy as np
 from streamrec.content.index import ContentIndex
 from streamrec.content.options import GraphOptions
 from streamrec.models.blend import updates as shard_updates
-from streamrec.models.blend.attribution import Attribution, assign_credit
 from streamrec.models.blend.budget import BudgetRange, widest_budget
-from streamrec.models.blend.credit import Credits
-from streamrec.models.blend.embedding_training import EmbeddingTrainer
-from streamrec.models.blend.embeddings import Embeddings
 from streamrec.models.blend.fast_math import scratch
-from streamrec.models.blend.gradients import PendingUpdates
-from streamrec.models.blend.graph import Graph
-from streamrec.models.blend.mixture import Mixture
-from streamrec.models.blend.network import Network
 from streamrec.models.blend.options import BlendOptions
-from streamrec.models.blend.popularity import Popularity, Scratch
-from streamrec.models.blend.ranking import Parameters, Workspace
-from streamrec.models.blend.rate_limit import RateLimit
+from streamrec.models.blend.parameters.embeddings import Embeddings
+from streamrec.models.blend.parameters.graph import Graph
+from streamrec.models.blend.parameters.network import Network
+from streamrec.models.blend.parameters.popularity import Popularity, Scratch
+from streamrec.models.blend.parameters.tags import Tags
+from streamrec.models.blend.ranking.mixture import Mixture
+from streamrec.models.blend.ranking.stages import Parameters, Workspace
 from streamrec.models.blend.read_phase import Ranker, find_unvisited, rank, sample_for_training
-from streamrec.models.blend.tags import Tags
-from streamrec.models.blend.user_log import UserLog
+from streamrec.models.blend.training.attribution import Attribution, assign_credit
+from streamrec.models.blend.training.credit import Credits
+from streamrec.models.blend.training.embedding_training import EmbeddingTrainer
+from streamrec.models.blend.training.gradients import PendingUpdates
+from streamrec.models.blend.training.rate_limit import RateLimit
+from streamrec.models.blend.training.user_log import UserLog
 from streamrec.models.blend.write_phase import AHEAD, POPULARITY_STRIPE, Learner, learn
 from streamrec.models.contract import (
     MAX_CANDIDATES,

@@ -7,27 +7,26 @@ import numpy as np
 from streamrec.jit import jitable, kernel
 from streamrec.jit.intrinsics import prefetch
 from streamrec.models.blend.budget import budget_at, current_budget
-from streamrec.models.blend.candidates import (
-    add_popular,
-    prefetch_heads,
-    prefetch_rows,
-    remove_popular,
-    reset,
-)
-from streamrec.models.blend.content_candidates import reset_related
 from streamrec.models.blend.context import has_values, idle_of
-from streamrec.models.blend.credit import Credits
-from streamrec.models.blend.embeddings import UserInputs
-from streamrec.models.blend.gradients import NOT_SAMPLED, PendingUpdates, compute_gradients
-from streamrec.models.blend.network import copy_weights
-from streamrec.models.blend.popularity import (
+from streamrec.models.blend.parameters.embeddings import UserInputs
+from streamrec.models.blend.parameters.network import copy_weights
+from streamrec.models.blend.parameters.popularity import (
     MAX_WEIGHT_RATIO,
     longest_count,
     prefetch_counts,
     recent_share,
     recent_weight,
 )
-from streamrec.models.blend.ranking import (
+from streamrec.models.blend.parameters.tags import prefetch_tags
+from streamrec.models.blend.ranking.candidates import (
+    add_popular,
+    prefetch_heads,
+    prefetch_rows,
+    remove_popular,
+    reset,
+)
+from streamrec.models.blend.ranking.content_candidates import reset_related
+from streamrec.models.blend.ranking.stages import (
     Parameters,
     Workspace,
     score_candidates,
@@ -36,7 +35,8 @@ from streamrec.models.blend.ranking import (
     write_rest,
     write_shortlist,
 )
-from streamrec.models.blend.tags import prefetch_tags
+from streamrec.models.blend.training.credit import Credits
+from streamrec.models.blend.training.gradients import NOT_SAMPLED, PendingUpdates, compute_gradients
 from streamrec.models.contract import Events, ItemFilter, Queries, RankedLists, history_of
 from streamrec.models.selection import backfill
 from streamrec.state.arrays import U32

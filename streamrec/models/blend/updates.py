@@ -15,13 +15,13 @@ import numpy as np
 
 from streamrec.jit import jitable, kernel
 from streamrec.jit.randomness import draw
-from streamrec.models.blend import user_log
 from streamrec.models.blend.budget import Budget, current_budget
 from streamrec.models.blend.context import GAP_OF_CLASS, time_class
-from streamrec.models.blend.embeddings import LONGEST_HISTORY
-from streamrec.models.blend.popularity import Popularity, longest_count, mean_weight
+from streamrec.models.blend.parameters.embeddings import LONGEST_HISTORY
+from streamrec.models.blend.parameters.popularity import Popularity, longest_count, mean_weight
 from streamrec.models.blend.read_phase import start_update
-from streamrec.models.blend.visits import first_event
+from streamrec.models.blend.training import user_log
+from streamrec.models.blend.training.visits import first_event
 from streamrec.models.blend.write_phase import Learner
 from streamrec.models.contract import (
     EVENT_FIELD,

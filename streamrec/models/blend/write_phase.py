@@ -6,28 +6,23 @@ import numpy as np
 
 from streamrec.jit import jitable, kernel
 from streamrec.jit.randomness import mix
-from streamrec.models.blend import (
-    embedding_training,
-    mixture,
-    network,
-    popularity,
-    rate_limit,
-    user_log,
-)
 from streamrec.models.blend.budget import current_budget, record_sample
 from streamrec.models.blend.context import idle_of
-from streamrec.models.blend.credit import Credits
-from streamrec.models.blend.embedding_training import EmbeddingTrainer
-from streamrec.models.blend.embeddings import UserInputs, prefetch_embedding
-from streamrec.models.blend.gradients import NOT_SAMPLED, PendingUpdates
-from streamrec.models.blend.graph import link, prefetch_back, prefetch_head, strength
-from streamrec.models.blend.popularity import Scratch
-from streamrec.models.blend.ranking import Parameters
-from streamrec.models.blend.rate_limit import RateLimit
+from streamrec.models.blend.parameters import network, popularity
+from streamrec.models.blend.parameters.embeddings import UserInputs, prefetch_embedding
+from streamrec.models.blend.parameters.graph import link, prefetch_back, prefetch_head, strength
+from streamrec.models.blend.parameters.popularity import Scratch
+from streamrec.models.blend.parameters.tags import add_sibling
+from streamrec.models.blend.ranking import mixture
+from streamrec.models.blend.ranking.stages import Parameters
 from streamrec.models.blend.simd import Vector, load4, store
-from streamrec.models.blend.tags import add_sibling
-from streamrec.models.blend.user_log import UserLog
-from streamrec.models.blend.visits import first_event
+from streamrec.models.blend.training import embedding_training, rate_limit, user_log
+from streamrec.models.blend.training.credit import Credits
+from streamrec.models.blend.training.embedding_training import EmbeddingTrainer
+from streamrec.models.blend.training.gradients import NOT_SAMPLED, PendingUpdates
+from streamrec.models.blend.training.rate_limit import RateLimit
+from streamrec.models.blend.training.user_log import UserLog
+from streamrec.models.blend.training.visits import first_event
 from streamrec.models.contract import Events, Queries, history_of
 from streamrec.state.arrays import F32, U32
 from streamrec.state.rows import has_stripe, owns

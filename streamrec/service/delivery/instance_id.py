@@ -4,7 +4,7 @@ import time
 
 import structlog
 
-from streamrec.state.directory import StateDirectory
+from streamrec.storage.directory import StateDirectory
 
 log = structlog.get_logger()
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 import structlog
 
-from streamrec.kafka.membership import Assignment, Membership
-from streamrec.kafka.offsets import CommittedOffsets
+from streamrec.kafka.group.membership import Assignment, Membership
+from streamrec.kafka.group.offsets import CommittedOffsets
 from streamrec.kafka.periodic import PeriodicRequest
 from streamrec.kafka.settings import TopicPartition
 from streamrec.service.delivery.overlaps import OverlapCheck

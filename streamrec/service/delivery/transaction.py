@@ -7,7 +7,7 @@ on from the last commit.
 import time
 from collections.abc import Callable, Sequence
 
-from streamrec.kafka.committer import Committer
+from streamrec.kafka.group.committer import Committer
 from streamrec.kafka.producer import Producer
 from streamrec.service.delivery.ownership import PartitionOwnership
 from streamrec.service.source.commits import CarriedState, Progress, bounded

@@ -21,7 +21,7 @@ from streamrec.service.source.topics import InputTopics
 from streamrec.shards import WHOLE, Partitioner, Shard
 from streamrec.state.array_group import prefixed, under
 from streamrec.state.arrays import Arrays
-from streamrec.state.header import Header
+from streamrec.storage.header import Header
 
 log = structlog.get_logger()
 

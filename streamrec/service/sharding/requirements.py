@@ -7,13 +7,13 @@ from typing import NamedTuple
 from streamrec.config.settings import Settings
 from streamrec.errors import InputError
 from streamrec.kafka.admin import Admin, Topic, retry
-from streamrec.kafka.offsets import GroupOffsets
+from streamrec.kafka.group.offsets import GroupOffsets
 from streamrec.kafka.provision import create_updates_topic
 from streamrec.kafka.settings import TopicPartition
 from streamrec.service.sharding.keying import KeyCheck, require_divisible
 from streamrec.shards import WHOLE, Shard
-from streamrec.state.checkpoint import Checkpoint
-from streamrec.state.header import Header
+from streamrec.storage.checkpoint import Checkpoint
+from streamrec.storage.header import Header
 
 
 class ShardSetup(NamedTuple):

@@ -15,7 +15,7 @@ import orjson
 
 from streamrec import clock
 from streamrec.kafka.admin import Topic
-from streamrec.kafka.offsets import CommittedOffsets, OffsetAndMetadata
+from streamrec.kafka.group.offsets import CommittedOffsets, OffsetAndMetadata
 from streamrec.kafka.settings import TopicPartition
 from streamrec.shards import WHOLE, Shard
 

@@ -7,7 +7,7 @@ import structlog
 
 from streamrec.errors import InputError
 from streamrec.kafka.admin import Topic
-from streamrec.kafka.offsets import CommittedOffsets, GroupOffsets, OffsetAndMetadata
+from streamrec.kafka.group.offsets import CommittedOffsets, GroupOffsets, OffsetAndMetadata
 from streamrec.kafka.settings import TopicPartition
 from streamrec.service.source import commits
 from streamrec.service.source.commits import (

@@ -22,7 +22,7 @@ from streamrec.jit import jitable
 from streamrec.kafka.settings import TopicPartition
 from streamrec.shards import Shard
 from streamrec.state.arrays import I64, Bytes, Mask
-from streamrec.state.header import Header
+from streamrec.storage.header import Header
 
 _PARTITION_BITS = 24
 

@@ -13,7 +13,7 @@ from streamrec.kafka.periodic import PeriodicRequest
 from streamrec.kafka.settings import TopicPartition
 from streamrec.service.source.commits import Progress
 from streamrec.service.source.offsets import OffsetTable, PartitionOffsets
-from streamrec.state.header import TopicOffsets
+from streamrec.storage.header import TopicOffsets
 
 log = structlog.get_logger()
 

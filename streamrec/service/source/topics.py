@@ -8,7 +8,7 @@ import structlog
 
 from streamrec.errors import InputError
 from streamrec.kafka.admin import Admin, Topic, Unavailable, retry
-from streamrec.kafka.offsets import CommittedOffsets, GroupOffsets
+from streamrec.kafka.group.offsets import CommittedOffsets, GroupOffsets
 from streamrec.kafka.periodic import PeriodicRequest
 from streamrec.kafka.settings import TopicPartition
 from streamrec.service.source.commits import Progress, furthest
@@ -16,7 +16,7 @@ from streamrec.service.source.group_progress import GroupProgress
 from streamrec.service.source.offsets import OffsetTable
 from streamrec.service.source.state_topic import StateTopic
 from streamrec.service.source.topic import ADOPT_ADVICE, InputTopic
-from streamrec.state.header import TopicOffsets
+from streamrec.storage.header import TopicOffsets
 
 log = structlog.get_logger()
 

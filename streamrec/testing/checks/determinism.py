@@ -4,7 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from streamrec.engine import EVALUATE, LEARN, RECOMMEND, Limits
-from streamrec.state import checkpoint
+from streamrec.storage import checkpoint
 from streamrec.testing.assertions import require_same_state
 from streamrec.testing.harness import ModelUnderTest, require
 from streamrec.testing.streams import EVENTS, clicks

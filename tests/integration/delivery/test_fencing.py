@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka import Producer
 
 from streamrec.kafka.admin import Unavailable
-from streamrec.kafka.committer import TransactionalCommitter
+from streamrec.kafka.group.committer import TransactionalCommitter
 from streamrec.kafka.settings import KafkaSettings
 
 

@@ -16,8 +16,8 @@ from streamrec.kafka.admin import NO_TOPIC_ID, Admin, retry
 from streamrec.kafka.producer import Producer
 from streamrec.kafka.settings import KafkaSettings
 from streamrec.service.delivery.settings_check import SettingsCheck
-from streamrec.state.checkpoint import Checkpoint
-from streamrec.state.directory import StateDirectory
+from streamrec.storage.checkpoint import Checkpoint
+from streamrec.storage.directory import StateDirectory
 from tests.conftest import with_topics
 from tests.integration.delivery.test_stale_offsets import forget_state_topic
 from tests.support.streams import clicks
@@ -117,7 +117,7 @@ def test_an_instance_that_reads_events_otherwise_is_refused_unless_that_is_meant
 
 # A snapshot of a disk keeps the inode of the file that holds the id, which no copy does.
 TWIN = """
-import hashlib, streamrec.cli, streamrec.state.directory as module
+import hashlib, streamrec.cli, streamrec.storage.directory as module
 module.StateDirectory._id = lambda _, token: hashlib.sha256(token).hexdigest()[:12]
 streamrec.cli.main()
 """

@@ -9,7 +9,7 @@ import pytest
 from confluent_kafka import OFFSET_END, TopicPartition
 
 from streamrec.state.array_group import under
-from streamrec.state.directory import StateDirectory
+from streamrec.storage.directory import StateDirectory
 from tests.support.configured_site import configure, tombstones
 from tests.support.streams import clicks
 from tests.support.timers import without_timers
@@ -18,8 +18,8 @@ from tools.harness import wait_for
 CONFIG = 'erase_from = "PREFIX.erasures"\n'
 # As if the backlog had no end.
 NEVER_JOINS = """
-import streamrec.cli, streamrec.kafka.membership
-streamrec.kafka.membership.Membership.join = lambda self: None
+import streamrec.cli, streamrec.kafka.group.membership
+streamrec.kafka.group.membership.Membership.join = lambda self: None
 streamrec.cli.main()
 """
 

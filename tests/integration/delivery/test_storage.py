@@ -11,9 +11,9 @@ import pytest
 
 from streamrec import clock
 from streamrec.cli.display import format_exact_time
-from streamrec.state.backup_store import BackupStore, StoreError
-from streamrec.state.block_file import read_index
-from streamrec.state.directory import StateDirectory
+from streamrec.storage.backup_store import BackupStore, StoreError
+from streamrec.storage.block_file import read_index
+from streamrec.storage.directory import StateDirectory
 from tests.conftest import CHECKOUT
 from tests.support.http_service import Shop, send
 from tests.support.s3 import SECRETS, local_s3

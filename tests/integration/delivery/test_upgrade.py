@@ -9,8 +9,8 @@ import tarfile
 
 import pytest
 
-from streamrec.state import checkpoint
-from streamrec.state.directory import StateDirectory
+from streamrec.storage import checkpoint
+from streamrec.storage.directory import StateDirectory
 from tests.conftest import CHECKOUT, FORMAT_1
 from tests.support.streams import clicks
 from tools.audit import learned_edges, transitions

@@ -8,7 +8,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from streamrec.state.directory import StateDirectory
+from streamrec.storage.directory import StateDirectory
 from tests.conftest import CHECKOUT, with_topics
 from tests.support.configured_site import configure, counted
 from tests.support.http_service import Shop, send, send_entries, visits

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamrec.config.loader import load_settings
 from streamrec.datasets import Columns
-from streamrec.state.directory import StateDirectory
+from streamrec.storage.directory import StateDirectory
 from streamrec.training.files import read_dataset
 from tests.conftest import CHECKOUT
 from tests.support.configured_site import configure, counted, histories, put

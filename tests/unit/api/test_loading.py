@@ -7,7 +7,7 @@ import pytest
 
 from streamrec import Recommender
 from streamrec.errors import InputError
-from streamrec.state import checkpoint
+from streamrec.storage import checkpoint
 
 ROWS = [("ann", "tea", 1_700_000_000), *[("ann", one, 1_700_000_001) for one in ("jam", "pot")]]
 CHEAP = {"cheap": {"filter": "price < 5"}}

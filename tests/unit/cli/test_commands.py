@@ -14,8 +14,8 @@ from streamrec.cli.commands.check import count_types
 from streamrec.cli.display import format_message
 from streamrec.config.settings import Settings
 from streamrec.errors import InputError
-from streamrec.state.directory import StateDirectory
-from streamrec.state.migrations import FORMAT
+from streamrec.storage.directory import StateDirectory
+from streamrec.storage.migrations import FORMAT
 from tests.support.streams import engine_for, feed
 from tools.harness import STREAMREC
 

@@ -11,7 +11,7 @@ from streamrec.cli import streamrec
 from streamrec.config.loader import load_settings
 from streamrec.engine import Engine, Query
 from streamrec.errors import InputError
-from streamrec.state.directory import StateDirectory
+from streamrec.storage.directory import StateDirectory
 from streamrec.training.trainer import train
 from tests.support.streams import clicks
 

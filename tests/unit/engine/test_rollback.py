@@ -6,7 +6,7 @@ import pytest
 from streamrec.engine import Query, rolled_back
 from streamrec.errors import InputError
 from streamrec.state.array_group import under
-from streamrec.state.checkpoint import Checkpoint, names_no_user
+from streamrec.storage.checkpoint import Checkpoint, names_no_user
 from tests.support.streams import ask, clicks, edges_of, engine_for, feed, histories_of, rows_of
 
 GOOD = clicks(1500, users=100, items=40)

@@ -8,8 +8,8 @@ import pytest
 from streamrec import clock
 from streamrec.kafka import oauth
 from streamrec.kafka.consumer import AssignedConsumer
-from streamrec.kafka.membership import Membership
-from streamrec.kafka.offsets import GroupOffsets
+from streamrec.kafka.group.membership import Membership
+from streamrec.kafka.group.offsets import GroupOffsets
 from streamrec.kafka.settings import KafkaSettings
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamrec.models.registry import MODELS
-from streamrec.state import checkpoint
+from streamrec.storage import checkpoint
 from streamrec.testing import CHECKS, ModelUnderTest
 from tests.conftest import FORMAT_1
 from tests.support.streams import ask, clicks, engine_for, feed, state_of, step

@@ -11,10 +11,10 @@ from structlog.testing import capture_logs
 from streamrec.errors import InputError, ServiceError
 from streamrec.kafka.settings import KafkaSettings
 from streamrec.service.backups import BackupUploader, ShardBackups, restore_backup
-from streamrec.state.backup_store import BackupStore
-from streamrec.state.checkpoint import Checkpoint
-from streamrec.state.directory import StateDirectory
-from streamrec.state.header import Header
+from streamrec.storage.backup_store import BackupStore
+from streamrec.storage.checkpoint import Checkpoint
+from streamrec.storage.directory import StateDirectory
+from streamrec.storage.header import Header
 from tests.support.s3 import SECRETS, local_s3
 
 

@@ -13,10 +13,10 @@ from streamrec.service.checkpointer import Checkpointer
 from streamrec.service.processing.state import ServiceState
 from streamrec.service.sharding.exchange import Exchange
 from streamrec.service.source.offsets import OffsetTable
-from streamrec.state.directory import StateDirectory
-from streamrec.state.draft import Draft
-from streamrec.state.header import TopicOffsets
-from streamrec.state.snapshots import Snapshots
+from streamrec.storage.directory import StateDirectory
+from streamrec.storage.draft import Draft
+from streamrec.storage.header import TopicOffsets
+from streamrec.storage.snapshots import Snapshots
 from tests.support.streams import clicks, engine_for, feed
 
 HOUR = 3_600_000

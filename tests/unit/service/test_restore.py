@@ -11,8 +11,8 @@ from streamrec.service.backups import ShardBackups
 from streamrec.service.processing.state import ServiceState
 from streamrec.service.restore import Restorer
 from streamrec.service.source.offsets import OffsetTable
-from streamrec.state.blocks import copies
-from streamrec.state.directory import StateDirectory
+from streamrec.storage.blocks import copies
+from streamrec.storage.directory import StateDirectory
 
 
 def test_a_model_trained_on_urls_is_refused_without_them(tmp_path):

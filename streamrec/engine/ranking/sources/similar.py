@@ -12,7 +12,7 @@ from streamrec.engine.ranking.request import Explanation, Request
 from streamrec.engine.ranking.sources.base import Source
 from streamrec.engine.scenario import Scenario
 from streamrec.models.blend import Blend
-from streamrec.models.blend.graph import EDGE, Graph
+from streamrec.models.blend.parameters.graph import EDGE, Graph
 from streamrec.models.contract import NO_GAP, ItemFilter, Model, RankedLists, history_of
 from streamrec.similarity.followers import discount_hubs
 from streamrec.similarity.ranking import Sources, Workspace, rank_similar

@@ -6,8 +6,8 @@ import pytest
 from structlog.testing import capture_logs
 
 from streamrec.engine import KINDS, LEARN
-from streamrec.state import checkpoint
-from streamrec.state.checkpoint import Checkpoint
+from streamrec.storage import checkpoint
+from streamrec.storage.checkpoint import Checkpoint
 from tests.conftest import FORMAT_1
 from tests.support.scenarios import DAY, NOW, site_with
 from tests.support.streams import batch_of, state_of

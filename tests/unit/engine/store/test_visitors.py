@@ -6,8 +6,8 @@ import pytest
 import streamrec
 from streamrec.engine import DISLIKE, LEARN, ItemAttributes, Query
 from streamrec.models.registry import MODELS
-from streamrec.state.checkpoint import Checkpoint
 from streamrec.state.vocabulary import StringColumn
+from streamrec.storage.checkpoint import Checkpoint
 from streamrec.urls import UrlOptions
 from tests.support.pages import NOW
 from tests.support.streams import ask, batch_of, clicks, engine_for, feed, state_of, step

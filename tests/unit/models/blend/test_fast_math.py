@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamrec.models.blend import fast_math, network, ordering
-from streamrec.models.blend.network import CONTEXT_FEATURES, FEATURES, ROWS
+from streamrec.models.blend import fast_math, ordering
+from streamrec.models.blend.parameters import network
+from streamrec.models.blend.parameters.network import CONTEXT_FEATURES, FEATURES, ROWS
 from streamrec.models.blend.simd import LANES, load, store
 
 compiled = cache(numba.njit)

@@ -7,7 +7,7 @@ import orjson
 import pytest
 
 from streamrec.engine import HISTORY_ONLY, LEARN, ItemAttributes
-from streamrec.models.blend.tags import MAX_TAGS, tags_in
+from streamrec.models.blend.parameters.tags import MAX_TAGS, tags_in
 from tests.support.streams import ask, engine_for, feed, state_of, step
 
 GROUPS, SIZE = 300, 15

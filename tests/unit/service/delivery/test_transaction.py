@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from streamrec.kafka.admin import Topic, Unavailable
-from streamrec.kafka.membership import Assignment
-from streamrec.kafka.offsets import OffsetAndMetadata
+from streamrec.kafka.group.membership import Assignment
+from streamrec.kafka.group.offsets import OffsetAndMetadata
 from streamrec.kafka.settings import TopicPartition
 from streamrec.service.delivery.ownership import PartitionOwnership
 from streamrec.service.delivery.transaction import Transaction

@@ -5,7 +5,7 @@ import time
 from streamrec.config.settings import Settings
 from streamrec.engine import LEARN
 from streamrec.service.processing.overlap import TrainingOverlap
-from streamrec.state import checkpoint
+from streamrec.storage import checkpoint
 from tests.conftest import FORMAT_1
 from tests.support.records import Processing, lists_of
 from tests.support.streams import batch_of, engine_for, histories_of

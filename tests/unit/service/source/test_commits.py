@@ -1,7 +1,7 @@
 """Which account of a partition's progress is believed."""
 
 from streamrec.kafka.admin import Topic
-from streamrec.kafka.offsets import OffsetAndMetadata
+from streamrec.kafka.group.offsets import OffsetAndMetadata
 from streamrec.kafka.settings import TopicPartition
 from streamrec.service.source.commits import (
     MAX_METADATA_BYTES,

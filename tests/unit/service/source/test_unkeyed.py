@@ -5,7 +5,7 @@ import time
 from streamrec.config.settings import Settings
 from streamrec.service.processing.state import ServiceState
 from streamrec.service.source.offsets import OffsetTable
-from streamrec.state.blocks import copies
+from streamrec.storage.blocks import copies
 
 
 def restarted(state):

@@ -12,7 +12,8 @@ import numpy as np
 from streamrec.jit import jitable
 from streamrec.jit.intrinsics import prefetch
 from streamrec.models.blend.budget import Budget
-from streamrec.models.blend.embeddings import (
+from streamrec.models.blend.fast_math import blocks, exp, scratch
+from streamrec.models.blend.parameters.embeddings import (
     Embedding,
     Embeddings,
     Table,
@@ -20,15 +21,21 @@ from streamrec.models.blend.embeddings import (
     prefetch_embedding,
     trust_in,
 )
-from streamrec.models.blend.fast_math import blocks, exp, scratch
-from streamrec.models.blend.graph import Graph, mass, prefetch_front, prefetch_head, strength
-from streamrec.models.blend.popularity import (
+from streamrec.models.blend.parameters.graph import (
+    Graph,
+    mass,
+    prefetch_front,
+    prefetch_head,
+    strength,
+)
+from streamrec.models.blend.parameters.popularity import (
     HORIZON_COUNT,
     TOP_ITEMS,
     Popularity,
     prefetch_counts,
     shares,
 )
+from streamrec.models.blend.parameters.tags import SIBLINGS
 from streamrec.models.blend.simd import (
     LANES,
     Vector,
@@ -42,7 +49,6 @@ from streamrec.models.blend.simd import (
     splat,
     store,
 )
-from streamrec.models.blend.tags import SIBLINGS
 from streamrec.models.conditions import has_row_demands
 from streamrec.models.contract import MAX_CANDIDATES, ItemFilter, allows
 from streamrec.models.item_sets import is_member, members_of

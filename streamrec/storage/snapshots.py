@@ -10,10 +10,10 @@ from typing import NamedTuple
 import structlog
 
 from streamrec import clock
-from streamrec.state import checkpoint
-from streamrec.state.block_file import read_index
-from streamrec.state.checkpoint import Checkpoint, CorruptCheckpoint, names_no_user
-from streamrec.state.draft import PARTIAL, Draft
+from streamrec.storage import checkpoint
+from streamrec.storage.block_file import read_index
+from streamrec.storage.checkpoint import Checkpoint, CorruptCheckpoint, names_no_user
+from streamrec.storage.draft import PARTIAL, Draft
 
 log = structlog.get_logger()
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from streamrec.jit import jitable
 from streamrec.models.blend.context import SESSION_GAP
-from streamrec.models.blend.user_log import Referrals
-from streamrec.models.blend.visits import COUNTED_VISITS, count_visits, visit_start
+from streamrec.models.blend.training.user_log import Referrals
+from streamrec.models.blend.training.visits import COUNTED_VISITS, count_visits, visit_start
 from streamrec.state.arrays import F32, U32, Array
 from streamrec.state.rows import find
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streamrec.state.arrays import Views
-from streamrec.state.checkpoint import names_no_user
-from streamrec.state.directory import KEPT_CHECKPOINTS, StateDirectory
-from streamrec.state.draft import PARTIAL, Draft, block_bytes_for
-from streamrec.state.header import Header
-from streamrec.state.reuse import reuse
+from streamrec.storage.checkpoint import names_no_user
+from streamrec.storage.directory import KEPT_CHECKPOINTS, StateDirectory
+from streamrec.storage.draft import PARTIAL, Draft, block_bytes_for
+from streamrec.storage.header import Header
+from streamrec.storage.reuse import reuse
 
 
 class _Written(NamedTuple):

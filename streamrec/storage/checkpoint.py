@@ -14,7 +14,7 @@ import numpy as np
 
 from streamrec.state.array_group import prefixed, under
 from streamrec.state.arrays import Arrays, Views
-from streamrec.state.block_file import (
+from streamrec.storage.block_file import (
     ALIGNMENT,
     MAGIC,
     CorruptCheckpoint,
@@ -22,9 +22,9 @@ from streamrec.state.block_file import (
     read_arrays,
     read_index,
 )
-from streamrec.state.draft import PARTIAL, Draft, block_bytes_for
-from streamrec.state.header import Header, TopicOffsets
-from streamrec.state.migrations import FORMAT, Stored, migrate
+from streamrec.storage.draft import PARTIAL, Draft, block_bytes_for
+from streamrec.storage.header import Header, TopicOffsets
+from streamrec.storage.migrations import FORMAT, Stored, migrate
 
 __all__ = [
     "SERVICE",

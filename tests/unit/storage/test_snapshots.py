@@ -6,8 +6,8 @@ import pytest
 from structlog.testing import capture_logs
 
 from streamrec import clock
-from streamrec.state.directory import StateDirectory
-from streamrec.state.snapshots import MAX_SNAPSHOTS, Snapshot, Snapshots, thinned
+from streamrec.storage.directory import StateDirectory
+from streamrec.storage.snapshots import MAX_SNAPSHOTS, Snapshot, Snapshots, thinned
 from tests.support.streams import clicks, engine_for, feed
 
 HOUR = 3_600_000

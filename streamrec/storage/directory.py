@@ -12,11 +12,11 @@ import structlog
 
 from streamrec import clock
 from streamrec.errors import InputError
-from streamrec.state import checkpoint, snapshots
-from streamrec.state.block_file import verify
-from streamrec.state.checkpoint import Checkpoint, CorruptCheckpoint
-from streamrec.state.draft import PARTIAL, create, publish
-from streamrec.state.migrations import FORMAT
+from streamrec.storage import checkpoint, snapshots
+from streamrec.storage.block_file import verify
+from streamrec.storage.checkpoint import Checkpoint, CorruptCheckpoint
+from streamrec.storage.draft import PARTIAL, create, publish
+from streamrec.storage.migrations import FORMAT
 
 log = structlog.get_logger()
 

@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 import structlog
 
-from streamrec.state.block_file import (
+from streamrec.storage.block_file import (
     ENTRY,
     CorruptCheckpoint,
     Index,
@@ -22,7 +22,7 @@ from streamrec.state.block_file import (
     stored_lengths,
     verify,
 )
-from streamrec.state.draft import PARTIAL, Draft
+from streamrec.storage.draft import PARTIAL, Draft
 
 log = structlog.get_logger()
 

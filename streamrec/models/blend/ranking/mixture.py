@@ -12,9 +12,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamrec.jit import jitable
-from streamrec.models.blend.candidates import Candidates, Extent
 from streamrec.models.blend.context import BUCKETS
 from streamrec.models.blend.fast_math import blocks, dots
+from streamrec.models.blend.ranking.candidates import Candidates, Extent
 from streamrec.models.blend.simd import (
     LANES,
     load,

@@ -10,11 +10,11 @@ import pytest
 
 from streamrec.errors import InputError
 from streamrec.models.baselines.popularity import Popular
-from streamrec.state import checkpoint
 from streamrec.state.arena import Arena
 from streamrec.state.array_group import ArrayGroup
-from streamrec.state.directory import OLD_FORMAT_SECONDS, StateDirectory
-from streamrec.state.rotation import Rotation
+from streamrec.storage import checkpoint
+from streamrec.storage.directory import OLD_FORMAT_SECONDS, StateDirectory
+from streamrec.storage.rotation import Rotation
 from tests.conftest import FORMAT_1
 from tests.support.streams import clicks, engine_for, feed, histories_of, state_of
 

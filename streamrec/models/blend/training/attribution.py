@@ -8,15 +8,15 @@ the view. Any other repeat counts as a plain view at most, and `links` discounts
 from typing import NamedTuple
 
 from streamrec.jit import jitable, kernel
-from streamrec.models.blend import rate_limit, user_log
 from streamrec.models.blend.budget import BudgetRange, current_budget
 from streamrec.models.blend.context import SESSION_GAP
-from streamrec.models.blend.credit import Credits
-from streamrec.models.blend.links import Arrival, link_history, link_referrer
-from streamrec.models.blend.popularity import Popularity, recent_weight
-from streamrec.models.blend.rate_limit import BURST, RateLimit
-from streamrec.models.blend.user_log import Referrals, UserLog
-from streamrec.models.blend.visits import count_visits, first_event
+from streamrec.models.blend.parameters.popularity import Popularity, recent_weight
+from streamrec.models.blend.training import rate_limit, user_log
+from streamrec.models.blend.training.credit import Credits
+from streamrec.models.blend.training.links import Arrival, link_history, link_referrer
+from streamrec.models.blend.training.rate_limit import BURST, RateLimit
+from streamrec.models.blend.training.user_log import Referrals, UserLog
+from streamrec.models.blend.training.visits import count_visits, first_event
 from streamrec.models.contract import Events, Queries, history_of
 from streamrec.state.arrays import NULL_NUMBER, U32
 

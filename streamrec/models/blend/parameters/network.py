@@ -14,7 +14,7 @@ import numpy as np
 
 from streamrec.jit import jitable
 from streamrec.models.blend import context
-from streamrec.models.blend.popularity import HORIZON_COUNT
+from streamrec.models.blend.parameters.popularity import HORIZON_COUNT
 from streamrec.models.blend.simd import (
     LANES,
     Vector,

@@ -19,9 +19,9 @@ from typing import Any, BinaryIO, NamedTuple, Self
 import msgpack
 import numpy as np
 
-from streamrec.state import blocks
 from streamrec.state.arrays import I64, U64, Array, Bytes, Mask, Views
-from streamrec.state.block_file import (
+from streamrec.storage import blocks
+from streamrec.storage.block_file import (
     ARRAY_SHIFT,
     ENTRY,
     FOOTER,

@@ -11,7 +11,8 @@ import numpy as np
 
 from streamrec.jit import jitable
 from streamrec.jit.randomness import draw
-from streamrec.models.blend.embeddings import (
+from streamrec.models.blend.fast_math import exp, scratch
+from streamrec.models.blend.parameters.embeddings import (
     CONTEXT_WEIGHT,
     Embedding,
     Embeddings,
@@ -26,8 +27,6 @@ from streamrec.models.blend.embeddings import (
     position_weights,
     user_embedding,
 )
-from streamrec.models.blend.fast_math import exp, scratch
-from streamrec.models.blend.rate_limit import BURST
 from streamrec.models.blend.simd import (
     LANES,
     if_positive,
@@ -40,6 +39,7 @@ from streamrec.models.blend.simd import (
     store,
     total,
 )
+from streamrec.models.blend.training.rate_limit import BURST
 from streamrec.state.array_group import ArrayGroup
 from streamrec.state.arrays import F32, I64, NULL_NUMBER, U32, Bytes
 

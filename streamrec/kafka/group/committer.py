@@ -12,8 +12,8 @@ from confluent_kafka import KafkaException
 from confluent_kafka import TopicPartition as KafkaPartition
 
 from streamrec.kafka.admin import Unavailable
-from streamrec.kafka.membership import Assignment, Membership
-from streamrec.kafka.offsets import CommittedOffsets
+from streamrec.kafka.group.membership import Assignment, Membership
+from streamrec.kafka.group.offsets import CommittedOffsets
 from streamrec.kafka.producer import CLIENT_ERRORS, Producer
 from streamrec.kafka.settings import KafkaSettings
 

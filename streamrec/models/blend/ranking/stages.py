@@ -6,9 +6,27 @@ import numpy as np
 
 from streamrec.content.pages import NO_PAGE, Related
 from streamrec.jit import jitable
-from streamrec.models.blend import context, mixture, reranker
+from streamrec.models.blend import context
 from streamrec.models.blend.budget import Budget, BudgetRange, budget_at
-from streamrec.models.blend.candidates import (
+from streamrec.models.blend.fast_math import blocks, scratch
+from streamrec.models.blend.ordering import keep_above, make_keys, order, position_of, threshold_for
+from streamrec.models.blend.parameters.embeddings import (
+    Embeddings,
+    UserInputs,
+    prefetch_embedding,
+    user_embedding,
+)
+from streamrec.models.blend.parameters.graph import Graph
+from streamrec.models.blend.parameters.network import OVERLAPS, Network
+from streamrec.models.blend.parameters.popularity import Popularity, prefetch_counts
+from streamrec.models.blend.parameters.tags import (
+    Tags,
+    prefetch_profile,
+    prefetch_tags,
+    write_overlaps,
+)
+from streamrec.models.blend.ranking import mixture, reranker
+from streamrec.models.blend.ranking.candidates import (
     RESERVED,
     Admission,
     Candidates,
@@ -22,23 +40,15 @@ from streamrec.models.blend.candidates import (
     keep_only,
     match_with,
 )
-from streamrec.models.blend.content_candidates import add_related, add_siblings, prefetch_siblings
-from streamrec.models.blend.embeddings import (
-    Embeddings,
-    UserInputs,
-    prefetch_embedding,
-    user_embedding,
+from streamrec.models.blend.ranking.content_candidates import (
+    add_related,
+    add_siblings,
+    prefetch_siblings,
 )
-from streamrec.models.blend.fast_math import blocks, scratch
-from streamrec.models.blend.graph import Graph
-from streamrec.models.blend.mixture import Mixture
-from streamrec.models.blend.network import OVERLAPS, Network
-from streamrec.models.blend.ordering import keep_above, make_keys, order, position_of, threshold_for
-from streamrec.models.blend.popularity import Popularity, prefetch_counts
-from streamrec.models.blend.repeat_candidates import add_repeats
-from streamrec.models.blend.reranker import Shortlist
+from streamrec.models.blend.ranking.mixture import Mixture
+from streamrec.models.blend.ranking.repeat_candidates import add_repeats
+from streamrec.models.blend.ranking.reranker import Shortlist
 from streamrec.models.blend.simd import load, splat, store, total
-from streamrec.models.blend.tags import Tags, prefetch_profile, prefetch_tags, write_overlaps
 from streamrec.models.contract import NO_GAP, ItemFilter
 from streamrec.models.item_sets import members_of
 from streamrec.state.arrays import F32, NULL_NUMBER, U32, Array, Mask

@@ -5,12 +5,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamrec.jit import jitable
-from streamrec.models.blend import context, network
-from streamrec.models.blend.candidates import SECOND, Candidates
+from streamrec.models.blend import context
 from streamrec.models.blend.fast_math import blocks, dots, exp, log, log_of, scratch
-from streamrec.models.blend.graph import AFTER, NEXT, Graph
-from streamrec.models.blend.network import CONTEXT_FEATURES, MATCH, ODDS, ROWS
-from streamrec.models.blend.popularity import Popularity, log_counts, recent_share
+from streamrec.models.blend.parameters import network
+from streamrec.models.blend.parameters.graph import AFTER, NEXT, Graph
+from streamrec.models.blend.parameters.network import CONTEXT_FEATURES, MATCH, ODDS, ROWS
+from streamrec.models.blend.parameters.popularity import Popularity, log_counts, recent_share
+from streamrec.models.blend.ranking.candidates import SECOND, Candidates
 from streamrec.models.blend.simd import (
     LANES,
     largest,

@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from structlog.testing import capture_logs
 
 from streamrec.errors import InputError
-from streamrec.state import checkpoint
-from streamrec.state.block_file import FOOTER, PREAMBLE, read_index
-from streamrec.state.checkpoint import Checkpoint, CorruptCheckpoint
-from streamrec.state.directory import StateDirectory
-from streamrec.state.header import Header
+from streamrec.storage import checkpoint
+from streamrec.storage.block_file import FOOTER, PREAMBLE, read_index
+from streamrec.storage.checkpoint import Checkpoint, CorruptCheckpoint
+from streamrec.storage.directory import StateDirectory
+from streamrec.storage.header import Header
 from tests.conftest import FORMAT_1
 from tests.support.streams import clicks, engine_for, feed
 

@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 from structlog.testing import capture_logs
 
 from streamrec.pipeline.dedup import Deduplicator
-from streamrec.state import checkpoint
 from streamrec.state.arrays import PackedRows
-from streamrec.state.block_file import read_index
-from streamrec.state.blocks import copies
-from streamrec.state.checkpoint import CorruptCheckpoint
-from streamrec.state.directory import StateDirectory
-from streamrec.state.header import Header
-from streamrec.state.rotation import Rotation
+from streamrec.storage import checkpoint
+from streamrec.storage.block_file import read_index
+from streamrec.storage.blocks import copies
+from streamrec.storage.checkpoint import CorruptCheckpoint
+from streamrec.storage.directory import StateDirectory
+from streamrec.storage.header import Header
+from streamrec.storage.rotation import Rotation
 from tests.support.streams import clicks, engine_for, feed
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux updates files")

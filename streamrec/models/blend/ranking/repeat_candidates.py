@@ -7,7 +7,7 @@ last event alone to nearly all alike. The mixture learns how far back users retu
 import numpy as np
 
 from streamrec.jit import jitable
-from streamrec.models.blend.candidates import REPEAT_DEPTH, Candidates, add_candidate
+from streamrec.models.blend.ranking.candidates import REPEAT_DEPTH, Candidates, add_candidate
 from streamrec.models.blend.simd import LANES, if_positive, load, splat, store
 from streamrec.state.arrays import U32
 

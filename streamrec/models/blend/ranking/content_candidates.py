@@ -21,7 +21,15 @@ from streamrec.content.pages import (
 )
 from streamrec.jit import jitable
 from streamrec.jit.intrinsics import prefetch
-from streamrec.models.blend.candidates import (
+from streamrec.models.blend.parameters.graph import NEXT, Graph
+from streamrec.models.blend.parameters.popularity import (
+    HORIZON_COUNT,
+    Popularity,
+    prefetch_counts,
+    recent_share,
+)
+from streamrec.models.blend.parameters.tags import SIBLINGS, Tags, bucket_of, has_tag, prefetch_tags
+from streamrec.models.blend.ranking.candidates import (
     RELATED_DEPTHS,
     RESERVED,
     SIBLING_TAGS,
@@ -30,15 +38,7 @@ from streamrec.models.blend.candidates import (
     add_candidate,
     admits,
 )
-from streamrec.models.blend.graph import NEXT, Graph
-from streamrec.models.blend.popularity import (
-    HORIZON_COUNT,
-    Popularity,
-    prefetch_counts,
-    recent_share,
-)
 from streamrec.models.blend.simd import load8, store
-from streamrec.models.blend.tags import SIBLINGS, Tags, bucket_of, has_tag, prefetch_tags
 from streamrec.state.arrays import F32, U32, Array
 from streamrec.state.rows import read
 

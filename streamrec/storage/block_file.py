@@ -28,8 +28,8 @@ from pydantic import BaseModel, NonNegativeInt, PositiveInt
 
 from streamrec.errors import InputError
 from streamrec.state.arrays import I64, Array, Arrays, Bytes, Mask
-from streamrec.state.blocks import hash_blocks, scatter
-from streamrec.state.migrations import FORMAT
+from streamrec.storage.blocks import hash_blocks, scatter
+from streamrec.storage.migrations import FORMAT
 
 MAGIC = b"STREAMRC"
 PREAMBLE = struct.Struct("<8sIIQQ32s")

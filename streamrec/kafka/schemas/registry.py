@@ -17,8 +17,8 @@ from confluent_kafka.schema_registry import SchemaRegistryClient, SchemaRegistry
 
 from streamrec.errors import InputError, Rejected, ServiceError
 from streamrec.kafka.admin import Unavailable
-from streamrec.kafka.avro import AvroReader
-from streamrec.kafka.protobuf import ProtobufReader
+from streamrec.kafka.schemas.avro import AvroReader
+from streamrec.kafka.schemas.protobuf import ProtobufReader
 from streamrec.kafka.settings import KafkaSettings
 
 # We do the waiting ourselves, so that the service stays in its group meanwhile.

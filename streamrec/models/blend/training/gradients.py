@@ -5,10 +5,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamrec.jit import jitable
-from streamrec.models.blend import mixture, network
 from streamrec.models.blend.budget import HIT_RANK
-from streamrec.models.blend.popularity import Popularity, mean_weight
-from streamrec.models.blend.ranking import Parameters, RankState, Workspace
+from streamrec.models.blend.parameters import network
+from streamrec.models.blend.parameters.popularity import Popularity, mean_weight
+from streamrec.models.blend.ranking import mixture
+from streamrec.models.blend.ranking.stages import Parameters, RankState, Workspace
 from streamrec.models.blend.simd import LANES
 from streamrec.state.array_group import ArrayGroup
 from streamrec.state.arrays import F32, U32, Array

@@ -1,0 +1,1 @@
+"""What blend learns: each part's arrays, and how they are read and updated."""

@@ -1,0 +1,1 @@
+"""How blend makes a list. `stages` runs the others in turn."""

@@ -1,0 +1,1 @@
+"""What an event teaches blend: its credit, its links and its gradients."""

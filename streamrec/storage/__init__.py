@@ -1,0 +1,1 @@
+"""State on disk and in object stores: checkpoints, snapshots and backups."""
