@@ -198,6 +198,8 @@ def test_any_instance_answers_for_any_user_and_erasures_cross_shards(bare_site, 
 
     wait_for(lambda: b"streamrec_updates_backlog 0.0" in first.get("/metrics")[1])
     instances[1].kill()
+    # Its HTTP process outlives it by a moment, and may still answer.
+    wait_for(lambda: first.list(user=other)["unknown"])
     failures = failed_forwards(first)
     reply = first.list(user=other)
     assert reply["unknown"] == [other] and len(reply["items"]) == 20
