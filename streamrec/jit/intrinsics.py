@@ -1,4 +1,4 @@
-"""Processor instructions that numba lacks: atomic addition and prefetching."""
+"""Processor instructions that numba lacks: atomic updates and prefetching."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,12 +14,15 @@ Index = int | np.integer[Any]
 _INT = ir.IntType(32)
 
 
-def _fetch_add(_: Any, counter: Any, amount: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        array = context.make_array(counter)(context, builder, arguments[0])
-        return builder.atomic_rmw("add", array.data, arguments[1], "seq_cst")
+def _atomic(operation: str) -> Any:
+    def update(_: Any, cell: Any, operand: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            array = context.make_array(cell)(context, builder, arguments[0])
+            return builder.atomic_rmw(operation, array.data, arguments[1], "seq_cst")
 
-    return types.int64(counter, types.int64), emit
+        return types.int64(cell, types.int64), emit
+
+    return intrinsic(update)
 
 
 def _prefetcher(for_writing: bool) -> Any:
@@ -38,9 +41,10 @@ def _prefetcher(for_writing: bool) -> Any:
     return intrinsic(prefetch)
 
 
-# Adds to a one-element array and returns what it held. Whoever sees the sum, in any process,
-# also sees all that was written before it.
-fetch_add: Callable[[NDArray[np.int64], int], int] = intrinsic(_fetch_add)
+# Add to an array's first element, or replace it, and return what it held. Whoever sees the new
+# value, in any process, also sees all that was written before it.
+fetch_add: Callable[[NDArray[np.int64], int], int] = _atomic("add")
+exchange: Callable[[NDArray[np.int64], int], int] = _atomic("xchg")
 # Start fetching the cache line of the array's `at`-th four bytes. Any address is safe.
 prefetch: Callable[[NDArray[Any], Index], None] = _prefetcher(for_writing=False)
 prefetch_to_write: Callable[[NDArray[Any], Index], None] = _prefetcher(for_writing=True)

@@ -175,6 +175,7 @@ class Model(ABC, Generic[OptionsT]):
     shares and saves what is declared in `section`, which is indexed by item, and in
     `context.user_arrays`, and removes evicted items and erased users from both. It cannot know
     that a column's values are item numbers: a model that stores those clears them in `drop`.
+    One process may do the shares of several workers in turn.
     """
 
     options_type: ClassVar[type[Options]]

@@ -97,6 +97,7 @@ class ModelUnderTest:
         """A new engine with this model. `config` holds fields of `EngineConfig`."""
         settings = EngineConfig((self.spec,), **config)
         with Engine(settings, workers, checkpoint, _encode_exactly) as engine:
+            engine.pool.steals_work = False  # It could hide state that a process keeps to itself.
             yield Driver(engine, pages(_PAGES) if catalog and self.catalog else {})
 
 

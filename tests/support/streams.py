@@ -17,11 +17,13 @@ from streamrec.testing.streams import clicks as clicks
 EVERYTHING = LEARN | EVALUATE | RECOMMEND
 
 
-def engine_for(*models, workers=1, checkpoint=None, limits=None, **config):
+def engine_for(*models, workers=1, checkpoint=None, limits=None, steals=False, **config):
     config = EngineConfig(
         tuple(map(ModelSpec.parse, models)), limits=Limits(**limits or {}), **config
     )
-    return Engine(config, workers, checkpoint, ListEncoder(models[0], "json"))
+    engine = Engine(config, workers, checkpoint, ListEncoder(models[0], "json"))
+    engine.pool.steals_work = steals  # Off, so that every process is sure to take part.
+    return engine
 
 
 def step(engine, events, flags=EVERYTHING, weight=1, referrers=None):

@@ -61,15 +61,18 @@ def kill_a_worker_under_the_write_lock(fleet: Fleet, state: str) -> None:
         while time.monotonic() < until:
             time.sleep(0.0005)
             if is_locked():
-                os.kill(worker.pid, signal.SIGSTOP)
-                time.sleep(0.1)
-                if all(is_locked() and not time.sleep(0.02) for _ in range(5)):
+                # The main process, since it would steal the work of a stopped worker and go on.
+                instance.process.send_signal(signal.SIGSTOP)
+                os.waitid(os.P_PID, instance.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+                if is_caught := is_locked():
+                    worker.kill()
+                instance.process.send_signal(signal.SIGCONT)
+                if is_caught:
                     return True
-                os.kill(worker.pid, signal.SIGCONT)
         return False
 
-    wait_until(caught_in_the_write_phase, "a write phase to stop the worker in", interval=0)
-    kill_a_worker(fleet, state)
+    wait_until(caught_in_the_write_phase, "a write phase to kill the worker in", interval=0)
+    _await_failure(fleet, state, "worker process died")
 
 
 @fault
@@ -278,8 +281,12 @@ def _catch_writing(process: subprocess.Popen[bytes], folder: Path, pattern: str)
 
 
 def _kill_child(fleet: Fleet, state: str, child: psutil.Process, message: str) -> None:
-    instance = fleet.running[state]
     child.kill()
+    _await_failure(fleet, state, message)
+
+
+def _await_failure(fleet: Fleet, state: str, message: str) -> None:
+    instance = fleet.running[state]
     assert instance.wait(MAX_WAIT_SECONDS) == 1 and message in instance.text, instance.text
     fleet.restart(state)
 

@@ -1,8 +1,8 @@
 """A message channel between two processes, through shared memory.
 
 A phase takes a few hundred microseconds, and a trip through a socket would add a tenth to it. So
-the receiver spins on a counter for a while, and only then sleeps on the socket to be woken. The
-two ends take turns: neither sends twice without receiving.
+the receiver spins on a flag for a while, and only then sleeps on the socket to be woken. The two
+ends take turns: neither sends again until it has received, or has withdrawn its message.
 """
 
 import os
@@ -14,7 +14,7 @@ import numpy as np
 
 from streamrec.engine.ipc.process import Pipe
 from streamrec.jit import kernel
-from streamrec.jit.intrinsics import fetch_add
+from streamrec.jit.intrinsics import exchange
 from streamrec.state.arena import Arena
 from streamrec.state.arrays import I64, Bytes
 
@@ -24,16 +24,19 @@ _BY_SOCKET = -1
 
 
 class Buffer(NamedTuple):
-    """One direction. Its counter is 1 while a message waits, and -1 while the receiver sleeps."""
+    """One direction. Each flag is cleared atomically, so only one end finds it set."""
 
-    header: I64  # the counter, and the message's size
+    is_full: I64  # a message waits. It belongs to whoever clears this.
+    is_asleep: I64  # the receiver waits on the socket. A sender who clears this must wake it.
+    size: I64
     body: Bytes
 
     @classmethod
     def declare(cls, arena: Arena) -> Self:
-        # Together, so that a short message shares the counter's cache line.
-        block = arena.array(16 + _CAPACITY, np.uint8)
-        return cls(block[:16].view(np.int64), block[16:])
+        # Together, so that a short message shares the flags' cache line.
+        block = arena.array(24 + _CAPACITY, np.uint8)
+        is_full, is_asleep, size = block[:24].view(np.int64).reshape(3, 1)
+        return cls(is_full, is_asleep, size, block[24:])
 
 
 class SharedChannel:
@@ -43,25 +46,47 @@ class SharedChannel:
         self._pipe, self._incoming, self._outgoing = pipe, incoming, outgoing
 
     def send(self, message: Any) -> None:
-        (header, body), content = self._outgoing, pickle.dumps(message)
-        header[1] = len(content) if len(content) <= _CAPACITY else _BY_SOCKET
+        buffer, content = self._outgoing, pickle.dumps(message)
+        buffer.size[0] = len(content) if len(content) <= _CAPACITY else _BY_SOCKET
         if len(content) <= _CAPACITY:
-            body.data[: len(content)] = content
-        if _add(header, 1) < 0:
+            buffer.body.data[: len(content)] = content
+        _exchange(buffer.is_full, 1)
+        if _exchange(buffer.is_asleep, 0):
             self._pipe.send(None)
         if len(content) > _CAPACITY:
             self._pipe.send(message)
 
+    def withdraw(self) -> bool:
+        """Take the last message back, unless the receiver has it. Says whether it did.
+
+        Raises `EOFError` if the receiver has gone.
+        """
+        if self._outgoing.size.item() == _BY_SOCKET or not _exchange(self._outgoing.is_full, 0):
+            return False
+        if self._pipe.is_ready():  # It has nothing to answer, so the pipe is closed.
+            raise EOFError
+        return True
+
     def receive(self) -> Any:
-        (header, body), until = self._incoming, time.perf_counter() + _SPIN_SECONDS
-        while not header.item(0) and time.perf_counter() < until:
+        buffer = self._incoming
+        while not _exchange(buffer.is_full, 0):
+            self._wait()
+        size = buffer.size.item()
+        return self._pipe.receive() if size == _BY_SOCKET else pickle.loads(buffer.body.data[:size])
+
+    def _wait(self) -> None:
+        """Wait until a message has been sent, which may have been withdrawn since."""
+        buffer, until = self._incoming, time.perf_counter() + _SPIN_SECONDS
+        while time.perf_counter() < until:
+            if buffer.is_full.item():
+                return
             os.sched_yield()
-        if _add(header, -1) == 0:
+        _exchange(buffer.is_asleep, 1)
+        # One that has come just now needs no waking, unless its sender has cleared the flag.
+        if not (buffer.is_full.item() and _exchange(buffer.is_asleep, 0)):
             self._pipe.receive()
-        size = header.item(1)
-        return self._pipe.receive() if size == _BY_SOCKET else pickle.loads(body.data[:size])
 
 
 @kernel
-def _add(counter: I64, amount: int) -> int:
-    return fetch_add(counter, amount)
+def _exchange(flag: I64, value: int) -> int:
+    return exchange(flag, value)

@@ -16,19 +16,27 @@ from streamrec.engine.step.scheduler import TO_RECOMMEND
 from streamrec.errors import ServiceError
 from streamrec.state.arena import Arena
 
+_Call = tuple[str, tuple[Any, ...]]  # a method of `Worker`, and its arguments
+_FOR_EACH_PROCESS = ("warm_up", "install")
+
 
 class WorkerPool:
-    """Calls a method on many workers at once. Worker 0 runs in the engine's own process."""
+    """Calls a method on many workers at once. Worker 0 runs in the engine's own process.
+
+    When worker 0 has done its share, it *steals* any that another has not begun. A worker that has
+    lost its core, as to the Kafka client's threads, would otherwise hold up every phase.
+    """
 
     def __init__(self, state: SharedState, size: int, encoder: Encoder | None = None) -> None:
         self.size, self._work_queues = size, state.work_queues
+        self.steals_work = True
         self._local = Worker(state, 0, encoder)
         self.children = [
             ChildProcess("streamrec.engine.parallel", state.arena.descriptor)
             for _ in range(1, size)
         ]
         self._channels: list[SharedChannel] = []
-        self._busy: list[SharedChannel] = []
+        self._sent: list[tuple[SharedChannel, _Call]] = []
         for index, child in enumerate(self.children, 1):
             requests, replies = state.channels[index]
             self._channels.append(SharedChannel(child.pipe, replies, requests))
@@ -41,7 +49,7 @@ class WorkerPool:
 
     def read(self, workers: int, encodes: bool) -> list[bytes]:
         """Run a step's read phase. Returns the workers' messages, in the order of their events."""
-        first, *others = self.run("read", [(encodes,)] * workers)
+        first, *others = self.run("read", [(one, encodes) for one in range(workers)])
         messages: list[bytes] = first
         if any(others):
             queues, shares = self._work_queues.queues[:, TO_RECOMMEND], [first, *others]
@@ -69,16 +77,23 @@ class WorkerPool:
 
     def send(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> None:
         """Start a method on the spawned workers alone. `wait` must follow."""
-        self._busy = self._channels[: len(arguments)]
+        calls = [(method, its) for its in arguments]
+        self._sent = list(zip(self._channels[: len(calls)], calls, strict=True))
         try:
-            for channel, its_arguments in zip(self._busy, arguments, strict=True):
-                channel.send((method, its_arguments))
+            for channel, call in self._sent:
+                channel.send(call)
         except ConnectionError as error:
             raise _lost_worker() from error
 
     def wait(self) -> list[Any]:
+        """The results of the last `send`."""
         try:
-            return [channel.receive() for channel in self._busy]
+            stolen = {
+                channel: getattr(self._local, method)(*arguments)
+                for channel, (method, arguments) in self._sent
+                if self.steals_work and method not in _FOR_EACH_PROCESS and channel.withdraw()
+            }
+            return [stolen[one] if one in stolen else one.receive() for one, _ in self._sent]
         except (EOFError, ConnectionError) as error:
             raise _lost_worker() from error
 

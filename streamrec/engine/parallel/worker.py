@@ -33,7 +33,7 @@ class Worker:
     """Ranks for the users that the scheduler gave it, and learns for its share of the rows."""
 
     def __init__(self, state: SharedState, index: int, encoder: Encoder | None = None) -> None:
-        self._state, self._index = state, index
+        self._state = state
         self._functions: dict[str, Callable[..., Any]] = {}
         self._hit_context = HitContext(
             state.events, state.queries_before, state.work_queues.flags, state.config.repeats
@@ -43,7 +43,7 @@ class Worker:
         self._pipelines = [Pipeline(context, scenario, slot.model) for slot in state.slots]
         self._publishing = Publishing(context, encoder) if encoder else None
         self._chosen, self._unranked = np.zeros((2, state.config.batch), np.uint32)
-        self._queues = list(state.work_queues.queues[index])
+        self._queues = [*map(list, state.work_queues.queues)]
         self._seconds = state.seconds[index]
 
     def warm_up(self) -> None:
@@ -59,10 +59,10 @@ class Worker:
         self.write(0, 1)
         self._seconds[:] = 0
 
-    def read(self, encodes: bool) -> list[bytes]:
-        """The read phase: observe, rank and evaluate this worker's events, and encode its lists."""
+    def read(self, worker: int, encodes: bool) -> list[bytes]:
+        """The read phase: observe, rank and evaluate a worker's events, and encode their lists."""
         work_queues = self._state.work_queues
-        queues = zip(self._queues, work_queues.lengths[self._index].tolist(), strict=True)
+        queues = zip(self._queues[worker], work_queues.lengths[worker].tolist(), strict=True)
         events, to_learn, to_evaluate, to_recommend = [queue[:length] for queue, length in queues]
         self._read(events, to_learn, to_evaluate, to_recommend)
         if self._publishing and encodes and len(to_recommend):

@@ -1,5 +1,6 @@
 """Workers and the lock, when processes die."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -20,8 +21,9 @@ def python(code, *descriptors):
     return subprocess.Popen(command, stdout=subprocess.PIPE, pass_fds=descriptors, text=True)
 
 
-def test_workers_ignore_the_signals_meant_for_the_engine_and_a_death_is_a_fault():
-    with engine_for("igsi", workers=2) as engine:
+@pytest.mark.parametrize("steals", [False, True])
+def test_workers_ignore_the_signals_meant_for_the_engine_and_a_death_is_a_fault(steals):
+    with engine_for("igsi", workers=2, steals=steals) as engine:
         worker = engine.pool.children[0].process
         worker.send_signal(signal.SIGINT)
         worker.terminate()
@@ -39,12 +41,28 @@ def test_pipelined_steps_change_no_byte(limits):
     stream = as_batch(shop(20_000).events, {})
     stream.flags[:] |= EVALUATE
     results = []
-    for workers in (1, 3):
+    for workers, steals in ((1, False), (3, False), (3, True)):
         with engine_for("blend", "igsi:walks=50", workers=workers, limits=limits) as engine:
+            engine.pool.steals_work = steals
             parts = (stream.slice(at, at + 250) for at in range(0, 20_000, 250))
             ranks = [engine.step(part, pipelined=True).fresh.tolist() for part in parts]
             engine.flush()
             results.append((ranks, state_of(engine)))
+    assert results[0] == results[1] == results[2]
+
+
+@pytest.mark.parametrize("model", ["blend", "igsi:walks=50"])
+def test_the_work_of_a_worker_without_a_core_is_stolen_and_changes_no_byte(model):
+    events, results = clicks(3000), []
+    for workers in (1, 3):
+        with engine_for(model, workers=workers, steals=True) as engine:
+            messages = []
+            for start in range(0, 3000, 1000):
+                for child in engine.pool.children[-1:]:
+                    child.process.send_signal(signal.SIGCONT if start == 1000 else signal.SIGSTOP)
+                    os.waitpid(child.process.pid, os.WUNTRACED | os.WCONTINUED)
+                messages += feed(engine, events[start : start + 1000])[0]
+            results.append((messages, state_of(engine)))
     assert results[0] == results[1]
 
 
