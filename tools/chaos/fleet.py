@@ -23,7 +23,6 @@ SETTINGS = {
     "kafka_session_timeout_ms": TIMEOUT_SECONDS * 1000,
     "kafka_transaction_timeout_ms": TIMEOUT_SECONDS * 1000,
 }
-_HTTP_MODULE = "streamrec.http"
 
 
 class Fleet:
@@ -56,10 +55,10 @@ class Fleet:
         )[0]
 
     def worker(self, instance: Instance) -> psutil.Process:
-        return _child(instance, is_http=False)
+        return _child(instance, "streamrec.engine.parallel")
 
     def http_process(self, instance: Instance) -> psutil.Process:
-        return _child(instance, is_http=True)
+        return _child(instance, "streamrec.http")
 
     def stop(self, state: str) -> None:
         instance = self.running[state]
@@ -85,7 +84,10 @@ class Fleet:
         return alive
 
 
-def _child(instance: Instance, is_http: bool) -> psutil.Process:
-    children = psutil.Process(instance.process.pid).children()
-    (child,) = (one for one in children if (_HTTP_MODULE in one.cmdline()) == is_http)
-    return child
+def _child(instance: Instance, module: str) -> psutil.Process:
+    """The child that runs `module`. Others come and go, such as the one that lists members."""
+    for child in psutil.Process(instance.process.pid).children():
+        with suppress(psutil.NoSuchProcess):
+            if module in child.cmdline():
+                return child
+    raise LookupError(f"no child runs {module}")
