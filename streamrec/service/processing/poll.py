@@ -1,7 +1,8 @@
 """`Poll`: one poll's events while they are processed."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
+from itertools import chain, count
 
 from streamrec.engine import LEARN, RECOMMEND, Batch
 from streamrec.pipeline.columns import lengths_of, only_where, strings_of, take
@@ -41,17 +42,22 @@ class Poll:
         yield start, len(self.users)
 
     def subjects(
-        self, start: int, stop: int, marked: Mapping[int, object], erasing: Container[bytes]
+        self, start: int, stop: int, marked: Mapping[int, object], erasing: Collection[bytes]
     ) -> Iterator[tuple[int, Subject]]:
         """The erasures among these rows, and the events of users who are `marked` or `erasing`.
 
         Both may grow while this is iterated.
         """
-        if not (marked or self._erases[start:stop].any()):
+        has_erasure = self._erases[start:stop].any()
+        if not (marked or has_erasure):
             return
-        rows = zip(range(start, stop), *(one[start:stop] for one in self._ids), strict=True)
-        for row, erases, user, guest, user_hash, guest_hash in rows:
-            is_marked = user_hash in marked or guest_hash in marked
+        hashes, users, guests = self._hashes, self.users[start:stop], self._guests[start:stop]
+        has_marked = not marked.keys().isdisjoint(map(hashes.get, chain(users, {*guests})))
+        if not (has_erasure or has_marked or erasing):
+            return
+        rows = zip(count(start), self._erases[start:stop].tolist(), users, guests)
+        for row, erases, user, guest in rows:
+            is_marked = hashes[user] in marked or hashes[guest] in marked
             if (erases or is_marked or (erasing and (user in erasing or guest in erasing))) and (
                 flags := int(self.wanted[row]) & (LEARN | RECOMMEND)
             ):
@@ -75,8 +81,7 @@ class Poll:
         return strings_of(guests) if len(guests.data) else [b""] * len(self.users)
 
     @cached_property
-    def _ids(self) -> tuple[list[bool], list[bytes], list[bytes], list[int], list[int]]:
-        """Whether each event is an erasure, its two ids, and their fingerprints."""
-        users, guests = self.users, self._guests
-        hashes = fingerprints(guests).tolist() if any(guests) else [0] * len(guests)
-        return self._erases.tolist(), users, guests, fingerprints(users).tolist(), hashes
+    def _hashes(self) -> dict[bytes, int]:
+        """Each id's fingerprint. Users repeat within a poll, and hashing one is slow."""
+        ids = [*{*self.users, *self._guests}]
+        return dict(zip(ids, fingerprints(ids).tolist(), strict=True))
