@@ -1,7 +1,10 @@
 """Several instances as one group."""
 
+import json
 import shutil
-from contextlib import closing
+import subprocess
+import sys
+from contextlib import ExitStack, closing
 from functools import partial
 
 import pytest
@@ -13,6 +16,14 @@ from tools.chaos.background import Periodic
 from tools.chaos.fleet import SETTINGS
 from tools.chaos.traffic import Traffic
 from tools.harness import wait_for
+
+GHOST = """
+import json, sys
+from confluent_kafka import Consumer
+consumer = Consumer(json.loads(sys.argv[1]))
+consumer.subscribe([sys.argv[2]])
+sys.stdin.read()
+"""
 
 
 def await_sharing(*instances):
@@ -27,9 +38,16 @@ def test_a_fenced_instance_takes_its_seat_again(site):
     instance = site.start()
     instance.await_log("answering")
     (member,) = site.admin.describe_consumer_groups([site.prefix])[site.prefix].result().members
-    seat = {"group.instance.id": member.group_instance_id}
-    with closing(site.consumer(**seat, **{"partition.assignment.strategy": "range"})) as ghost:
-        ghost.subscribe([site.topic()])
+    seat = site.client | {
+        "group.id": site.prefix,
+        "group.instance.id": member.group_instance_id,
+        "partition.assignment.strategy": "range",
+        "enable.auto.commit": False,
+    }
+    with ExitStack() as stack:
+        # A process, since it is fenced in its turn, and closing such a consumer can hang.
+        command = [sys.executable, "-c", GHOST, json.dumps(seat), site.topic()]
+        stack.callback(stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE)).kill)
         # Its first commit may be refused before the group tells it.
         wait_for(
             lambda: any("joining it again" in one["cause"] for one in instance.logged("going"))
