@@ -25,7 +25,8 @@ from streamrec.filtering.terms import (
 )
 from streamrec.filtering.value_index import Lock, ValueIndexes
 from streamrec.state.arrays import F64, U32, U64, Array, Mask
-from streamrec.state.field_table import FieldTable, Items, numbers_in, text_of
+from streamrec.state.field_table import FieldTable, Items, numbers_in
+from streamrec.state.field_values import text_of
 from streamrec.state.vocabulary import Vocabulary
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {

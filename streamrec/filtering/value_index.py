@@ -19,9 +19,8 @@ from streamrec.state.field_table import (
     code_at,
     code_count,
     number_at,
-    number_of,
-    text_of,
 )
+from streamrec.state.field_values import number_of, text_of
 from streamrec.state.vocabulary import Vocabulary
 
 # The shared lock, or a stand-in for a caller that holds it already.

@@ -21,7 +21,6 @@ The others read under the shared lock.
 """
 
 import hashlib
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -32,12 +31,11 @@ from streamrec.errors import ServiceError
 from streamrec.jit import jitable
 from streamrec.state.arena import Arena
 from streamrec.state.arrays import F64, I64, U32, Arrays, Mask
+from streamrec.state.field_values import DECIMAL, TEXT_FIELDS, counts_as_number, number_of, texts_of
 from streamrec.state.heap import Heap
 from streamrec.state.vocabulary import Vocabulary
 
 MAX_COLUMNS = 128
-# These have the first text columns. An integer in them counts as text.
-_TEXT_FIELDS = ("site", "categories")
 # The engine has these already, as the item's number and as times.
 _WITHOUT_COLUMN = frozenset(["item", "published", "expires"])
 
@@ -51,7 +49,6 @@ _KEY_BYTES = 64
 _MIN_SWEEP = 1024
 _START = 0
 _CHANGES = 1 << 14
-_DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 # Item numbers, or all from 0 up to some number.
 Items = U32 | slice
@@ -117,7 +114,7 @@ class FieldTable:
         """Set up the empty table. The writer calls it once, before anybody reads."""
         for vocabulary in (self._number_names.keys, self._text_names.keys, self._dictionary.keys):
             vocabulary.load()
-        for name in _TEXT_FIELDS:
+        for name in TEXT_FIELDS:
             self._text_names.assign(name)
 
     def fields(self, item: int) -> dict[str, Any]:
@@ -193,7 +190,9 @@ class FieldTable:
             if len(key) < _KEY_BYTES:
                 yield key
             else:
-                yield next(text for text in _texts(self.fields(holder)[name]) if _key(text) == key)
+                yield next(
+                    text for text in texts_of(self.fields(holder)[name]) if _key(text) == key
+                )
 
     def has(self, name: str, items: Items) -> Mask:
         """Which of the items have a number or text in a field."""
@@ -257,7 +256,7 @@ class FieldTable:
         numbers, is_number = self.columns.code_numbers, self.columns.is_number
         numbers[codes], is_number[codes] = np.nan, False
         for code, text in dict(zip(codes.tolist(), texts, strict=True)).items():
-            if _DECIMAL.fullmatch(text):
+            if DECIMAL.fullmatch(text):
                 numbers[code], is_number[code] = float(text), number_of(text) is not None
 
     def _collect(self, item: int, fields: dict[str, Any], cells: "_Cells") -> None:
@@ -265,14 +264,14 @@ class FieldTable:
         for name, value in fields.items():
             if name in _WITHOUT_COLUMN:
                 continue
-            if type(value) is not str and _is_number(name, value):
+            if type(value) is not str and counts_as_number(name, value):
                 if column := self._number_names.assign(name):
                     numbers.append(value)
                     number_cells += column, item
-            elif (values := _texts(value)) and (column := self._text_names.assign(name)):
+            elif (values := texts_of(value)) and (column := self._text_names.assign(name)):
                 texts += values
                 text_cells += column, item, len(values)
-                if type(value) is list and any(_is_number(name, one) for one in value):
+                if type(value) is list and any(counts_as_number(name, one) for one in value):
                     self._number_names.assign(name)  # So filters may compare it with numbers.
 
 
@@ -295,21 +294,6 @@ def entries_in(saved: Arrays) -> Iterator[tuple[int, bytes]]:
 
 def numbers_in(items: Items) -> U32:
     return np.arange(items.stop, dtype=np.uint32) if isinstance(items, slice) else items
-
-
-def values_of(name: str, value: Any) -> Sequence[float | str]:
-    """What the columns hold for a field's value in JSON."""
-    return [float(value)] if _is_number(name, value) else _texts(value)
-
-
-def text_of(number: float) -> str:
-    """The one text that equals a number."""
-    return str(int(number)) if number.is_integer() and abs(number) <= 2**53 else repr(number)
-
-
-def number_of(text: str) -> float | None:
-    """The number that a text equals, if any."""
-    return float(text) if _DECIMAL.fullmatch(text) and text_of(float(text)) == text else None
 
 
 class _ColumnNames:
@@ -362,27 +346,6 @@ class _Dictionary:
         if self._released > self.keys.count // 2 + _MIN_SWEEP:
             self.keys.drop(self._references[: self.keys.count] == 0)
             self._released = 0
-
-
-def _is_number(name: str, value: Any) -> bool:
-    """A whole number that a float would round is an id, and is kept as text."""
-    is_exact = type(value) in (float, bool) or (type(value) is int and abs(value) <= 2**53)
-    return is_exact and name not in _TEXT_FIELDS
-
-
-def _texts(value: Any) -> list[str]:
-    """The distinct texts of a value or of a list's members. Empty text counts as absent."""
-    if type(value) is str:
-        return [value] if value else []
-    members = value if type(value) is list else [value]
-    return [*dict.fromkeys(filter(None, map(_member_text, members)))]
-
-
-def _member_text(member: Any) -> str:
-    """A size such as 38.5 has a text. Longer fractions, as in a vector, would use up the codes."""
-    if type(member) is float and round(member, 2) == member:
-        return text_of(member)
-    return str(member) if type(member) in (str, int) else ""
 
 
 def _key(text: str) -> str:

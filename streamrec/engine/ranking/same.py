@@ -7,7 +7,8 @@ import numpy as np
 
 from streamrec.engine.ranking.request import Request
 from streamrec.filtering.terms import Exists, Not, OneOf, Term
-from streamrec.state.field_table import FieldTable, values_of
+from streamrec.state.field_table import FieldTable
+from streamrec.state.field_values import values_of
 
 
 def split_by_same(request: Request, names: Sequence[str], fields: FieldTable) -> Iterator[Request]:
